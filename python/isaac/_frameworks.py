@@ -101,7 +101,8 @@ class PyTorch(Framework):
     def __init__(self) -> None:
         self.torch = torch = sys.modules["torch"]
         self.exchange_api = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
-        self.mark_written = torch.autograd.graph.increment_version
+        # The public function only wraps the native one, at several times its cost.
+        self.mark_written = getattr(torch._C, "_increment_version", torch.autograd.graph.increment_version)
         self.records_gradients = torch.is_grad_enabled
         self.dtypes = {element: getattr(torch, name) for element, name in DTYPE_NAMES.items()}
 

@@ -131,6 +131,29 @@ static TuneResult tune(const Kernel &kernel, const Call &call, std::optional<dou
   return kernel.tune(call.arguments, call.outputs, options);
 }
 
+/// Sets the Python error that nanobind makes of the exception being handled.
+static void raiseInPython() {
+  try {
+    nb::cpp_function([thrown = std::current_exception()] { std::rethrow_exception(thrown); })();
+  } catch (nb::python_error &error) {
+    error.restore();
+  }
+}
+
+/// The type's own slot. Through a `__call__` method the arguments would be packed twice.
+static PyObject *callKernel(PyObject *self, PyObject *positional, PyObject *named) try {
+  auto args = nb::borrow<nb::tuple>(positional);
+  nb::dict keywords = named ? nb::borrow<nb::dict>(named) : nb::dict();
+  if (nb::handle delegate = findDelegate(args, keywords))
+    return delegate(nb::handle(self), *args, **keywords).release().ptr();
+  if (!nb::inst_ready(self))
+    throw Error("the kernel's __init__ hasn't run");
+  return Call(*nb::inst_ptr<Kernel>(self), args, keywords).run().release().ptr();
+} catch (...) {
+  raiseInPython();
+  return nullptr;
+}
+
 static void bindKernel(nb::module_ &module) {
   nb::enum_<Artifact>(module, "Artifact")
       .value("mlir", Artifact::Mlir)
@@ -139,7 +162,9 @@ static void bindKernel(nb::module_ &module) {
       .value("remarks", Artifact::Remarks);
 
   using Range = std::tuple<std::string, int64_t, int64_t, int64_t>;
-  nb::class_<Kernel>(module, "Kernel")
+  static const std::array<PyType_Slot, 2> slots = {
+      {{Py_tp_call, reinterpret_cast<void *>(callKernel)}}};
+  nb::class_<Kernel>(module, "Kernel", nb::type_slots(slots.data()))
       .def(
           "__init__",
           [](Kernel *self, std::string_view source, const std::string &fileName,
@@ -152,13 +177,6 @@ static void bindKernel(nb::module_ &module) {
             new (self) Kernel(compile(source, options));
           },
           "source"_a, "file_name"_a, "name"_a, "device"_a.none(), "dynamic"_a)
-      .def("__call__",
-           [](nb::pointer_and_handle<Kernel> self, const nb::args &args,
-              const nb::kwargs &keywords) -> nb::object {
-             if (nb::handle delegate = findDelegate(args, keywords))
-               return delegate(self.h, *args, **keywords);
-             return Call(*self.p, args, keywords).run();
-           })
       .def_prop_ro("name", [](const Kernel &self) { return self.info().name; })
       .def_prop_ro("parameters", [](const Kernel &self) { return self.info().parameters; })
       .def_prop_ro("outputs", [](const Kernel &self) { return self.info().outputs; })
