@@ -39,7 +39,7 @@ struct TuneOptions {
   /// The search stops starting new work when this is nearly spent.
   /// Without it a search takes 1.25 s, or up to 4 s for a kernel that is slow to compile.
   std::optional<double> budgetSeconds = {};
-  /// Times all the ranked schedules and the neighbours of the best, whatever the budget.
+  /// Sweeps the whole search space, with no time limit unless a budget is given.
   bool exhaustive = false;
   /// Searches again even where this very problem has a stored result.
   bool force = false;

@@ -50,7 +50,7 @@ struct Options {
   cl::opt<std::string> out{"out", cl::desc("Write each output to DIR/NAME.npy"),
                            cl::value_desc("DIR"), cl::sub(run)};
 
-  cl::opt<bool> exhaustive{"exhaustive", cl::desc("Search with no time limit"), cl::sub(tune)};
+  cl::opt<bool> exhaustive{"exhaustive", cl::desc("Time every schedule"), cl::sub(tune)};
   cl::opt<bool> force{"force", cl::desc("Search even where a result is stored"), cl::sub(tune)};
   cl::opt<std::string> csv{"csv", cl::desc("Write every candidate"), cl::value_desc("FILE"),
                            cl::sub(tune)};

@@ -78,6 +78,11 @@ std::vector<Candidate> Schedules::ranked(size_t most) const {
   return candidates;
 }
 
+std::vector<Candidate> Schedules::all() const {
+  std::scoped_lock lock(state->mutex);
+  return state->space.all();
+}
+
 std::vector<Candidate> Schedules::neighbours(const std::string &schedule) const {
   std::scoped_lock lock(state->mutex);
   return state->space.neighbours(schedule);

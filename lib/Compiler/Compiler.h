@@ -38,6 +38,8 @@ public:
 
   /// Best guess first; never empty. A shorter list is a quicker way to the start of the longest.
   std::vector<Candidate> ranked(size_t most = SIZE_MAX) const;
+  /// The whole space, in thousands, of which the passes may refuse some.
+  std::vector<Candidate> all() const;
   /// Those that differ from `schedule` by one step.
   std::vector<Candidate> neighbours(const std::string &schedule) const;
 

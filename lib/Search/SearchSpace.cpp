@@ -173,6 +173,22 @@ std::vector<Candidate> SearchSpace::ranked(size_t most) {
   return candidates;
 }
 
+std::vector<Candidate> SearchSpace::all() {
+  std::vector<Candidate> candidates;
+  for (Branch &branch : state->branches) {
+    if (!branch.settle())
+      continue;
+    candidates.push_back(branch.assemble(branch.best));
+    for (auto [launch, options] : llvm::enumerate(branch.launches)) {
+      SmallVector<size_t> numbers = branch.best;
+      while (++numbers[launch] < options->size())
+        candidates.push_back(branch.assemble(numbers));
+    }
+  }
+  std::ranges::stable_sort(candidates, {}, &Candidate::predictedMicroseconds);
+  return candidates;
+}
+
 std::vector<Candidate> SearchSpace::neighbours(const std::string &text) {
   std::optional<Schedule> schedule = Schedule::parse(text);
   if (!schedule)

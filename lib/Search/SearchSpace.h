@@ -20,6 +20,9 @@ public:
 
   /// Legal, best guess first, and varied enough that a wrong guess doesn't fill the list.
   std::vector<::isaac::Candidate> ranked(size_t most);
+  /// Every variant, with every choice for each launch while the others keep their best. Nothing is
+  /// tried out, so the passes may refuse some.
+  std::vector<::isaac::Candidate> all();
   /// The legal schedules that differ least from `schedule`, which may be another problem's.
   std::vector<::isaac::Candidate> neighbours(const std::string &schedule);
 

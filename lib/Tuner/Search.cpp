@@ -10,9 +10,8 @@ constexpr double closeFactor = 1.1;
 /// A seed holds unless it is beaten by more than timing's noise.
 constexpr double noiseFactor = 1.02;
 
-Search::Search(std::vector<Candidate> ranked, Neighbours neighbours, bool exhaustive)
-    : ranked(ranked.begin(), ranked.end()), findNeighbours(std::move(neighbours)),
-      exhaustive(exhaustive) {}
+Search::Search(std::vector<Candidate> ranked, Neighbours neighbours)
+    : ranked(ranked.begin(), ranked.end()), findNeighbours(std::move(neighbours)) {}
 
 void Search::seed(const std::string &schedule) {
   seeded = schedule;
@@ -51,7 +50,7 @@ std::optional<Candidate> Search::climb() {
 }
 
 bool Search::seedHolds() const {
-  if (!seeded || exhaustive)
+  if (!seeded)
     return false;
   return !seedTime ||
          (std::isfinite(*seedTime) && *seedTime <= noiseFactor * byTime.begin()->first);

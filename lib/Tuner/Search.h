@@ -21,7 +21,7 @@ class Search {
 public:
   using Neighbours = std::function<std::vector<Candidate>(const std::string &)>;
 
-  Search(std::vector<Candidate> ranked, Neighbours neighbours, bool exhaustive);
+  Search(std::vector<Candidate> ranked, Neighbours neighbours);
 
   /// Starts from a schedule that won a nearby problem. Nothing is then tried but it, its neighbours
   /// and the model's first choice, unless one of those beats it.
@@ -42,7 +42,6 @@ private:
   std::deque<Candidate> first;
   std::deque<Candidate> ranked;
   Neighbours findNeighbours;
-  bool exhaustive;
   std::optional<std::string> seeded;
   std::optional<double> seedTime;
   size_t picks = 0;

@@ -31,7 +31,8 @@ constexpr size_t referenceSamples = 512;
 constexpr double maxReferenceSeconds = 2;
 /// The check is there to catch broken code, and shouldn't trip on ill-conditioned inputs.
 constexpr double checkSlack = 8;
-constexpr size_t maxWrong = 8;
+/// Only so many of the fastest keep their code, to take the place of a winner that is wrong.
+constexpr size_t maxLeaders = 8;
 constexpr size_t maxLoadedModules = 64;
 
 namespace {
@@ -112,15 +113,12 @@ private:
 class Sweep {
 public:
   explicit Sweep(const SweepTask &task)
-      : task(task),
-        budget(task.options.exhaustive ? INFINITY
-                                       : task.options.budgetSeconds.value_or(usualSeconds)),
+      : task(task), budget(task.options.budgetSeconds.value_or(
+                        task.options.exhaustive ? INFINITY : usualSeconds)),
         raceSeconds(std::min(raceShare * budget, maxRaceSeconds)),
         schedules(task.program, task.problem, task.target.gpu),
-        search(
-            schedules.ranked(),
-            [this](const std::string &schedule) { return neighboursOf(schedule); },
-            task.options.exhaustive),
+        search(candidates(),
+               [this](const std::string &schedule) { return neighboursOf(schedule); }),
         builders(task) {
     if (task.seed)
       search.seed(*task.seed);
@@ -145,6 +143,13 @@ public:
   }
 
 private:
+  std::vector<Candidate> candidates() const {
+    std::vector<Candidate> found = schedules.ranked();
+    if (task.options.exhaustive)
+      std::ranges::move(schedules.all(), std::back_inserter(found));
+    return found;
+  }
+
   std::vector<Candidate> neighboursOf(const std::string &schedule) const {
     try {
       return schedules.neighbours(schedule);
@@ -233,47 +238,46 @@ private:
     if (entry.trial.microseconds > finalistFactor * bestTime)
       entry.code.reset();
     task.queue.context().releaseUnused(maxLoadedModules);
+    addToLeaders(entry);
   }
 
-  /// Those that ran and aren't known to be wrong, fastest first.
-  std::vector<Entry *> standings() {
-    std::vector<Entry *> result;
-    for (Entry &entry : entries)
-      if (entry.trial.status == Trial::Status::Timed ||
-          entry.trial.status == Trial::Status::Dropped)
-        result.push_back(&entry);
-    sortByTime(result);
-    return result;
+  void addToLeaders(Entry &entry) {
+    leaders.push_back(&entry);
+    sortByTime(leaders);
+    if (leaders.size() <= maxLeaders)
+      return;
+    leaders.back()->code.reset();
+    leaders.back()->binary.reset();
+    leaders.pop_back();
   }
 
   static void sortByTime(std::span<Entry *> some) {
     std::ranges::sort(some, {}, [](const Entry *entry) { return entry->trial.microseconds; });
   }
 
-  /// Reorders the front of `order` by a longer measurement.
-  void race(std::span<Entry *> order) {
+  /// Reorders the first of the leaders by a longer measurement.
+  void race() {
     std::vector<const Runnable *> finalists;
-    for (Entry *entry : order)
+    for (Entry *entry : leaders)
       if (finalists.size() < maxFinalists && entry->trial.microseconds <= finalistFactor * bestTime)
         finalists.push_back(&load(*entry));
     if (finalists.empty() || task.queue.driver.isSimulated())
       return;
     std::vector<double> times = bench->race(finalists, bestTime, raceSeconds);
     for (size_t i = 0; i < times.size(); ++i)
-      order[i]->trial.microseconds = times[i];
-    sortByTime(order.first(times.size()));
+      leaders[i]->trial.microseconds = times[i];
+    sortByTime(std::span(leaders).first(times.size()));
   }
 
   Entry &chooseWinner() {
     const std::string &name = task.program.signature.name;
-    std::vector<Entry *> order = standings();
-    if (order.empty())
+    if (leaders.empty())
       throw Error(name +
                   ": no schedule could run. The first gave: " + entries.front().trial.message);
-    race(order);
+    race();
 
     std::unique_ptr<Reference> expected = reference.get();
-    for (Entry *entry : std::span(order).first(std::min(order.size(), maxWrong))) {
+    for (Entry *entry : leaders) {
       CheckResult verdict = {.passed = false};
       attempt(*entry,
               [&] { verdict = expected->compare(bench->freshResults(load(*entry)), checkSlack); });
@@ -287,7 +291,7 @@ private:
     throw Error(name +
                 ": tuning stored nothing, because the fastest schedules all disagree with the cpu "
                 "device on these inputs. With '" +
-                order.front()->trial.schedule + "', " + order.front()->trial.message);
+                leaders.front()->trial.schedule + "', " + leaders.front()->trial.message);
   }
 
   TuneResult summary() const {
@@ -307,6 +311,8 @@ private:
   Search search;
   Builders builders;
   std::deque<Entry> entries;
+  /// Fastest first.
+  std::vector<Entry *> leaders;
   std::optional<Bench> bench;
   std::future<std::unique_ptr<Reference>> reference;
 };

@@ -7,7 +7,7 @@
 using namespace isaac;
 
 /// Schedules are the numbers 0 to 99, ranked in that order, and each neighbours the next.
-static Search lineSearch(bool exhaustive = false) {
+static Search lineSearch() {
   std::vector<Candidate> ranked;
   ranked.reserve(100);
   for (int i = 0; i < 100; ++i)
@@ -16,7 +16,7 @@ static Search lineSearch(bool exhaustive = false) {
     int i = std::stoi(schedule);
     return std::vector{ranked[std::max(i - 1, 0)], ranked[std::min(i + 1, 99)]};
   };
-  return {ranked, neighbours, exhaustive};
+  return {ranked, neighbours};
 }
 
 static std::vector<int> explore(Search search, const std::function<double(int)> &time,
@@ -50,10 +50,8 @@ TEST(Search, ASeedThatIsBeatenIsClimbedFrom) {
   EXPECT_THAT(explore(search, valleyAt60, 20), testing::Contains(60));
 }
 
-TEST(Search, GoesOnPastASeedThatFailsOrWhenExhaustive) {
-  Search search = lineSearch(), exhaustive = lineSearch(true);
+TEST(Search, GoesOnPastASeedThatFails) {
+  Search search = lineSearch();
   search.seed("60");
-  exhaustive.seed("60");
   EXPECT_EQ(explore(search, [](int i) { return i == 60 ? INFINITY : valleyAt60(i); }).size(), 100U);
-  EXPECT_EQ(explore(exhaustive, valleyAt60).size(), 100U);
 }
