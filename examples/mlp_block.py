@@ -70,7 +70,7 @@ def main() -> None:
     print(f"{tokens} tokens of width {width} in bf16: the result matches PyTorch to {error:.0e}")
 
     if on_gpu:
-        compiled = torch.compile(torch_block, mode="max-autotune-no-cudagraphs")
+        compiled = torch.compile(torch_block)
         blocks = {"ISAAC": isaac_block, "torch.compile": compiled, "PyTorch": torch_block}
         for name, microseconds in race({name: lambda f=block: f(x, p) for name, block in blocks.items()}).items():
             print(f"{name:14}{microseconds:8.1f} us")

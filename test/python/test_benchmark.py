@@ -9,6 +9,7 @@ pytest.importorskip("torch")
 
 from benchmark import checks, inductor, isolation
 from benchmark.case import as_tuple, bf16, f16, f32
+from benchmark.studies import search
 from benchmark.suites import deepbench, extra, problems, standard
 
 SMALL = [
@@ -52,6 +53,10 @@ def test_kernel_agrees_with_its_peer(case):
 
 def test_every_extra_kernel_is_tested():
     assert {case.kernel for case in extra.listed()} <= {case.kernel for case in SMALL}
+
+
+def test_the_search_study_has_ten_problems():
+    assert len({case.path for case in search.chosen()}) == 10
 
 
 def test_recorded_run_has_the_standard_names():

@@ -1,5 +1,7 @@
 """What a result must pass before its time counts."""
 
+import functools
+
 import isaac
 import torch
 
@@ -37,11 +39,15 @@ def wrong(case: Case, outputs: Tensors, expected: Tensors) -> str:
     return ""
 
 
+@functools.cache
+def copy_kernel() -> isaac.Kernel:
+    """One for all the cases, so that few of them compile it."""
+    return isaac.compile("kernel copy<T>(x: T[N]) -> (y: T[N]) { y[i] = x[i] }", dynamic=["N"])
+
+
 def overtakes(call: Function, inputs: Tensors, expected: Tensors) -> bool:
     """Whether a call reads its input before a dependent launch's predecessor has finished writing it."""
-
-    copy = isaac.compile("kernel copy<T>(x: T[N]) -> (y: T[N]) { y[i] = x[i] }")
-    late = torch.empty_like(inputs[0])
+    copy, late = copy_kernel(), torch.empty_like(inputs[0])
     source, target = (t.as_strided((t.numel(),), (1,)) for t in (inputs[0], late))
     copy(source, out=target)
     graph = torch.cuda.CUDAGraph()

@@ -1,7 +1,7 @@
 """Runs jobs in a child process, so that a crash, a hang or a broken CUDA context costs only one of them."""
 
 import multiprocessing
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import TypeVar
@@ -25,7 +25,7 @@ def serve(jobs: Sequence[Callable[[], object]], parent: Connection) -> None:
         parent.send(Failure(repr(error)[:200]))
 
 
-def run_each(jobs: Sequence[Callable[[], Result]], timeout: float) -> Iterator[Result | Failure]:
+def run_each(jobs: Sequence[Callable[[], Result]], timeout: float) -> Generator[Result | Failure, None, None]:
     """Yields each job's result in turn. After a failure, a new process takes the rest."""
     done = 0
     while done < len(jobs):

@@ -10,7 +10,7 @@ from functools import partial
 import torch
 
 from benchmark import checks, inductor
-from benchmark.case import Case, as_tuple
+from benchmark.case import Case, Function, as_tuple
 from benchmark.results import Row
 from benchmark.timing import Effort, Replay, race, seconds
 
@@ -32,8 +32,9 @@ def set_up_torch(case: Case) -> None:
     torch.backends.cuda.matmul.allow_tf32 = case.unit == "tf32"
 
 
-def describe_machine() -> str:
-    return f"{torch.cuda.get_device_name()}, torch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}"
+def print_machine() -> None:
+    gpu = torch.cuda.get_device_name()
+    print(f"# {gpu}, torch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}", flush=True)
 
 
 def precompile(case: Case) -> None:
@@ -42,15 +43,25 @@ def precompile(case: Case) -> None:
     seconds(lambda: inductor.compile_peer(case, "default")(*case.inputs()))
 
 
+class ColdInputs:
+    """Enough sets of a case's inputs that each has left the L2 cache by its next turn."""
+
+    def __init__(self, case: Case, effort: Effort) -> None:
+        set_up_torch(case)
+        first = case.inputs()
+        moved = sum(t.nbytes for t in first + as_tuple(case.peer(*first)))
+        self.sets = [first] + [case.inputs() for _ in range(min(255, math.ceil(COLD_BYTES / moved)))]
+        self.floor_us, self.effort = case.floor_us(moved), effort
+
+    def capture(self, function: Function) -> Replay:
+        rounds = max(1, min(64, round(1000 / self.floor_us)) // len(self.sets))
+        return Replay(function, self.sets, rounds * len(self.sets), self.effort)
+
+
 def measure(case: Case, method: Method) -> Row:
-    set_up_torch(case)
-    first = case.inputs()
-    moved = sum(t.nbytes for t in first + as_tuple(case.peer(*first)))
-    sets = [first] + [case.inputs() for _ in range(min(255, math.ceil(COLD_BYTES / moved)))]
-    floor = case.floor_us(moved)
-    calls = len(sets) * max(1, min(64, round(1000 / floor)) // len(sets))
-    capture = partial(Replay, sets=sets, calls=calls, effort=method.effort)
-    row = Row(case.family, case.name, {"floor_us": floor})
+    cold = ColdInputs(case, method.effort)
+    first, sets, capture = cold.sets[0], cold.sets, cold.capture
+    row = Row(case.family, case.name, {"floor_us": cold.floor_us})
     peers = {"vendor_us": capture(case.peer)}
 
     if method.inductor:

@@ -1,0 +1,1 @@
+"""Measurements of ISAAC against itself or of the host's time, where the suites race it with its peers."""
