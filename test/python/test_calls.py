@@ -1,6 +1,8 @@
 """How Python's values become a call's arguments."""
 
 import array
+import contextlib
+import gc
 import pickle
 import subprocess
 import sys
@@ -34,6 +36,27 @@ def test_a_new_scalar_compiles_nothing(affine):
     for gain in (1, 2.5, -3):
         assert_matches(affine(X, gain), X * gain)
     assert affine.variants_compiled == 1
+
+
+def test_calls_leave_nothing_behind(affine):
+    out = np.empty_like(X)
+
+    def call_many():
+        for _ in range(1000):
+            affine(X, gain=2, out=out)
+            affine(X)
+            with contextlib.suppress(isaac.ArgumentError):
+                affine(X, out=(X, out))
+        gc.collect()
+        return sys.getallocatedblocks(), sys.getrefcount(X), sys.getrefcount(out), sys.getrefcount(affine)
+
+    before, after = call_many(), call_many()
+    assert after[0] < before[0] + 100 and after[1:] == before[1:]
+
+
+def test_a_kernel_that_was_never_initialised_is_refused():
+    with pytest.raises(isaac.Error, match="__init__"):
+        isaac.Kernel.__new__(isaac.Kernel)(X)
 
 
 @pytest.mark.parametrize("spelling", ["bf16", TYPES["bf16"], np.dtype(TYPES["bf16"])])
@@ -178,6 +201,14 @@ def test_tuning_is_kept_and_can_move(ptx_device, tmp_path, monkeypatch):
     softmax = isaac.Library(ptx_device)["softmax"]
     assert softmax.tune(x).trials == []
     assert softmax.check(x)
+
+
+def test_an_exhaustive_search_goes_past_the_ranking(ptx_device):
+    negate = isaac.compile("kernel negate(x: f32[M, N]) -> (y: f32[M, N]) { y[m, n] = -x[m, n] }", device=ptx_device)
+    x = sample("f32", 24, 64)
+    ranked, tried = negate.schedules(x), [trial.schedule for trial in negate.tune(x, exhaustive=True).trials]
+    assert len(set(tried)) == len(tried) > 64 and set(ranked) < set(tried)
+    assert len(negate.tune(x, exhaustive=True, budget=0).trials) < len(tried)
 
 
 def test_an_exception_stops_tuning(ptx_device):

@@ -8,4 +8,5 @@ if(TARGET isaac_dlpack)
 endif()
 
 isaac_add_test(gpu GpuKernelTest.cpp GpuRuntimeTest.cpp LINK isaac isaac_loader ${two_steps})
+isaac_add_test(leak LeakTest.cpp LINK isaac isaac_loader ${two_steps})
 isaac_add_test(overhead OverheadTest.cpp LINK isaac isaac_loader ${two_steps})

@@ -1,0 +1,105 @@
+// Calls and compilations leave no memory behind. ISAAC_LEAK_CALLS and ISAAC_LEAK_COMPILES raise the
+// counts.
+#include "test/lib/JIT/GpuFixture.h"
+#include "test/lib/JIT/TwoSteps.h"
+
+#include <dlfcn.h>
+#include <malloc.h>
+#include <unistd.h>
+
+#include <fstream>
+
+using namespace isaac;
+using namespace isaac::test;
+
+static int countFrom(const char *variable, int fallback) {
+  const char *text = std::getenv(variable);
+  return text ? std::stoi(text) : fallback;
+}
+
+static std::string sourceOfScale(int factor) {
+  return "kernel scale(x: f32[N]) -> (y: f32[N]) { y[i] = x[i] * " + std::to_string(factor) + " }";
+}
+
+namespace {
+/// In bytes, but for the open files.
+struct Usage {
+  int64_t heap = 0, resident = 0, gpu = 0, files = 0;
+
+  static Usage now() {
+    Usage usage;
+    struct mallinfo2 heap = mallinfo2();
+    usage.heap = static_cast<int64_t>(heap.uordblks + heap.hblkhd);
+    int64_t allPages = 0, residentPages = 0;
+    std::ifstream("/proc/self/statm") >> allPages >> residentPages;
+    usage.resident = residentPages * getpagesize();
+    usage.files = std::ranges::distance(std::filesystem::directory_iterator("/proc/self/fd"));
+
+    // The mock driver lacks this call, and its memory is on the heap.
+    static void *const driver = dlopen("libcuda.so.1", RTLD_NOW);
+    void *getInfo = driver ? dlsym(driver, "cuMemGetInfo_v2") : nullptr;
+    if (size_t free = 0, total = 0;
+        getInfo && reinterpret_cast<decltype(&cuMemGetInfo)>(getInfo)(&free, &total) == 0)
+      usage.gpu = static_cast<int64_t>(total - free);
+    return usage;
+  }
+};
+
+/// The allowances don't depend on the count, so a longer run finds a smaller leak.
+void expectNoLeak(int warmUp, int count, const std::function<void(int)> &action) {
+  for (int i = 0; i < warmUp; ++i)
+    action(i);
+  Usage before = Usage::now();
+  for (int i = 0; i < count; ++i)
+    action(warmUp + i);
+  Usage after = Usage::now();
+  std::printf("%d times: heap %+ld bytes, resident %+ld, GPU %+ld\n", count,
+              after.heap - before.heap, after.resident - before.resident, after.gpu - before.gpu);
+  EXPECT_LE(after.heap - before.heap, 128 << 10);
+  EXPECT_LE(after.resident - before.resident, 8 << 20);
+  EXPECT_LE(after.gpu, before.gpu);
+  EXPECT_EQ(after.files, before.files);
+}
+
+class GpuLeak : public GpuTest {};
+class CpuLeak : public FolderTest {};
+
+const int calls = countFrom("ISAAC_LEAK_CALLS", 10000);
+/// Modules are unloaded 32 at a time, so the same number are waiting before and after.
+const int compiles = (countFrom("ISAAC_LEAK_COMPILES", 32) + 31) / 32 * 32;
+} // namespace
+
+TEST_F(GpuLeak, Calls) {
+  CurrentContext context;
+  Stream stream;
+  Kernel scale = compile(sourceOfScale(2)), withWorkspace = load(writeTwoSteps(folder));
+  Buffer<float> x(32), y(32);
+  auto call = [&](int i) {
+    (i % 2 == 0 ? scale : withWorkspace)({TensorView(x.data(), {32})}, {y.view({32})},
+                                         {.stream = stream});
+  };
+  expectNoLeak(5000, calls, [&](int i) {
+    call(i);
+    if (i % 100 != 0)
+      return;
+    EXPECT_THROW(scale({x.view({32})}, {y.view({31})}), ArgumentError);
+    CapturedGraph(stream, [&] { call(i / 100); }).replay(stream);
+    stream.synchronize();
+  });
+}
+
+TEST_F(GpuLeak, Compilations) {
+  CurrentContext context;
+  Buffer<float> x(32), y(32);
+  expectNoLeak(40, compiles, [&](int i) {
+    compile(sourceOfScale(i))({x.view({32})}, {y.view({32})});
+    EXPECT_THROW(compile(sourceOfScale(i) + "}"), CompileError);
+  });
+}
+
+TEST_F(CpuLeak, Compilations) {
+  std::vector<float> x(32), y(32);
+  expectNoLeak(8, compiles, [&](int i) {
+    compile(sourceOfScale(i))({hostView(x.data(), {32})}, {hostView(y.data(), {32})});
+  });
+}
