@@ -17,8 +17,6 @@ using namespace isaac::driver;
 
 constexpr size_t maxLoadedVariants = 256;
 constexpr size_t maxBinariesInMemory = 32;
-/// Unloading waits for the GPU, so it is done in batches.
-constexpr size_t unloadBatch = 32;
 constexpr double timingSeconds = 0.1;
 constexpr size_t checkedElements = 1 << 16;
 constexpr double checkSeconds = 3;
@@ -181,8 +179,6 @@ std::shared_ptr<const Runnable> JitKernel::load(const Problem &problem, const Qu
                     keyOf(problem, target, tuned ? tuned->schedule : pinned);
   // A stored schedule may fall back to the model's, which a pinned one may not.
   return variants.get(key + (tuned ? "\ntuned" : ""), [&] {
-    if (!queue.capturingGraph())
-      queue.context().releaseUnused(unloadBatch);
     return std::make_shared<const Executable>(binder.signature,
                                               *chooseBinary(problem, target, pinned), queue);
   });

@@ -13,6 +13,8 @@ constexpr size_t maxStepParameters = 256;
 constexpr size_t maxStepTensorMaps = 32;
 constexpr unsigned maxTensorMapRank = 5;
 constexpr unsigned portableClusterSize = 8;
+/// Unloading waits for the GPU, so it is done in batches.
+constexpr size_t unloadBatch = 32;
 
 static bool fitsSignature(const Plan::Pointer &pointer, const Signature &signature) {
   return !pointer.parameter || (*pointer.parameter < signature.parameters.size() &&
@@ -83,6 +85,8 @@ Executable::Executable(const Signature &signature, const Binary &binary, const Q
     : plan(binary.plan), symbolTable(signature, binary.problem) {
   if (plan.steps.empty())
     return;
+  if (!queue.capturingGraph())
+    queue.context().releaseUnused(unloadBatch);
   const Driver &driver = queue.driver;
   RelaxedCapture relaxed(driver);
   module = loadModule(binary, queue, signature.name);

@@ -33,7 +33,6 @@ constexpr double maxReferenceSeconds = 2;
 constexpr double checkSlack = 8;
 /// Only so many of the fastest keep their code, to take the place of a winner that is wrong.
 constexpr size_t maxLeaders = 8;
-constexpr size_t maxLoadedModules = 64;
 
 namespace {
 
@@ -237,7 +236,6 @@ private:
     bestTime = std::min(bestTime, entry.trial.microseconds);
     if (entry.trial.microseconds > finalistFactor * bestTime)
       entry.code.reset();
-    task.queue.context().releaseUnused(maxLoadedModules);
     addToLeaders(entry);
   }
 

@@ -97,6 +97,13 @@ TEST_F(GpuLeak, Compilations) {
   });
 }
 
+TEST_F(GpuLeak, Archives) {
+  CurrentContext context;
+  std::filesystem::path file = writeTwoSteps(folder);
+  Buffer<float> x(32), y(32);
+  expectNoLeak(40, 8 * compiles, [&](int) { load(file)({x.view({32})}, {y.view({32})}); });
+}
+
 TEST_F(CpuLeak, Compilations) {
   std::vector<float> x(32), y(32);
   expectNoLeak(8, compiles, [&](int i) {
