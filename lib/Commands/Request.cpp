@@ -1,12 +1,10 @@
 #include "Commands/Request.h"
 
 #include "Commands/Files.h"
+#include "Commands/ProblemFile.h"
 #include "isaac/Library.h"
 
-#include <llvm/ADT/StringExtras.h>
-
 #include <llvm/Support/FileSystem.h>
-#include <llvm/Support/JSON.h>
 #include <llvm/Support/raw_ostream.h>
 
 #include <map>
@@ -17,40 +15,6 @@ using llvm::StringRef;
 
 std::string Job::title() const {
   return kernel.info().name + (bindings.empty() ? "" : " ") + toText(bindings);
-}
-
-/// The line's bindings, and then those of the command line that it doesn't replace.
-static Bindings readLine(StringRef line, const Bindings &common) {
-  llvm::SmallVector<StringRef> words;
-  llvm::SplitString(line, words);
-  Bindings bindings = parseBindings({words.begin(), words.end()});
-  for (const Binding &binding : common)
-    if (!findBinding(bindings, binding.name))
-      bindings.push_back(binding);
-  return bindings;
-}
-
-static std::vector<Bindings> readProblemFile(const std::string &path, const Bindings &common) {
-  std::string contents = readFile(path);
-  StringRef text = contents;
-  text.consume_front("\xEF\xBB\xBF");
-  if (text.contains('\0') || !llvm::json::isUTF8(text))
-    throw Error(path + " is not UTF-8 text");
-  std::vector<Bindings> lines;
-  unsigned number = 0;
-  for (StringRef line : llvm::split(text, text.contains('\n') ? '\n' : '\r')) {
-    ++number;
-    line = line.split('#').first.trim();
-    try {
-      if (!line.empty())
-        lines.push_back(readLine(line, common));
-    } catch (const UsageError &error) {
-      throw Error(path + ":" + std::to_string(number) + ": " + error.what());
-    }
-  }
-  if (lines.empty())
-    throw Error(path + " holds no problem");
-  return lines;
 }
 
 std::vector<Job> Request::jobs() const {

@@ -171,6 +171,40 @@ def test_tuning_a_list_resumes(command, ptx_device, tmp_path):
     assert "problems.txt" in command("cache", "merge", problems, status=1).stderr
 
 
+@pytest.mark.parametrize(
+    "table",
+    [
+        b'\xef\xbb\xbfT,M,N,a.strides\r\n,2,8,"0,1"\r\n,,,\r\nf64,3,4:8:4,\r\n',
+        b'"T";"M";"N";"a.strides";\n;2;8;0,1;\n"f64";3;"4:8:4";;',
+        b"T\tM \tN\ta.strides\r\t2\t8\t0,1\rf64\t3\t4:8:4\r",
+    ],
+)
+def test_problems_from_a_spreadsheet(command, tmp_path, table):
+    (tmp_path / "table").write_bytes(table)
+    rows = json.loads(command("bench", "gemv", "T=f32", "--problems=table", "--device=cpu", "--format=json").stdout)
+    assert [row["bindings"] for row in rows] == [
+        {"T": "f32", "M": 2, "N": 8, "a.strides": "0,1"},
+        {"T": "f64", "M": 3, "N": 4},
+        {"T": "f64", "M": 3, "N": 8},
+    ]
+
+
+@pytest.mark.parametrize(
+    "table, message",
+    [
+        ('M,N\n2,"4,096"', "table:2: '4,096' has a comma"),
+        ("M,N\n2,4,096", "'096' has no name"),
+        ('M,N\n2,"4', "isn't closed"),
+        ("M=2,N=4", "part the bindings by spaces"),
+        ("M N\n2 4", "a row of names"),
+        ("M,N\n", "no problem"),
+    ],
+)
+def test_a_doubtful_table_is_refused(command, tmp_path, table, message):
+    (tmp_path / "table").write_text(table)
+    assert message in command("bench", "gemv", "T=f32", "--problems=table", "--device=cpu", status=1).stderr
+
+
 class TestBench:
     def test_ranges_and_formats(self, command, device):
         words = "bench", "gemv", "M=1:9:x3", "N=8:16:8", "T=f32", "--device", device, "--format"
