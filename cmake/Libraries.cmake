@@ -16,7 +16,7 @@ target_include_directories(isaac_mlir SYSTEM INTERFACE ${ISAAC_LLVM_ROOT}/includ
                                                        ${PROJECT_BINARY_DIR}/generated)
 # Debian builds LLVM without assertions, so its headers must be compiled without them too.
 target_compile_definitions(isaac_mlir INTERFACE NDEBUG)
-target_link_libraries(isaac_mlir INTERFACE ${mlir_archives} z zstd)
+target_link_libraries(isaac_mlir INTERFACE ${mlir_archives} libz.a libzstd.a)
 
 # Most of the time in a file that uses MLIR goes to templates that -O2 makes no faster.
 set(mlir_options -O1 -fpch-instantiate-templates "SHELL:-Xclang -fno-pch-timestamp")
