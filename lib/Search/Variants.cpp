@@ -125,7 +125,12 @@ std::vector<Variant> proposeVariants(ModuleOp specialized) {
     return {};
   std::vector<Variant> variants;
   variants.push_back({"", specialized.clone()});
-  variants = extend(variants, [](ModuleOp) { return SmallVector<std::string>{"isaac-normalize"}; });
+  variants = extend(variants, [](ModuleOp module) {
+    SmallVector<std::string> passes{"isaac-normalize"};
+    if (module.walk([](FloorModOp) { return WalkResult::interrupt(); }).wasInterrupted())
+      passes.emplace_back("isaac-normalize{share-window=true}");
+    return passes;
+  });
   bool varies = !variants.empty() && getMaps(*variants.front().module).size() <= maxMapsToVary;
 
   variants = extend(variants, [&](ModuleOp) {

@@ -23,7 +23,14 @@ def Normalize : Isaac_Pass<"isaac-normalize"> {
 
     An index whose quotient picks a group becomes two, a tap that a window subtracts is walked
     backwards, and a sum of up to four terms that a wider reduction reads is written out.
+
+    A sum whose terms vanish unless `(p - r) % stride == 0`, as in a transposed convolution, gets a
+    quotient and a phase for `p`, and sums only the taps of that phase.
   }];
+  let options = [
+    Option<"sharesWindow", "share-window", "bool", "false",
+           "Have the phases of the last such index read one window, even a wider one">
+  ];
 }
 
 def Recognize : Isaac_Pass<"isaac-recognize"> {

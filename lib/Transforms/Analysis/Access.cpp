@@ -165,6 +165,13 @@ std::optional<TmaAccess> matchTma(IndexAnalysis &analysis, const Access &access,
     return refuse("its rows don't start on multiples of 16 bytes");
   if (access.isWrite() && analysis.getDivisor(extents[box.dims.front()]) % perPiece != 0)
     return refuse("its rows don't end on multiples of 16 bytes");
+  auto isPlainStore = [&](const LinearForm &subscript) {
+    auto isTile = [](Value atom) { return isa<RankedTensorType>(atom.getType()); };
+    return analysis.getRange(subscript).min >= 0 &&
+           llvm::count_if(subscript.terms.keys(), isTile) <= 1;
+  };
+  if (access.isWrite() && !llvm::all_of(box.subscripts, isPlainStore))
+    return refuse("its box may start before the tensor, or have gaps");
   if (!isMaskedOnlyByBounds(analysis, access, box.dims))
     return refuse("it has a mask other than its bounds");
   return box;

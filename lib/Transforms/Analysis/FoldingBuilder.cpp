@@ -49,7 +49,11 @@ void FoldingBuilder::moveToHost(Operation *op) {
 Value FoldingBuilder::intern(Operation *op) {
   SmallVector<OpFoldResult, 1> folded;
   // Tiles are left alone: their constants are broadcast scalars, which folders don't know.
-  if (op->getResult(0).getType().isIntOrFloat() && succeeded(op->fold(folded)) && !folded.empty()) {
+  // A fold that gives nothing has changed the op, as by moving a constant to where another finds
+  // it.
+  if (op->getResult(0).getType().isIntOrFloat() && succeeded(op->fold(folded)) && folded.empty())
+    (void)op->fold(folded);
+  if (!folded.empty()) {
     auto attribute = dyn_cast_or_null<TypedAttr>(dyn_cast<Attribute>(folded[0]));
     if (Value value = attribute ? constant(attribute) : dyn_cast<Value>(folded[0])) {
       op->erase();

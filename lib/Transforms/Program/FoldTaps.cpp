@@ -70,8 +70,7 @@ void foldTaps(FoldingBuilder &builder, ReduceOp reduce) {
     extents.back() = builder.mul(extents.back(), radix);
 
   // The taps that are added have a weight of zero, which doesn't hide an infinity beside a window.
-  if (isPadded && reduce.getType(0).isF32() &&
-      llvm::hasSingleElement(reduce->getBlock()->getOps<ReduceOp>()))
+  if (isPadded && reduce.getType(0).isF32())
     repairResults(builder, reduce, /*scale=*/1);
 
   auto buildTerms = [&](ValueRange indices) {

@@ -43,9 +43,8 @@ private:
       Value array = read.getArray(), nothing = builder.zero(read.getType());
       if (Value element = outliner.elements.lookup(array))
         return builder.select(cloneMask(read), element, nothing);
-      SmallVector<Value> subscripts = clone(read.getSubscripts());
-      Value stored =
-          builder.read(outliner.stores.lookup_or(array, array), subscripts, cloneMask(read));
+      mapping.map(array, outliner.stores.lookup_or(array, array));
+      Value stored = Cloner::cloneRead(read);
       return stored.getType() == read.getType()
                  ? stored
                  : builder.make<arith::TruncIOp>(read.getType(), stored);
@@ -159,22 +158,31 @@ void Outliner::outline(Group &group) {
   auto members = llvm::to_vector(group.members);
   std::ranges::stable_partition(members,
                                 [](auto &m) { return !llvm::is_contained(m.axes, Group::inner); });
-  SmallVector<std::tuple<Block *, Value, Value, SmallVector<Value>>> writes;
-  for (auto &[map, axes] : members) {
+  SmallVector<std::tuple<Block *, Value, Value, SmallVector<Value>, Value>> writes;
+  for (auto &[map, axes, interleavings] : members) {
     SmallVector<Value> indices(map.getExtents().size(), builder.index(0)), rowExtents;
     SmallVector<Value *> row;
-    const int64_t *axis = axes.begin();
+    SmallVector<Value> varying;
+    builder.setInsertionPointToEnd(&launch.getBlock());
+    for (int64_t axis : axes)
+      varying.push_back(axis == Group::inner ? Value() : launch.getIndices()[axis]);
+    for (auto [place, quotient, shift] : interleavings)
+      varying[place] =
+          builder.add(builder.mul(launch.getIndices()[quotient], getIndexExtent(varying[place])),
+                      builder.add(varying[place], -shift));
+    const Value *next = varying.begin();
+    Value inside;
     for (auto [index, extent] : llvm::zip(indices, map.getExtents())) {
       if (matchInteger(extent) == 1)
         continue;
-      if (*axis++ != Group::inner) {
-        index = launch.getIndices()[axis[-1]];
-        continue;
+      index = *next++;
+      if (!index) {
+        row.push_back(&index);
+        rowExtents.push_back(extent);
+      } else if (!getIndexExtent(index)) {
+        inside = builder.conjoin(inside, builder.isWithin(index, extent));
       }
-      row.push_back(&index);
-      rowExtents.push_back(extent);
     }
-    builder.setInsertionPointToEnd(&launch.getBlock());
     if (!row.empty()) {
       auto loops = launch.getOps<EachOp>();
       auto same =
@@ -184,20 +192,21 @@ void Outliner::outline(Group &group) {
         *index = value;
       builder.setInsertionPointToEnd(&each.getBlock());
     }
-    SmallVector<Value> values =
-        MemberCloner(*this, map.getIndices(), indices).clone(getElements(map));
+    MemberCloner cloner(*this, map.getIndices(), indices);
+    cloner.keepsInBounds = bool(inside);
+    SmallVector<Value> values = cloner.clone(getElements(map));
     for (auto [array, value] : llvm::zip(map.getResults(), values)) {
       elements[array] = value;
       for (Value buffer : destinations[array])
-        writes.emplace_back(builder.getInsertionBlock(), value, buffer, indices);
+        writes.emplace_back(builder.getInsertionBlock(), value, buffer, indices, inside);
     }
   }
   // Every read of a buffer's old values comes before the first write.
-  for (auto &[block, value, buffer, indices] : writes) {
+  for (auto &[block, value, buffer, indices, inside] : writes) {
     builder.setInsertionPointToEnd(block);
     if (value.getType().isInteger(1))
       value = builder.make<arith::ExtUIOp>(builder.getI8Type(), value);
-    WriteOp::create(builder, value, buffer, indices, /*mask=*/Value());
+    WriteOp::create(builder, value, buffer, indices, inside);
   }
   elements.clear();
 }

@@ -100,7 +100,8 @@ private:
   }
 
   void add(MapOp map);
-  std::optional<SmallVector<int64_t>> align(MapOp map, size_t producer);
+  std::optional<Group::Member> align(MapOp map, ReadOp read, const Group::Member &source);
+  std::optional<Group::Member> align(MapOp map, size_t producer);
   bool canShareLaunch(const Node &lhs, const Node &rhs) const;
   bool hasNodeBetween(size_t first, size_t second) const;
   void absorb(size_t into, size_t from, ArrayRef<int64_t> axes);
@@ -112,31 +113,58 @@ private:
   DenseMap<Operation *, size_t> homes;
 };
 
-/// For each index of `map`, the producer's axis, if all its reads of that group agree on one.
-std::optional<SmallVector<int64_t>> Grouper::align(MapOp map, size_t producer) {
-  std::optional<SmallVector<int64_t>> agreed;
-  SmallVector<Value> indices = getVarying(map.getIndices());
+/// `map` as a member of the group of `source`, if `read` takes the element that is then at hand.
+std::optional<Group::Member> Grouper::align(MapOp map, ReadOp read, const Group::Member &source) {
+  SmallVector<Value> indices = getVarying(map.getIndices()), subscripts, extents;
+  for (auto [subscript, extent] : llvm::zip(read.getSubscripts(), MapOp(source.map).getExtents()))
+    if (matchInteger(extent) != 1)
+      subscripts.push_back(subscript), extents.push_back(extent);
+  if (!source.interleavings.empty() || llvm::is_contained(source.axes, Group::inner))
+    return std::nullopt;
+
+  Group::Member member{map, SmallVector<int64_t>(indices.size(), Group::inner)};
+  auto findPlace = [&](Value index) {
+    return size_t(llvm::find(indices, index) - indices.begin());
+  };
+  for (size_t dimension = 0; dimension < subscripts.size(); ++dimension) {
+    size_t place = findPlace(subscripts[dimension]);
+    if (getIndexExtent(subscripts[dimension]) != extents[dimension]) {
+      // It may be an index's quotient, with the remainder next.
+      int64_t quotient = source.axes[dimension++];
+      if (read.getMask() || dimension == subscripts.size() || !matchInteger(extents[dimension]))
+        return std::nullopt;
+      LinearForm whole =
+          analysis.getForm(subscripts[dimension])
+              .add(analysis.getForm(subscripts[dimension - 1]), *matchInteger(extents[dimension]));
+      analysis.recombine(whole);
+      if (whole.terms.size() != 1 || whole.terms.front().second != 1)
+        return std::nullopt;
+      place = findPlace(whole.terms.front().first);
+      member.interleavings.push_back({place, quotient, whole.constant});
+    }
+    if (place == indices.size() || member.axes[place] != Group::inner)
+      return std::nullopt;
+    member.axes[place] = source.axes[dimension];
+  }
+  if (!member.interleavings.empty() && llvm::is_contained(member.axes, Group::inner))
+    return std::nullopt;
+  return member;
+}
+
+/// `map` as a member of the producer, if all its reads of that group agree on how.
+std::optional<Group::Member> Grouper::align(MapOp map, size_t producer) {
+  std::optional<Group::Member> agreed;
   WalkResult walk = map.walk([&](ReadOp read) {
-    auto *member = llvm::find_if(nodes[producer].members, [&](const Group::Member &candidate) {
+    auto *source = llvm::find_if(nodes[producer].members, [&](const Group::Member &candidate) {
       return candidate.map == read.getArray().getDefiningOp();
     });
-    if (member == nodes[producer].members.end())
+    if (source == nodes[producer].members.end())
       return WalkResult::advance();
-    SmallVector<int64_t> axes(indices.size(), Group::inner);
-    auto subscripts = llvm::make_filter_range(
-        llvm::zip(read.getSubscripts(), member->map.getExtents()),
-        [](auto dimension) { return matchInteger(std::get<1>(dimension)) != 1; });
-    for (auto [dimension, axis] : llvm::zip(subscripts, member->axes)) {
-      auto [subscript, extent] = dimension;
-      size_t number = llvm::find(indices, subscript) - indices.begin();
-      if (axis == Group::inner || number == indices.size() || axes[number] != Group::inner ||
-          getIndexExtent(subscript) != extent)
-        return WalkResult::interrupt();
-      axes[number] = axis;
-    }
-    if (agreed && axes != *agreed)
+    std::optional<Group::Member> member = align(map, read, *source);
+    if (!member || (agreed && (member->axes != agreed->axes ||
+                               member->interleavings != agreed->interleavings)))
       return WalkResult::interrupt();
-    agreed = axes;
+    agreed = member;
     return WalkResult::advance();
   });
   return walk.wasInterrupted() ? std::nullopt : agreed;
@@ -160,6 +188,8 @@ void Grouper::absorb(size_t into, size_t from, ArrayRef<int64_t> axes) {
   for (Group::Member &member : absorbed.members) {
     for (int64_t &axis : member.axes)
       axis = axis == Group::inner ? axis : axes[axis];
+    for (Group::Interleaving &interleaving : member.interleavings)
+      interleaving.quotient = axes[interleaving.quotient];
     homes[member.map] = into;
     node.members.push_back(member);
   }
@@ -206,18 +236,20 @@ void Grouper::add(MapOp map) {
   llvm::stable_sort(ranked, [&](size_t a, size_t b) { return merit(a) > merit(b); });
   SmallVector<int64_t> ownAxes;
   for (size_t producer : ranked) {
-    std::optional<SmallVector<int64_t>> axes = align(map, producer);
+    std::optional<Group::Member> aligned = align(map, producer);
     const Node &home = nodes[homes[map]], &other = nodes[producer];
-    if (!axes || hasNodeBetween(producer, homes[map]))
+    if (!aligned || hasNodeBetween(producer, homes[map]))
       continue;
+    ArrayRef<int64_t> axes = aligned->axes;
     if (homes[map] != self) {
       // A second producer joins the first if they see the same indices, and can share one loop.
       SmallVector<int64_t> translation(other.extents.size());
-      bool agree = llvm::all_of_zip(*axes, ownAxes, [&](int64_t theirs, int64_t ours) {
-        if (theirs != Group::inner)
-          translation[theirs] = ours;
-        return (theirs == Group::inner) == (ours == Group::inner);
-      });
+      bool agree = aligned->interleavings.empty() &&
+                   llvm::all_of_zip(axes, ownAxes, [&](int64_t theirs, int64_t ours) {
+                     if (theirs != Group::inner)
+                       translation[theirs] = ours;
+                     return (theirs == Group::inner) == (ours == Group::inner);
+                   });
       bool areTwins = !home.loop.isNested && !other.loop.isNested &&
                       home.loop.operandType == other.loop.operandType &&
                       home.loop.extents == other.loop.extents && home.members.size() < 4;
@@ -234,7 +266,7 @@ void Grouper::add(MapOp map) {
     }
     // A block that reduces a row can also write one of about that length.
     SmallVector<Value> row;
-    for (auto [index, axis] : llvm::zip(indices, *axes))
+    for (auto [index, axis] : llvm::zip(indices, axes))
       if (axis == Group::inner)
         row.push_back(index);
     double reduced = 1;
@@ -244,8 +276,11 @@ void Grouper::add(MapOp map) {
                    !other.loop.extents.empty() && countPoints(analysis, row) <= 4 * reduced;
     bool wouldPrecedeProduct = !home.loop.isPlain();
     if ((row.empty() || fitsRow) && !wouldPrecedeProduct && canShareLaunch(home, other)) {
-      absorb(producer, self, *axes);
-      ownAxes = *axes;
+      absorb(producer, self, axes);
+      nodes[producer].members.back() = *aligned;
+      if (!aligned->interleavings.empty())
+        return;
+      ownAxes = aligned->axes;
     }
   }
 }
@@ -261,7 +296,8 @@ bool Grouper::joinSiblings(size_t first, size_t second) {
       return false;
     for (Group::Member member : host.members) {
       bool isRow = llvm::is_contained(member.axes, Group::inner);
-      if (llvm::map_to_vector(getVarying(member.map.getIndices()), getIndexExtent) ==
+      if (member.interleavings.empty() &&
+          llvm::map_to_vector(getVarying(member.map.getIndices()), getIndexExtent) ==
               guest.extents &&
           (guest.loop.extents.empty() || (!isRow && guest.loop.extents == host.loop.extents))) {
         absorb(into, from, member.axes);

@@ -17,10 +17,20 @@ struct Group {
   /// Stands for an index that the launch lacks, and an `isaac.each` supplies.
   static constexpr int64_t inner = -1;
 
+  /// An index that is `extent * quotient + phase - shift`, of two indices of the launch.
+  struct Interleaving {
+    /// Its place in a member's `axes`, which has the phase.
+    size_t place;
+    int64_t quotient, shift;
+
+    bool operator==(const Interleaving &) const = default;
+  };
+
   struct Member {
     MapOp map;
     /// For each of the map's indices, the launch's that it is.
     SmallVector<int64_t> axes;
+    SmallVector<Interleaving, 0> interleavings;
   };
 
   SmallVector<Value> extents;

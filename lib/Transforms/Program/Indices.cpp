@@ -109,7 +109,9 @@ MapOp splitIndex(FoldingBuilder &builder, MapOp map, Split split, ReturnOp outpu
 
 void reverseTaps(KernelOp kernel) {
   kernel.walk([](ReduceOp reduce) {
-    if (!Contraction::match(reduce))
+    auto filter = reduce.getTerms().front().getDefiningOp<arith::SelectOp>();
+    if (filter ? reduce.getIndices().size() < 2 || getProducts(filter.getTrueValue()).empty()
+               : !Contraction::match(reduce))
       return;
     IndexAnalysis analysis;
     auto taps = llvm::filter_to_vector(reduce.getIndices(), [&](Value index) {

@@ -2,6 +2,8 @@
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Passes.h"
 #include "Transforms/Program/Indices.h"
+#include "Transforms/Program/Lattice.h"
+#include "Transforms/Program/Phases.h"
 #include "dialect/Combiner.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CSE.h"
@@ -139,13 +141,17 @@ void rebuildMaps(KernelOp kernel) {
 }
 
 struct NormalizePass : impl::NormalizeBase<NormalizePass> {
+  using NormalizeBase::NormalizeBase;
+
   void runOnOperation() override {
     for (KernelOp kernel : getOperation().getOps<KernelOp>()) {
       dropUnitIndices(kernel);
+      respellShiftsAndMasks(kernel);
       reverseTaps(kernel);
       rebuildMaps(kernel);
       if (unrollShortSums(kernel))
         rebuildMaps(kernel);
+      splitPhases(kernel, sharesWindow);
       splitGroupedIndices(kernel);
       mergeEqualOps(kernel);
     }

@@ -16,6 +16,15 @@
 namespace mlir::isaac {
 namespace {
 
+/// TMA's limit.
+constexpr size_t maxCoordinates = 5;
+
+/// Whether `index` is summed, and its number.
+std::pair<bool, unsigned> getRank(Value index) {
+  return {isa<ReduceOp>(index.getParentBlock()->getParentOp()),
+          cast<BlockArgument>(index).getArgNumber()};
+}
+
 struct Coordinate {
   /// The index, if the sum is nothing more.
   Value getPlainIndex() const { return sum.terms.size() == 1 ? sum.terms.front().first : nullptr; }
@@ -25,16 +34,14 @@ struct Coordinate {
   /// The values that the map holds: `extent` of them from `first`. Outside, the factors are zero.
   int64_t first = 0;
   Value extent;
+  /// Whether the indices are the digits of the sum, the highest first, and each matters.
+  bool isJoined = false;
 };
 
 /// The indices' part of `form`, divided by `factor` so that equal coordinates look the same.
 LinearForm getCoordinateSum(const LinearForm &form, int64_t &factor) {
   auto terms = llvm::filter_to_vector(form.terms, [](auto term) { return isWalker(term.first); });
-  auto order = [](auto term) {
-    auto index = cast<BlockArgument>(term.first);
-    return std::pair(isa<ReduceOp>(index.getOwner()->getParentOp()), index.getArgNumber());
-  };
-  llvm::sort(terms, [&](auto lhs, auto rhs) { return order(lhs) < order(rhs); });
+  llvm::sort(terms, [](auto lhs, auto rhs) { return getRank(lhs.first) < getRank(rhs.first); });
   factor = 0;
   for (auto [index, coefficient] : terms)
     factor = std::gcd(factor, coefficient);
@@ -84,7 +91,7 @@ public:
     DenseSet<Value> seen;
     for (Value factor : factors)
       findCoordinates(factor, seen);
-    separateGroups();
+    separateIndices();
     for (int64_t number : getMembers(left ? contraction.rows : contraction.columns))
       ownIndices.push_back(contraction.indices[number]);
   }
@@ -118,7 +125,8 @@ private:
   bool canTranspose() const { return getBits() == 16 || getBits() == 64; }
   unsigned getBits() const { return factors.front().getType().getIntOrFloatBitWidth(); }
   void findCoordinates(Value value, DenseSet<Value> &seen);
-  void separateGroups();
+  void separateIndices();
+  void joinShortIndices(Value depth);
   bool findRange(Coordinate &coordinate);
   MapOp buildCopy();
 
@@ -158,20 +166,55 @@ void Side::findCoordinates(Value value, DenseSet<Value> &seen) {
     findCoordinates(input, seen);
 }
 
-/// A coordinate `16 * group + c` with `c < 16` repeats no value, so it may as well be two, and `c`
-/// can then be the depth.
-void Side::separateGroups() {
+/// A coordinate that repeats no value may as well be two. In `16 * group + c` with `c < 16`, `c`
+/// can then be the depth. In `phase - 2 * tap`, neither index then runs backwards or leaves gaps.
+void Side::separateIndices() {
   constexpr int64_t leastDepth = 8;
-  for (size_t number = 0; number < coordinates.size() && coordinates.size() < 5; ++number) {
+  for (size_t number = 0; number < coordinates.size(); ++number) {
     LinearForm sum = coordinates[number].sum;
     if (sum.terms.size() != 2)
       continue;
-    auto [group, size] = sum.terms.front();
-    auto [member, step] = sum.terms.back();
-    if (step != 1 || size < leastDepth || matchInteger(getIndexExtent(member)) != size)
+    auto [outer, outerStep] = sum.terms.front();
+    auto [inner, innerStep] = sum.terms.back();
+    bool isGroup = innerStep == 1 && outerStep >= leastDepth &&
+                   matchInteger(getIndexExtent(inner)) == outerStep &&
+                   coordinates.size() < maxCoordinates;
+    bool isPhase = (innerStep < 0 || outerStep > 1) && std::abs(innerStep) > 1 &&
+                   builder.analysis.getRange(outer).max < std::abs(innerStep);
+    if (!isGroup && !isPhase)
       continue;
-    coordinates[number] = {LinearForm().add(group, 1)};
-    coordinates.insert(coordinates.begin() + ++number, {LinearForm().add(member, 1)});
+    coordinates[number] = {LinearForm().add(outer, 1)};
+    coordinates.insert(coordinates.begin() + ++number, {LinearForm().add(inner, 1)});
+  }
+}
+
+/// While there are too many coordinates, makes one of the two shortest that are alike: two taps, or
+/// two phases. A tile takes one value or all of such an index, and so stays a box.
+void Side::joinShortIndices(Value depth) {
+  constexpr int64_t mostValues = 64;
+  auto getIndex = [](const Coordinate &coordinate) { return coordinate.sum.terms.front().first; };
+  auto count = [&](const Coordinate &coordinate) {
+    bool isWhole =
+        coordinate.isJoined ||
+        (coordinate.getPlainIndex() && coordinate.getPlainIndex() != depth &&
+         matchInteger(coordinate.extent) == matchInteger(getIndexExtent(getIndex(coordinate))));
+    return isWhole ? std::min(matchInteger(coordinate.extent).value_or(mostValues), mostValues)
+                   : mostValues;
+  };
+  while (coordinates.size() > maxCoordinates) {
+    std::ranges::sort(coordinates, {}, [&](const Coordinate &c) { return getRank(getIndex(c)); });
+    Coordinate *outer = nullptr;
+    int64_t fewest = mostValues + 1;
+    for (Coordinate *first = coordinates.begin(); first + 1 != coordinates.end(); ++first)
+      if (int64_t values = count(first[0]) * count(first[1]);
+          values < fewest && std::max(count(first[0]), count(first[1])) < mostValues &&
+          getRank(getIndex(first[0])).first == getRank(getIndex(first[1])).first)
+        outer = first, fewest = values;
+    if (!outer)
+      return;
+    *outer = {LinearForm().add(outer->sum, count(outer[1])).add(outer[1].sum), 0,
+              builder.index(fewest), /*isJoined=*/true};
+    coordinates.erase(outer + 1);
   }
 }
 
@@ -223,10 +266,14 @@ MapOp Side::buildCopy() {
     // Any indices that add up to the coordinate give the same value.
     for (auto [coordinate, place] : llvm::zip(coordinates, places)) {
       Value rest = builder.add(place, coordinate.first);
-      for (auto [index, factor] : coordinate.sum.terms)
-        cloner.mapping.map(index, std::abs(factor) == 1
-                                      ? builder.mul(std::exchange(rest, builder.index(0)), factor)
-                                      : builder.index(0));
+      for (auto [index, factor] : coordinate.sum.terms) {
+        Value share = coordinate.isJoined     ? builder.floorDiv(rest, factor)
+                      : std::abs(factor) == 1 ? builder.mul(rest, factor)
+                                              : builder.index(0);
+        cloner.mapping.map(index, share);
+        rest = coordinate.isJoined ? builder.floorMod(rest, factor)
+                                   : builder.sub(rest, builder.mul(share, factor));
+      }
     }
     return cloner.clone(factors);
   });
@@ -234,8 +281,11 @@ MapOp Side::buildCopy() {
 
 void Side::repack(Value depth) {
   builder.setInsertionPointToStart(&reduce.getBlock());
-  if (overlaps || isReady(depth) || !hasPlainCoordinate(depth) || coordinates.size() > 5 ||
+  if (overlaps || isReady(depth) || !hasPlainCoordinate(depth) ||
       !llvm::all_of(coordinates, [&](Coordinate &coordinate) { return findRange(coordinate); }))
+    return;
+  joinShortIndices(depth);
+  if (coordinates.size() > maxCoordinates)
     return;
   // A long contiguous row stays contiguous, which spares the copy a transposition.
   bool keepsRows = canTranspose() && contiguousIndex == ownIndices.back() &&
