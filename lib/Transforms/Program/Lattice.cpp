@@ -9,10 +9,6 @@ namespace mlir::isaac {
 /// Windows are found by trying every phase and tap.
 constexpr int64_t maxStride = 64, maxTaps = 1024, maxOffset = 1 << 20;
 
-static int64_t countTaps(Value tap) {
-  return tap ? matchInteger(getIndexExtent(tap)).value_or(0) : 1;
-}
-
 std::optional<Lattice> Lattice::match(IndexAnalysis &analysis, arith::CmpIOp comparison) {
   if (!llvm::is_contained({arith::CmpIPredicate::eq, arith::CmpIPredicate::ne},
                           comparison.getPredicate()) ||
@@ -46,9 +42,11 @@ std::optional<Lattice> Lattice::match(IndexAnalysis &analysis, arith::CmpIOp com
     if (!isWalker(atom) || std::exchange(role, atom))
       return std::nullopt;
   }
-  int64_t sign = sum.terms.lookup(lattice.pixel), taps = countTaps(lattice.tap);
+  int64_t sign = sum.terms.lookup(lattice.pixel);
+  if (lattice.tap)
+    lattice.taps = analysis.getRange(getIndexExtent(lattice.tap)).max;
   auto isSmall = [](int64_t n) { return Interval{n, n}.isWithin(-maxOffset, maxOffset); };
-  if (!lattice.stride || (sign != 1 && sign != -1) || taps < 1 || taps > maxTaps ||
+  if (!lattice.stride || (sign != 1 && sign != -1) || lattice.taps < 1 || lattice.taps > maxTaps ||
       !isSmall(sum.constant) || !isSmall(sum.terms.lookup(lattice.tap)))
     return std::nullopt;
   lattice.dilation = sign * sum.terms.lookup(lattice.tap);
@@ -63,7 +61,7 @@ Window Lattice::findWindow(bool isShared) const {
     return std::pair(llvm::mod(-sum, stride), llvm::divideCeilSigned(sum, stride));
   };
   auto fit = [&](int64_t shift, int64_t slide) {
-    auto places = llvm::map_to_vector(llvm::seq(countTaps(tap)), [&](int64_t number) {
+    auto places = llvm::map_to_vector(llvm::seq(taps), [&](int64_t number) {
       auto [phase, distance] = locate(shift, number);
       return distance - slide * phase;
     });

@@ -24,6 +24,8 @@ struct Lattice {
   /// An index of the map, and one of the reduction or null.
   Value pixel, tap;
   int64_t stride = 0, dilation = 0, offset = 0;
+  /// The most values that `tap` may have.
+  int64_t taps = 1;
 };
 
 /// Writes `(p - r) & 1` and `(p - r) >> 1` in a reduction as a remainder and a quotient.

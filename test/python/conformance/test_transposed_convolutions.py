@@ -70,7 +70,7 @@ def test_integers(ptx_device):
     check(ptx_device, one_dimension(FILTER, "p + 1 - r", 2, 39), draw(np.int8, (2, 64, 20), (64, 16, 3)))
 
 
-@pytest.mark.parametrize("dynamic", ["N", "L"])
+@pytest.mark.parametrize("dynamic", ["N", "L", "R"])
 def test_extents_passed_at_launch(ptx_device, dynamic):
     source = one_dimension(FILTER, "p + 1 - r", 2, "2 * L - 1")
     check(ptx_device, source, draw(np.float16, (3, 32, 20), (32, 24, 4)), [dynamic])
