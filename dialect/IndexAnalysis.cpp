@@ -1,5 +1,6 @@
 #include "dialect/IndexAnalysis.h"
 
+#include "dialect/ThreadOps.h"
 #include "dialect/TileOps.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -221,6 +222,7 @@ Interval IndexAnalysis::computeRange(Value value) {
         return Interval{int64_t(symbol.getMin()), int64_t(symbol.getMax())};
       })
       .Case([](IotaOp iota) { return Interval{0, getShape(iota)[iota.getAxis()] - 1}; })
+      .Case([](MisalignmentOp op) { return Interval{0, int64_t(15 / op.getBytes())}; })
       .Case([&](HullOp hull) { return getRange(hull.getSource()); })
       .Case([&](arith::CmpIOp comparison) { return computeComparison(comparison); })
       .Case([&](arith::SelectOp select) {

@@ -27,18 +27,30 @@ void IsaacDialect::registerSharedOps() {
       >();
 }
 
-static LogicalResult verifySameTile(Operation *op, RankedTensorType tile, SharedType shared) {
-  if (tile.dropEncoding() != shared.getTile())
+static LogicalResult verifyPlaces(Operation *op, Value value, SharedType shared, Value offsets,
+                                  Value mask = {}) {
+  auto tile = cast<RankedTensorType>(value.getType());
+  if (tile.getElementType() != shared.getTile().getElementType() ||
+      (!offsets && tile.getShape() != shared.getTile().getShape()))
     return op->emitOpError("needs a shared tile of the same shape and element type");
+  for (Value operand : {offsets, mask})
+    if (operand && withElementType(operand.getType(), tile.getElementType()) != tile)
+      return op->emitOpError("needs offsets and a mask of its tile's shape and layout");
   return success();
 }
 
 LogicalResult PutOp::verify() {
-  return verifySameTile(*this, cast<RankedTensorType>(getValue().getType()), getShared().getType());
+  return verifyPlaces(*this, getValue(), getShared().getType(), getOffsets(), getMask());
 }
 
 LogicalResult GetOp::verify() {
-  return verifySameTile(*this, cast<RankedTensorType>(getType()), getShared().getType());
+  return verifyPlaces(*this, getResult(), getShared().getType(), getOffsets());
+}
+
+LogicalResult ReceiveOp::verify() {
+  if (!getInbox().getDefiningOp<InboxOp>())
+    return emitOpError("needs an 'isaac.inbox'");
+  return success();
 }
 
 //===------------------------------------------------------------------------------------------===//

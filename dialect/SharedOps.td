@@ -13,22 +13,33 @@ def Isaac_AllocOp : Isaac_Op<"alloc"> {
   let assemblyFormat = "(`at` $offset^)? attr-dict `:` qualified(type($result))";
 }
 
-def Isaac_PutOp : Isaac_Op<"put"> {
-  let summary = "The threads store their parts of a tile in shared memory";
-  let description = "An `async` put of a plain read may go by `cp.async`, which `isaac.commit` awaits.";
+def Isaac_PutOp : Isaac_Op<"put", [AttrSizedOperandSegments]> {
+  let summary = "The threads store their parts of a tile in shared memory, wherever the mask holds";
+  let description = [{
+    Each element goes to its own place in the shared tile or, with `offsets`, that many elements from
+    the tile's start, before the swizzle. An `async` put of a plain read may go by `cp.async`, which
+    `isaac.commit` awaits.
+  }];
   let arguments = (ins Isaac_Tile:$value, Arg<Isaac_SharedType, "", [MemWrite]>:$shared,
-                       UnitAttr:$async);
+                       Optional<StaticShapeTensorOf<[I64]>>:$offsets,
+                       Optional<StaticShapeTensorOf<[I1]>>:$mask, UnitAttr:$async);
   let assemblyFormat = [{
-    (`async` $async^)? $value `,` $shared attr-dict `:` type($value) `,` qualified(type($shared))
+    (`async` $async^)? $value `,` $shared (`[` $offsets^ `]`)? (`if` $mask^)? attr-dict
+    `:` type($value) `,` qualified(type($shared)) (`at` type($offsets)^)? (`if` type($mask)^)?
   }];
   let hasVerifier = 1;
 }
 
 def Isaac_GetOp : Isaac_Op<"get"> {
   let summary = "The threads load their parts of a tile from shared memory";
-  let arguments = (ins Arg<Isaac_SharedType, "", [MemRead]>:$shared);
+  let description = "`offsets` are as for `isaac.put`.";
+  let arguments = (ins Arg<Isaac_SharedType, "", [MemRead]>:$shared,
+                       Optional<StaticShapeTensorOf<[I64]>>:$offsets);
   let results = (outs Isaac_Tile:$result);
-  let assemblyFormat = "$shared attr-dict `:` qualified(type($shared)) `->` type($result)";
+  let assemblyFormat = [{
+    $shared (`[` $offsets^ `]`)? attr-dict `:` qualified(type($shared)) (`at` type($offsets)^)?
+    `->` type($result)
+  }];
   let hasVerifier = 1;
 }
 
@@ -132,8 +143,8 @@ class Isaac_QueueUserOp<string mnemonic> : Isaac_Op<mnemonic> {
   let hasVerifier = 1;
 }
 
-class Isaac_StageOp<string mnemonic> : Isaac_QueueUserOp<mnemonic> {
-  let arguments = (ins Isaac_QueueType:$queue, AnySignlessInteger:$team);
+class Isaac_StageOp<string mnemonic, dag attributes = (ins)> : Isaac_QueueUserOp<mnemonic> {
+  let arguments = !con((ins Isaac_QueueType:$queue, AnySignlessInteger:$team), attributes);
   let results = (outs Variadic<Isaac_SharedType>:$tiles);
   let assemblyFormat = [{
     $queue `team` $team attr-dict `:` custom<Stage>(type($queue), type($tiles)) `,` type($team)
@@ -151,8 +162,9 @@ def Isaac_CommitOp : Isaac_QueueUserOp<"commit"> {
   let assemblyFormat = "$queue attr-dict `:` qualified(type($queue))";
 }
 
-def Isaac_AwaitOp : Isaac_StageOp<"await"> {
+def Isaac_AwaitOp : Isaac_StageOp<"await", (ins UnitAttr:$fence)> {
   let summary = "A consumer waits for the next stage to be full";
+  let description = "`fence` makes what `cp.async` brought visible to wgmma.";
 }
 
 def Isaac_ReleaseOp : Isaac_QueueUserOp<"release"> {
@@ -169,6 +181,31 @@ def Isaac_SkipOp : Isaac_QueueUserOp<"skip"> {
 }
 
 //===------------------------------------------------------------------------------------------===//
+// Inboxes
+//===------------------------------------------------------------------------------------------===//
+
+def Isaac_InboxOp : Isaac_Op<"inbox", [HasParent<"GridOp">]> {
+  let summary = "Shared memory to which the cluster's blocks send so many `bytes` in all, once";
+  let description = "The bytes signal their own arrival, so an exchange needs no barrier and no fence.";
+  let arguments = (ins AnySignlessInteger:$bytes, OptionalAttr<I64Attr>:$offset);
+  let results = (outs Res<Isaac_SharedType, "", [MemAlloc]>:$result);
+  let assemblyFormat = [{
+    $bytes (`at` $offset^)? attr-dict `:` type($bytes) `,` qualified(type($result))
+  }];
+  let extraClassDeclaration = [{
+    /// The barrier follows the contents.
+    int64_t getTotalBytes() { return getType().getBytes() + 8; }
+  }];
+}
+
+def Isaac_ReceiveOp : Isaac_Op<"receive"> {
+  let summary = "Waits until an inbox has all its bytes";
+  let arguments = (ins Isaac_SharedType:$inbox);
+  let assemblyFormat = "$inbox attr-dict `:` qualified(type($inbox))";
+  let hasVerifier = 1;
+}
+
+//===------------------------------------------------------------------------------------------===//
 // Barriers
 //===------------------------------------------------------------------------------------------===//
 
@@ -176,11 +213,13 @@ def Isaac_SyncOp : Isaac_Op<"sync"> {
   let summary = "A barrier for the threads of a team or a block, or of the whole `cluster`";
   let description = [{
     With `fence`, TMA and wgmma see what the threads stored before it. With `stores`, all but that
-    many of the latest TMA stores have finished reading shared memory.
+    many of the latest TMA stores have finished reading shared memory. A `relaxed` one orders only the
+    setting up of queues and inboxes, which spares it a wait for all the thread's writes.
   }];
-  let arguments = (ins UnitAttr:$cluster, UnitAttr:$fence, OptionalAttr<I64Attr>:$stores);
+  let arguments = (ins UnitAttr:$cluster, UnitAttr:$fence, OptionalAttr<I64Attr>:$stores,
+                       UnitAttr:$relaxed);
   let assemblyFormat = [{
-    oilist(`cluster` $cluster | `fence` $fence | `stores` $stores) attr-dict
+    oilist(`cluster` $cluster | `relaxed` $relaxed | `fence` $fence | `stores` $stores) attr-dict
   }];
 }
 

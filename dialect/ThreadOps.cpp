@@ -1,5 +1,7 @@
 #include "dialect/ThreadOps.h"
 
+#include "dialect/SharedOps.h"
+
 using namespace mlir;
 using namespace mlir::isaac;
 
@@ -59,8 +61,22 @@ static LogicalResult verifyWidth(Operation *op, ValueRange values, size_t leastB
   return success();
 }
 
-LogicalResult LoadOp::verify() { return verifyWidth(*this, getValues(), 8); }
-LogicalResult StoreOp::verify() { return verifyWidth(*this, getValues(), 8); }
+template <typename Op>
+static LogicalResult verifyMasked(Op op) {
+  if (op.getMasks().size() > 1 && op.getMasks().size() != op.getValues().size())
+    return op.emitOpError("needs one mask for all its elements, or one for each");
+  return verifyWidth(op, op.getValues(), 8);
+}
+
+LogicalResult LoadOp::verify() { return verifyMasked(*this); }
+LogicalResult StoreOp::verify() { return verifyMasked(*this); }
+
+LogicalResult SendOp::verify() {
+  if (!getBase().getDefiningOp<InboxOp>())
+    return emitOpError("needs an 'isaac.inbox'");
+  return verifyWidth(*this, getValues(), 32);
+}
+
 LogicalResult LoadMatrixOp::verify() { return verifyWidth(*this, getValues(), 32); }
 LogicalResult StoreMatrixOp::verify() { return verifyWidth(*this, getValues(), 32); }
 

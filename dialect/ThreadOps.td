@@ -10,49 +10,68 @@ def Isaac_Base : AnyTypeOf<[Isaac_MemoryType, Isaac_SharedType]>;
 
 // An address is a base, plus an offset and a constant displacement in bytes.
 
-def Isaac_LoadOp : Isaac_Op<"load", [AttrSizedOperandSegments]> {
-  let summary = "Loads consecutive elements with one aligned access, or gives zeros if not `mask`";
+def Isaac_LoadOp : Isaac_Op<"load"> {
+  let summary = "Loads consecutive elements with one aligned access, or zeros where not the mask";
   let description = [{
-    With a `peer`, the shared memory is that of the cluster's block of that rank.
+    There may be one mask for all the elements, or one for each. Where those disagree, as they do at
+    the end of a row, the elements go one by one.
 
     ```mlir
     %v:4 = isaac.load %x[%offset + 64] if %inside : !isaac.memory, i32, 4 of f32
     ```
   }];
   let arguments = (ins Arg<Isaac_Base, "", [MemRead]>:$base, AnySignlessInteger:$offset,
-                       I64Attr:$displacement, Optional<I1>:$mask,
-                       Optional<AnySignlessInteger>:$peer);
+                       I64Attr:$displacement, Variadic<I1>:$masks);
   let results = (outs Variadic<Isaac_Number>:$values);
   let assemblyFormat = [{
-    $base `[` $offset `+` $displacement `]` (`if` $mask^)? (`peer` $peer^)? attr-dict
+    $base `[` $offset `+` $displacement `]` (`if` $masks^)? attr-dict
     `:` custom<Elements>(type($base), type($offset), type($values))
-    (`,` type($peer)^)?
   }];
   let hasVerifier = 1;
 }
 
 def Isaac_StoreOp : Isaac_Op<"store", [AttrSizedOperandSegments]> {
-  let summary = "Stores consecutive elements with one aligned access, if `mask`";
+  let summary = "Stores consecutive elements with one aligned access, under masks as `isaac.load`'s";
   let arguments = (ins Variadic<Isaac_Number>:$values, Arg<Isaac_Base, "", [MemWrite]>:$base,
-                       AnySignlessInteger:$offset, I64Attr:$displacement, Optional<I1>:$mask);
+                       AnySignlessInteger:$offset, I64Attr:$displacement, Variadic<I1>:$masks);
   let assemblyFormat = [{
-    `(` $values `)` `,` $base `[` $offset `+` $displacement `]` (`if` $mask^)? attr-dict
+    `(` $values `)` `,` $base `[` $offset `+` $displacement `]` (`if` $masks^)? attr-dict
     `:` custom<Elements>(type($base), type($offset), type($values))
   }];
   let hasVerifier = 1;
 }
 
+def Isaac_SendOp : Isaac_Op<"send"> {
+  let summary = "Starts to store 4 to 16 bytes in the inbox of the cluster's block of that `rank`";
+  let arguments = (ins Variadic<Isaac_Number>:$values, Isaac_SharedType:$base,
+                       AnySignlessInteger:$offset, I64Attr:$displacement, AnySignlessInteger:$rank);
+  let assemblyFormat = [{
+    `(` $values `)` `,` $base `[` $offset `+` $displacement `]` `to` $rank attr-dict
+    `:` custom<Elements>(type($base), type($offset), type($values)) `,` type($rank)
+  }];
+  let hasVerifier = 1;
+}
+
 def Isaac_CopyOp : Isaac_Op<"copy"> {
-  let summary = "Starts to copy 4, 8 or 16 `bytes` to shared memory, or zeros if not `mask`";
+  let summary = "Starts to copy 4, 8 or 16 `bytes` to shared memory, or zeros where not the mask";
+  let description = "Several masks each stand for an equal part, and each implies those before it.";
   let arguments = (ins Isaac_MemoryType:$source, AnySignlessInteger:$sourceOffset,
                        I64Attr:$sourceDisplacement, Isaac_SharedType:$base,
                        AnySignlessInteger:$offset, I64Attr:$displacement, I64Attr:$bytes,
-                       Optional<I1>:$mask);
+                       Variadic<I1>:$masks);
   let assemblyFormat = [{
     $bytes `from` $source `[` $sourceOffset `+` $sourceDisplacement `]` `to` $base `[` $offset `+`
-    $displacement `]` (`if` $mask^)? attr-dict
+    $displacement `]` (`if` $masks^)? attr-dict
     `:` type($sourceOffset) `,` qualified(type($base)) `,` type($offset)
   }];
+}
+
+def Isaac_MisalignmentOp : Isaac_Op<"misalignment", [Pure]> {
+  let summary = "How many elements of so many `bytes` a memory starts past a multiple of 16 bytes";
+  let arguments = (ins Isaac_MemoryType:$memory,
+                       ConfinedAttr<I64Attr, [IntMinValue<1>, IntMaxValue<16>]>:$bytes);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$memory `by` $bytes attr-dict";
 }
 
 def Isaac_PrefetchOp : Isaac_Op<"prefetch"> {

@@ -156,8 +156,6 @@ LogicalResult MergeOp::verify() {
     if (!areAxesOf(getAxes(), partial) ||
         llvm::any_of(getAxes(), [&](int64_t axis) { return getShape(partial)[axis] != 1; }))
       return emitOpError("needs partial results of size 1 along its axes");
-    if (getWritten() && !broadcastsTo(getWritten(), partial))
-      return emitOpError("needs a mask that broadcasts to its results");
   }
   return success();
 }
@@ -202,7 +200,8 @@ LogicalResult GemmOp::verify() {
     return emitOpError("has no matrix instruction for these element types");
   ArrayRef<int64_t> lhs = getShape(getLhs()), rhs = getShape(getRhs()), sum = getType().getShape();
   if (lhs.size() != sum.size() || rhs.size() != sum.size() || !areAxesOf(getRows(), getResult()) ||
-      !areAxesOf(getColumns(), getResult()) || !areAxesOf(getDepth(), getResult()))
+      !areAxesOf(getColumns(), getResult()) || !areAxesOf(getDepth(), getResult()) ||
+      (getUsed() && getUsed()->size() != sum.size()))
     return emitOpError("needs tiles of one rank, and axes of them");
   for (int64_t axis : llvm::seq<int64_t>(int64_t(sum.size()))) {
     int64_t row = llvm::count(getRows(), axis), column = llvm::count(getColumns(), axis);

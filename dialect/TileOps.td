@@ -112,27 +112,31 @@ def Isaac_AccumulateOp : Isaac_Op<"accumulate", [
   let hasVerifier = 1;
 }
 
-def Isaac_MergeOp : Isaac_Op<"merge", [
-    AttrSizedOperandSegments, AllTypesMatch<["partials", "results"]>]> {
+def Isaac_MergeOp : Isaac_Op<"merge", [AllTypesMatch<["partials", "results"]>]> {
   let summary = "Combines partial results across the threads that differ along `axes`";
   let description = [{
-    With `cluster`, it also combines across the cluster's blocks. The order is fixed. With `for`,
-    the results are only written to memory and only where that mask holds, so no other copy of them
-    needs to be right.
+    With `cluster`, it also combines across the cluster's blocks. The order is fixed. Results that
+    are only `written` to memory are right only in the thread that writes them and, in a cluster, only
+    in the block whose `isaac.share` they are.
 
     ```mlir
     %total = isaac.merge [sum] %partial axes [1] cluster : tensor<4x1xf32>
     ```
   }];
   let arguments = (ins DenseI32ArrayAttr:$kinds, Variadic<Isaac_Tile>:$partials,
-                       DenseI64ArrayAttr:$axes, UnitAttr:$cluster,
-                       Optional<StaticShapeTensorOf<[I1]>>:$written);
+                       DenseI64ArrayAttr:$axes, UnitAttr:$cluster, UnitAttr:$written);
   let results = (outs Variadic<Isaac_Tile>:$results);
   let assemblyFormat = [{
-    custom<Combiners>($kinds) $partials `axes` $axes (`cluster` $cluster^)? attr-dict
-    `:` type($partials) (`for` $written^ `:` type($written))?
+    custom<Combiners>($kinds) $partials `axes` $axes (`cluster` $cluster^)?
+    (`written` $written^)? attr-dict `:` type($partials)
   }];
   let hasVerifier = 1;
+}
+
+def Isaac_ShareOp : Isaac_Op<"share", [Pure]> {
+  let summary = "Holds for each element of a tile in just one of the cluster's blocks";
+  let results = (outs StaticShapeTensorOf<[I1]>:$result);
+  let assemblyFormat = "attr-dict `:` type($result)";
 }
 
 def Isaac_HullOp : Isaac_Op<"hull", [Pure]> {
@@ -166,7 +170,8 @@ def Isaac_GemmOp : Isaac_Op<"gemm", [AllTypesMatch<["accumulator", "result"]>]> 
     more axes in each. An operand is a tile in registers or in shared memory.
 
     An `async` product, by wgmma, is only started. Until `isaac.gemm_wait`, its operands must stay
-    as they are and its result may only be the accumulator of another.
+    as they are and its result may only be the accumulator of another. Nothing depends on the
+    results past the first `used` places of each axis, if those are given.
 
     ```mlir
     %c = isaac.gemm %a, %b into %acc rows [0] columns [1] depth [2]
@@ -176,11 +181,13 @@ def Isaac_GemmOp : Isaac_Op<"gemm", [AllTypesMatch<["accumulator", "result"]>]> 
   let arguments = (ins AnyTypeOf<[Isaac_Tile, Isaac_SharedType]>:$lhs,
                        AnyTypeOf<[Isaac_Tile, Isaac_SharedType]>:$rhs, Isaac_Tile:$accumulator,
                        DenseI64ArrayAttr:$rows, DenseI64ArrayAttr:$columns,
-                       DenseI64ArrayAttr:$depth, UnitAttr:$negate, UnitAttr:$async);
+                       DenseI64ArrayAttr:$depth, UnitAttr:$negate, UnitAttr:$async,
+                       OptionalAttr<DenseI64ArrayAttr>:$used);
   let results = (outs Isaac_Tile:$result);
   let assemblyFormat = [{
     (`async` $async^)? (`negate` $negate^)? $lhs `,` $rhs `into` $accumulator `rows` $rows
-    `columns` $columns `depth` $depth attr-dict `:` type($lhs) `,` type($rhs) `into` type($result)
+    `columns` $columns `depth` $depth (`used` $used^)? attr-dict
+    `:` type($lhs) `,` type($rhs) `into` type($result)
   }];
   let extraClassDeclaration = [{
     AxisGroup getRowGroup();

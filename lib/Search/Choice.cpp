@@ -39,6 +39,7 @@ constexpr Option options[] = {
     {promote, "chunks", &Choice::chunks},
     {promote, "lhs-in-registers", &Choice::lhsInRegisters},
     {promote, "raw", &Choice::raw},
+    {promote, "spans", &Choice::spans},
     {promote, "epilogue", &Choice::epilogue},
     {pipeline, "stages", &Choice::stages},
     {pipeline, "teams", &Choice::teams},

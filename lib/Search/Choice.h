@@ -26,7 +26,7 @@ struct Choice {
   // isaac-promote-shared
   Staging reads = Staging::None, writes = Staging::None;
   int64_t chunks = 1;
-  bool lhsInRegisters = false, raw = false, epilogue = false;
+  bool lhsInRegisters = false, raw = false, spans = false, epilogue = false;
   // isaac-pipeline, which 0 stages leaves out
   int64_t stages = 0, teams = 1, copiers = 0;
 

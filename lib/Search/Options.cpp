@@ -43,9 +43,9 @@ void keepVaried(std::vector<Ranked> &order) {
   DenseMap<llvm::hash_code, int> seen;
   for (auto &[time, choice] : order) {
     int64_t threads = countElements(choice->threads);
-    llvm::hash_code kind =
-        llvm::hash_combine(threads, llvm::Log2_64(countElements(choice->sizes) / threads),
-                           choice->rowWarps, choice->teams, choice->lhsInRegisters, choice->swap);
+    llvm::hash_code kind = llvm::hash_combine(
+        threads, llvm::Log2_64(countElements(choice->sizes) / threads), choice->rowWarps,
+        choice->teams, choice->lhsInRegisters, choice->swap, choice->spans);
     time *= 1 + samePenalty * std::sqrt(seen[kind]++) +
             samePenalty * seen[llvm::hash_combine_range(choice->sizes)]++;
   }

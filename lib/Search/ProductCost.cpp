@@ -19,9 +19,9 @@ using Stream = Workload::Stream;
 /// A launch's start, and what is left of it if its blocks fit beside those of the one before.
 constexpr double setUpTime = 2300, earlySetUpTime = 1900;
 /// The blocks of a split exchange their partial results.
-constexpr double clusterLatency = 2700, mergedWordTime = 0.38;
+constexpr double clusterLatency = 900, mergedWordTime = 0.16;
 /// What two blocks that share their copies lose in waiting for each other, at first and each step.
-constexpr double pairSetUpTime = 1000, pairStepTime = 17;
+constexpr double pairSetUpTime = 700, pairStepTime = 17;
 
 /// What a step costs that nothing overlaps, with one warpgroup and with more that take turns: in
 /// itself, if it computes an operand, and for each cycle of its other instructions.
@@ -36,6 +36,8 @@ constexpr double l2BytesAlone = 110, l2BytesTogether = 79;
 constexpr double boxTime = 29, rowTime = 1.2, misalignedRowTime = 0.68, stridedRowTime = 0.25;
 /// What threads take to copy: for an instruction of a warp, and for a cache line.
 constexpr double copyInstructionTime = 0.49, copyLineTime = 1.1;
+/// For a warp to take an element of each thread from a span.
+constexpr double spanElementTime = 0.8;
 constexpr double tmaLatency = 1100, threadCopyLatency = 1200;
 /// The loads that a thread which copies can keep in registers.
 constexpr double maxLoadsInFlight = 96;
@@ -163,8 +165,8 @@ private:
   }
 
   void addLatencies() {
-    if (step.threadCopies > 0)
-      step.threadCopies += threadCopyLatency * std::ceil(copies.loadsInFlight / 32) / together;
+    step.threadCopies += threadCopyLatency *
+                         std::min(copies.loadsInFlight, 1 + copies.loadsInFlight / 48) / together;
     // One stage is being read, and for a while so is the one before it.
     double inFlight = std::max(double(choice.stages) - 1.3, 0.7) * together;
     if (steps * tilesInTurn > double(choice.stages))
@@ -177,46 +179,58 @@ private:
 
   /// Fails where a window's patch can't be read in place.
   LogicalResult addCopies(const Side &side) {
+    if (!isInRegisters(side) && !suitsDescriptor(side))
+      return failure();
     for (size_t number : side.streams) {
       const Stream &stream = workload.streams[number];
       bool isComputed = !isInRegisters(side) && !side.isPlain;
       if (choice.raw && isComputed)
         addRawCopy(side, stream);
-      else if (!stream.suitsTma || !gpu.hasTma || isComputed)
-        addThreadCopy(side, stream);
-      else if (isInRegisters(side) || suitsDescriptor(side, stream))
+      else if (stream.suitsTma && gpu.hasTma && !isComputed)
         addTmaCopy(side, stream);
+      else if (choice.spans && isInRegisters(side) && stream.hasSpans(choice.sizes))
+        addSpanCopy(side, stream);
       else
-        return failure();
+        addThreadCopy(side, stream);
     }
     return success();
   }
 
-  bool suitsDescriptor(const Side &side, const Stream &stream) const {
-    if (stream.contiguous != product.depth.front())
-      return choice.sizes[stream.contiguous] % 16 == 0;
-    // The rows of a patch must come in eights that are evenly spaced.
-    for (auto [place, axis] : llvm::enumerate(side.axes))
-      for (SourceSet walkers : stream.dimensions) {
-        SourceSet taps = walkers & toSet(product.depth);
-        if (!contains(walkers, axis) || countAlong(taps, choice.sizes) == 1 ||
-            choice.sizes[axis] == 1)
-          continue;
-        if (place == 0 && (choice.sizes[axis] % 8 != 0 ||
-                           stream.strides[axis] != stream.strides[llvm::countr_zero(taps)]))
+  bool suitsDescriptor(const Side &side) const {
+    for (size_t number : side.streams) {
+      const Stream &stream = workload.streams[number];
+      if (!stream.suitsTma || !side.isPlain)
+        continue;
+      if (stream.contiguous != product.depth.front())
+        return choice.sizes[stream.contiguous] % 16 == 0;
+      // TMA makes one patch of a strided window too, whose neighbouring pixels then lie apart.
+      for (SourceSet walkers : stream.dimensions)
+        if (stream.isStrided && (walkers & toSet(side.axes)) &&
+            countAlong(walkers & toSet(product.depth), choice.sizes) > 1 &&
+            failed(
+                checkRows(side, llvm::countr_zero(walkers & toSet(side.axes)), /*isDense=*/false)))
           return false;
-        double run = countAlong(toSet(ArrayRef(side.axes).take_front(place + 1)), choice.sizes);
-        if ((place > 0 || choice.sizes[axis] != 8) &&
-            run < std::min(64.0, countAlong(toSet(side.axes), choice.sizes)))
-          return false;
-      }
-    return true;
+    }
+    Sizes patch = workload.getPatch(side, choice);
+    return llvm::all_of(side.axes, [&](int64_t axis) {
+      return patch[axis] == choice.sizes[axis] ||
+             succeeded(checkRows(side, axis, /*isDense=*/true));
+    });
+  }
+
+  /// The rows of a patch with gaps after each run along `axis` must come in evenly spaced eights.
+  LogicalResult checkRows(const Side &side, int64_t axis, bool isDense) const {
+    size_t place = llvm::find(side.axes, axis) - side.axes.begin();
+    int64_t size = choice.sizes[axis];
+    double run = countAlong(toSet(ArrayRef(side.axes).take_front(place + 1)), choice.sizes);
+    bool isLong = run >= std::min(64.0, countAlong(toSet(side.axes), choice.sizes));
+    return success(size == 1 ||
+                   (place > 0 ? isLong : isDense && size % 8 == 0 && (size == 8 || isLong)));
   }
 
   void addTmaCopy(const Side &side, const Stream &stream) {
-    double bytes = stream.getFootprint(choice.sizes) * double(stream.elementBytes);
-    if (workload.isResident(stream, choice))
-      bytes /= tilesInTurn / (product.loop > 1 ? each : 1);
+    double bytes = stream.getFootprint(workload.getPatch(side, choice)) *
+                   double(stream.elementBytes) * getCopyRate(stream);
     double rowBytes = getRowBytes(stream, 1), misalignment = getMisalignment(stream);
     double eachRow =
         rowTime + misalignedRowTime * misalignment + (stream.isStrided ? stridedRowTime : 0);
@@ -242,24 +256,47 @@ private:
         elements * (double(stream.elementBytes) + double(side.operands) * operandBytes) / 128;
   }
 
+  /// The part of the steps that copy `stream`.
+  double getCopyRate(const Stream &stream) const {
+    return workload.isResident(stream, choice) ? (product.loop > 1 ? each : 1) / tilesInTurn : 1;
+  }
+
+  /// The copiers start copies of whole vectors, and the warps that multiply pick out elements.
+  void addSpanCopy(const Side &side, const Stream &stream) {
+    auto spanBytes = double(stream.getSpanLength(choice.sizes) * stream.elementBytes);
+    double bytes = stream.getFootprint(choice.sizes) * double(stream.elementBytes) *
+                   getCopyRate(stream) * (1 + 24 / spanBytes);
+    step.threadCopies += bytes / 512 * 6 * copyInstructionTime + bytes / 128 * copyLineTime;
+    step.l2 += getL2Time(bytes);
+    addPrefetches(stream, bytes / 128);
+    double gets = countAlong(stream.axes, choice.sizes) / 32 *
+                  double(&side == &left ? choice.columnWarps : choice.rowWarps);
+    step.sharedMemory += gets + bytes * copiedByteTime;
+    step.serial += gets * spanElementTime / together;
+  }
+
   void addThreadCopy(const Side &side, const Stream &stream) {
-    double elements = countAlong(stream.axes, choice.sizes), width = double(stream.width);
-    double perElement = 6 / width + (stream.isMasked ? 3 : 0) +
-                        (isInRegisters(side) ? 0 : side.work / double(side.streams.size()));
     // wgmma's own warps load what stays in registers, in the instruction's layout.
     bool isDirect = choice.wgmma && isInRegisters(side), hasCopiers = choice.copiers && !isDirect;
-    double row = stream.contiguous < 0 ? 1 : double(choice.sizes[stream.contiguous]);
+    Sizes shape = isInRegisters(side) ? choice.sizes : workload.getPatch(side, choice);
+    double elements = countAlong(stream.axes, shape) * (isDirect ? 1 : getCopyRate(stream));
+    bool transposes = !isInRegisters(side) && stream.contiguous != product.depth.front() &&
+                      (operandBytes != 2 || stream.contiguous != side.axes.front());
+    double width = transposes ? 1 : double(stream.width);
+    double perElement = (transposes ? 3 : 6) / width + (stream.isMasked ? 3 / width : 0) +
+                        (isInRegisters(side) ? 0 : side.work / double(side.streams.size()));
+    double row = stream.contiguous < 0 ? 1 : double(shape[stream.contiguous]);
     double lines = elements / (isDirect ? 4 * std::min(width, 2.0) : std::min(row, 32 * width));
     step.threadCopies += elements / 32 * perElement * copyInstructionTime + lines * copyLineTime;
     step.l2 += getL2Time(elements * double(stream.elementBytes));
     addPrefetches(stream, lines);
-
-    double loads = elements / width / 32 / (hasCopiers ? double(choice.copiers) : warps);
-    copies.loadsInFlight += loads;
     // What is copied as it stands, in words, goes by cp.async and needs no registers.
     double bytes = width * double(stream.elementBytes);
-    if (hasCopiers && !((side.isPlain || isInRegisters(side)) && bytes >= 4))
-      copies.copierWords += loads * std::max(bytes / 4, 1.0);
+    if (hasCopiers && (side.isPlain || isInRegisters(side)) && bytes >= 4 && !transposes)
+      return;
+    double loads = elements / width / 32 / (hasCopiers ? double(choice.copiers) : warps);
+    copies.loadsInFlight += loads;
+    copies.copierWords += hasCopiers ? loads * std::max(bytes / 4, 1.0) : 0;
   }
 
   /// The first blocks prefetch these lines of their first steps.
@@ -324,6 +361,8 @@ private:
       epilogue.l1 += bytes * shortStoreByteTime;
     if (choice.writes != Staging::Tma || axis < 0) {
       epilogue.l1 += bytes * threadStoreByteTime;
+      if (choice.spans && stream.isNarrow())
+        return elements / 32 * 2.5;
       return elements / 32 * (0.5 + 3 / double(stream.width));
     }
     double boxRows = bytes / getRowBytes(stream, axis == right.axes.front() ? choice.chunks : 1);

@@ -54,21 +54,25 @@ SmallVector<Sizes> factorize(const Workload &workload, ArrayRef<int64_t> axes, i
 std::pair<double, double> estimateSharedBytes(const Workload &workload, const Choice &choice) {
   const Workload::Product &product = *workload.product;
   double stage = 0, rest = 0, resident = 0;
+  auto isResident = [&](size_t stream) {
+    return workload.isResident(workload.streams[stream], choice);
+  };
   for (const Workload::Side *side : {&product.lhs, &product.rhs}) {
     bool holdsReads =
         !choice.wgmma || (choice.lhsInRegisters && (side == &product.rhs) == choice.swap);
     bool isComputed = !holdsReads && !(side->isPlain && !choice.copiers);
     if (isComputed)
-      (choice.raw ? rest : stage) +=
-          double(side->operands) *
-          countAlong(toSet(side->axes) | toSet(product.depth), choice.sizes) *
+      (choice.raw                                ? rest
+       : llvm::all_of(side->streams, isResident) ? resident
+                                                 : stage) +=
+          double(side->operands) * workload.countPatch(*side, choice) *
           product.operandType.getIntOrFloatBitWidth() / 8;
     for (size_t number : side->streams) {
       const Workload::Stream &stream = workload.streams[number];
       auto bytes = double(
           llvm::alignTo(int64_t(stream.getFootprint(choice.sizes)) * stream.elementBytes, 1024));
-      if ((!isComputed || choice.raw) && (stream.suitsTma || !choice.wgmma))
-        (workload.isResident(stream, choice) ? resident : stage) += bytes;
+      if ((!isComputed || choice.raw) && (stream.suitsTma || !choice.wgmma || choice.spans))
+        (isResident(number) ? resident : stage) += bytes;
     }
   }
   if (product.loop > 1)
@@ -108,6 +112,10 @@ public:
     };
     if (!base.wgmma) {
       base.copiers = byTma(rows) && byTma(columns) ? 0 : 4;
+      // cp.async needs aligned words.
+      base.spans = llvm::any_of(workload.streams, [&](const Workload::Stream &stream) {
+        return stream.loop == product.loop && stream.width * stream.elementBytes < 4;
+      });
       return addShapes(base);
     }
     auto isReady = [&](const Workload::Side &side) {
@@ -121,9 +129,14 @@ public:
       Choice choice = base;
       choice.lhsInRegisters = inRegisters;
       choice.copiers = isReady(columns) && (inRegisters || isReady(rows)) ? 0 : 8;
-      if (inRegisters && isReady(rows))
+      // An operand that several products share is read only once into registers.
+      if (inRegisters && isReady(rows) && product.products < 2 * rows.operands)
         continue;
       addShapes(choice);
+      if (Choice staged = choice; inRegisters && !byTma(rows)) {
+        staged.spans = true, staged.copiers = isReady(columns) ? 4 : 8;
+        addShapes(staged);
+      }
       if (choice.copiers && byTma(rows) && byTma(columns)) {
         choice.copiers = 0, choice.raw = true;
         addShapes(choice);
@@ -180,8 +193,34 @@ private:
     }
   }
 
+  /// No summed index of a first layer is as deep as an instruction, so the first two share one.
+  void addShallowDepths(Choice choice) {
+    int64_t least = getInstructionDepth(product.operandType);
+    auto getPadded = [&](int64_t axis) {
+      return int64_t(llvm::PowerOf2Ceil(workload.extents[axis]));
+    };
+    Sizes axes = product.depth;
+    llvm::stable_sort(
+        axes, [&](int64_t a, int64_t b) { return workload.extents[a] > workload.extents[b]; });
+    int64_t inner = choice.sizes[axes[0]] = getPadded(axes[0]);
+    choice.sizes[axes[1]] = std::max(getPadded(axes[1]), least / inner);
+    for (int64_t axis : llvm::drop_begin(axes, 2))
+      choice.sizes[axis] = 1;
+    for (size_t next = 2;; ++next) {
+      if (countAlong(toSet(axes), choice.sizes) >
+          double(product.flush ? product.depthLimit : 16 * least))
+        return;
+      addGrids(choice);
+      if (next == axes.size())
+        return;
+      choice.sizes[axes[next]] = workload.extents[axes[next]];
+    }
+  }
+
   void addDepths(Choice choice) {
     int64_t inner = product.depth.front(), least = getInstructionDepth(product.operandType);
+    if (choice.lhsInRegisters && product.depth.size() > 1 && 2 * workload.extents[inner] <= least)
+      addShallowDepths(choice);
     int64_t needed = llvm::alignTo(workload.extents[inner], least);
     for (int64_t depth = least; depth <= 8 * least && (depth == least || depth < 2 * needed);
          depth *= 2) {
@@ -275,6 +314,10 @@ private:
       });
       if (bytes >= 2048 && buffers <= 66000 && chunks != 2 && divides) {
         addStages(choice);
+        if (Choice wide = choice; !suitsTma && !choice.spans) {
+          wide.spans = true;
+          addStages(wide);
+        }
         if (buffers <= 34000)
           break;
       }

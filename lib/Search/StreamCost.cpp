@@ -19,8 +19,8 @@ using Loop = Workload::Loop;
 
 // In microseconds. A launch that prefetches has waited for its first loads by the time it starts.
 constexpr double launchTime = 0.74, prefetchedLaunchTime = 0.39;
-constexpr double loadLatency = 0.11, barrierLatency = 0.049, clusterLatency = 1.7;
-constexpr double memberLatency = 0.11, shuffleLatency = 0.022, partialLatency = 0.0027;
+constexpr double loadLatency = 0.11, barrierLatency = 0.049, clusterLatency = 0.55;
+constexpr double memberLatency = 0.025, shuffleLatency = 0.022, partialLatency = 0.0027;
 /// The instructions of any thread, of a step of a loop, and of a plain and a masked access.
 constexpr double threadInstructions = 24, stepInstructions = 5.6, accessInstructions = 1.1,
                  maskedInstructions = 5.9;
@@ -86,7 +86,7 @@ private:
     constexpr int addressing = 20;
     availableRegisters = double(getLaunchRegisters(int64_t(threads), 1));
     if (addressing + tally.liveWords >
-        std::min(workload.product ? 200.0 : 140.0, availableRegisters))
+        std::min(workload.product ? 200.0 : 176.0, availableRegisters))
       return failure();
     registers = addressing + tally.liveWords * (workload.loops.size() > 2 ? multiPassRegisters
                                                                           : onePassRegisters);
@@ -233,6 +233,9 @@ private:
   bool isStaged(const Stream &stream) const {
     if ((stream.isWrite ? choice.writes : choice.reads) == Staging::None)
       return false;
+    if (choice.spans)
+      return stream.isNarrow() && stream.hasSpans(choice.sizes) &&
+             countAlong(~stream.axes & workload.loops[stream.loop].axes, choice.threads) == 1;
     return workload.product
                ? stream.loop == workload.product->loop
                : stream.contiguous >= 0 && stream.contiguous != choice.threadOrder.front();
@@ -264,13 +267,16 @@ private:
   /// Through shared memory: the threads or TMA copy the tile, and each thread takes its own part.
   double addStaged(const Stream &stream, double tileBytes, double steps) {
     auto elementBytes = double(stream.elementBytes);
-    double copyBytes = elementBytes * double(stream.width);
+    double copyBytes = choice.spans ? 16 : elementBytes * double(stream.width);
     double copies =
         choice.reads == Staging::Tma && stream.suitsTma ? 0 : tileBytes / threads / copyBytes;
-    double bytes = std::min(16.0, double(getRun(stream)) * elementBytes);
+    double bytes =
+        std::min(16.0, (choice.spans ? getWidth(stream) : double(getRun(stream))) * elementBytes);
     double accesses = stream.getFootprint(own) * elementBytes / bytes;
     Spread spread = getSpread(stream, bytes);
-    double conflicts = workload.product ? spread.pieces * spread.spanBytes / 512 : 1;
+    double conflicts = workload.product ? spread.pieces * spread.spanBytes / 512
+                       : choice.spans   ? 1.3
+                                        : 1;
     addInstructions(accesses + 4 * copies + 8, steps);
     addPrefetches(stream, tileBytes / lineBytes, steps);
     tally.accesses += steps * copies;

@@ -46,6 +46,19 @@ public:
   void run() {
     if (order.empty())
       return propose(base);
+    addLanes();
+    for (const Workload::Stream &stream : workload.streams)
+      if (stream.isNarrow() && stream.hasSpans(extents) && stream.bytes * 8 > workload.getBytes() &&
+          !crossing) {
+        base.spans = true;
+        (stream.isWrite ? base.writes : base.reads) = Staging::Threads;
+      }
+    if (base.spans)
+      addLanes();
+  }
+
+private:
+  void addLanes() {
     int64_t first = order.front();
     for (int64_t run = hasWindow ? 8 : width; run >= 1 && (hasWindow || run * 4 >= width);
          run /= 2) {
@@ -53,7 +66,7 @@ public:
       SmallVector<int64_t> choices;
       for (int64_t lanes = 1; lanes <= std::min<int64_t>(roundUpToPowerOfTwo(units), 1024);
            lanes *= 2)
-        if (lanes * 4 >= std::min<int64_t>(units, 16))
+        if (lanes * 4 >= std::min<int64_t>(units, 16) || (base.spans && units <= 64 * lanes))
           choices.push_back(lanes);
       for (int64_t pieces = 1; pieces <= 4; ++pieces)
         if (int64_t lanes = llvm::divideCeilSigned(units, pieces);
@@ -72,7 +85,6 @@ public:
     }
   }
 
-private:
   int64_t getLeft(const Choice &choice, int64_t axis) const {
     return llvm::divideCeilSigned(extents[axis], choice.sizes[axis]);
   }
@@ -88,9 +100,10 @@ private:
     }
     int64_t axis = crossing ? crossing->contiguous : hasWindow && order.size() > 1 ? order[1] : -1;
     for (int64_t run = 2;
-         axis >= 0 && run <= std::min(crossing ? crossing->width : 4, extents[axis]); run *= 2) {
+         axis >= 0 && run <= std::min(crossing ? crossing->width : 8, extents[axis]); ++run) {
       choice.sizes[axis] = choice.runs[axis] = run;
-      addThreads(choice);
+      if (llvm::isPowerOf2_64(run) || (!crossing && run > 4 && extents[axis] % run == 0))
+        addThreads(choice);
     }
   }
 
@@ -133,13 +146,13 @@ private:
     SmallVector<Sizes> seen;
     auto offer = [&](const Choice &choice) {
       int64_t elements = countElements(choice.sizes) / countElements(choice.threads);
-      if ((elements <= maxElementsPerThread * (hasWindow ? 8 : 1) || seen.empty()) &&
+      if ((elements <= maxElementsPerThread * (hasWindow ? 24 : 1) || seen.empty()) &&
           !llvm::is_contained(seen, choice.sizes)) {
         seen.push_back(choice.sizes);
         addSplits(choice);
       }
     };
-    for (int64_t repeats = 1; repeats <= 32; repeats *= 2)
+    for (int64_t repeats = 1; repeats <= (base.spans ? 64 : 32); repeats *= 2)
       for (bool wantsParallel : {false, true}) {
         Choice choice = start;
         int64_t spare = repeats;
@@ -238,11 +251,12 @@ int64_t choosePrefetch(const Workload &workload, const Gpu &gpu, const Choice &c
   for (const Workload::Stream &stream : workload.streams)
     if (stream.isArgument && !stream.isWrite && !stream.isRepeat) {
       // Many narrow prefetches cost as much as the loads that they are meant to speed up.
-      bool isWide = choice.rowWarps ? stream.suitsTma
-                                    : stream.contiguous >= 0 &&
-                                          std::min(stream.width, choice.runs[stream.contiguous]) *
-                                                  stream.elementBytes >=
-                                              8;
+      bool isWide = choice.spans      ? true
+                    : choice.rowWarps ? stream.suitsTma || stream.width * stream.elementBytes >= 8
+                                      : stream.contiguous >= 0 &&
+                                            std::min(stream.width, choice.runs[stream.contiguous]) *
+                                                    stream.elementBytes >=
+                                                8;
       if (!isWide && stream.bytes > 1e6)
         return 0;
       perStep += stream.getFootprint(choice.sizes) * double(stream.elementBytes);

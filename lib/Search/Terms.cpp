@@ -87,6 +87,7 @@ void addAccesses(Terms &terms, const Workload &workload, const Choice &choice,
   terms.add("early reads", choice.earlyReads);
   terms.add("staged reads", choice.reads != Staging::None);
   terms.add("staged writes", choice.writes != Staging::None);
+  terms.add("spans", choice.spans);
   terms.add("pipelined", choice.isPipelined());
   terms.add("copiers", choice.copiers > 0);
   terms.addLog("access bytes", std::max(tally.accessBytes / accesses, 1.0));
@@ -184,6 +185,7 @@ void addAccesses(Terms &terms, const Workload &workload, const Choice &choice,
   terms.addLog("tma row", copies.rowBytes);
   terms.add("misalignment", copies.misalignment);
   terms.add("raw", choice.raw);
+  terms.add("spans", choice.spans);
   terms.add("copiers", choice.copiers > 0);
   terms.addLog("loads in flight", 1 + copies.loadsInFlight);
   terms.add("early reads", choice.earlyReads);

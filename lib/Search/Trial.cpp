@@ -29,7 +29,12 @@ int64_t boundSharedBytes(GridOp grid) {
         }
         int64_t each = countElements(getShape(partial)) *
                        std::max(getElementTypeOrSelf(partial).getIntOrFloatBitWidth() / 8, 4U);
-        bytes += llvm::alignTo(each * copies, 1024) * ((copies > 1) + merge.getCluster());
+        bytes += copies > 1 ? llvm::alignTo(each * copies, 128) : 0;
+        auto registers = int64_t(layout.getRegisters(getShape(partial)).size());
+        int64_t blocks = grid.getClusterSize();
+        if (merge.getCluster())
+          bytes += 256 + each / registers * blocks *
+                             (merge.getWritten() ? getShareLength(registers, blocks) : registers);
       }
     auto warps = op->getParentOfType<WarpsOp>();
     total += bytes * (warps ? warps.getTeamCount() : 1);

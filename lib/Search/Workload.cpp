@@ -1,5 +1,7 @@
 #include "Search/Workload.h"
 
+#include "Transforms/Launch/Staging.h"
+
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Contraction.h"
 #include "llvm/ADT/SetVector.h"
@@ -38,6 +40,29 @@ double Workload::Stream::getFootprint(ArrayRef<int64_t> shape) const {
   return count * countAlong(left, shape);
 }
 
+int64_t Workload::Stream::getSpanLength(ArrayRef<int64_t> shape) const {
+  int64_t length = 1;
+  for (SourceSet left = axes, last = 0; left != std::exchange(last, left);)
+    for (int64_t axis : getMembers(left))
+      if (strides[axis] > 0 && strides[axis] <= length) {
+        length += (shape[axis] - 1) * strides[axis];
+        left &= ~(SourceSet(1) << axis);
+      }
+  return length;
+}
+
+Sizes Workload::getPatch(const Side &side, const Choice &choice) const {
+  Sizes patch = choice.sizes;
+  for (auto [pixels, taps] : side.windows)
+    patch[pixels] = getWindowSpan(patch[pixels], std::min(patch[pixels], extents[pixels]),
+                                  std::exchange(patch[taps], 1) - 1);
+  return patch;
+}
+
+double Workload::countPatch(const Side &side, const Choice &choice) const {
+  return countAlong(toSet(side.axes) | toSet(product->depth), getPatch(side, choice));
+}
+
 double Workload::countTiles(SourceSet axes, ArrayRef<int64_t> shape) const {
   double count = 1;
   for (; axes; axes &= axes - 1)
@@ -63,16 +88,12 @@ double countInstructions(Operation *op) {
     return 0;
   Type type = op->getResult(0).getType();
   double width = type.isF64() ? 2 : 1;
-  auto fast = dyn_cast<arith::ArithFastMathInterface>(op);
-  bool isApproximate =
-      fast && fast.getFastMathFlagsAttr() &&
-      arith::bitEnumContainsAny(fast.getFastMathFlagsAttr().getValue(), arith::FastMathFlags::afn);
   if (auto builtin = dyn_cast<BuiltinOp>(op))
     return builtin.getApproximate()                    ? 9
            : builtin.getFunction() <= Builtin::Sigmoid ? 25 * width
                                                        : 2;
   if (isa<arith::DivFOp>(op))
-    return isApproximate ? 2 : 9 * width;
+    return isApproximate(op) ? 2 : 9 * width;
   if (isa<math::ExpOp, math::Exp2Op, math::RsqrtOp>(op) && type.isF32())
     return 5;
   if (isa<math::MathDialect>(op->getDialect()) && !isa<math::FmaOp, math::AbsFOp>(op))
@@ -198,6 +219,14 @@ private:
     auto *inner =
         llvm::max_element(product.depth, [&](int64_t a, int64_t b) { return merit(a) < merit(b); });
     std::rotate(product.depth.begin(), inner, inner + 1);
+    for (Workload::Side *side : {&product.lhs, &product.rhs})
+      for (int64_t pixels : side->axes)
+        for (int64_t taps : llvm::drop_begin(product.depth))
+          if (llvm::all_of(side->streams, [&](size_t stream) {
+                return workload.streams[stream].strides[pixels] ==
+                       workload.streams[stream].strides[taps];
+              }))
+            side->windows.emplace_back(pixels, taps);
     workload.product = product;
   }
 

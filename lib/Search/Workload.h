@@ -19,6 +19,13 @@ struct Workload {
   struct Stream {
     /// The distinct elements in a tile of this shape.
     double getFootprint(ArrayRef<int64_t> shape) const;
+    /// The consecutive elements that such a tile has, when its whole rows join up.
+    int64_t getSpanLength(ArrayRef<int64_t> shape) const;
+    bool isNarrow() const { return width * elementBytes < 16; }
+    /// Whether the option `spans` can move it.
+    bool hasSpans(ArrayRef<int64_t> shape) const {
+      return getSpanLength(shape) * elementBytes >= 64;
+    }
     bool operator==(const Stream &) const = default;
 
     bool isWrite = false;
@@ -62,6 +69,8 @@ struct Workload {
     /// Fastest first.
     Sizes axes;
     int64_t operands = 0;
+    /// The axes of each window's pixels and taps.
+    SmallVector<std::pair<int64_t, int64_t>> windows;
     /// The reads behind them.
     SmallVector<size_t> streams;
     /// Whether the operands are those reads as they stand.
@@ -91,11 +100,13 @@ struct Workload {
   /// The tiles of this shape along `axes`.
   double countTiles(SourceSet axes, ArrayRef<int64_t> shape) const;
   double getBytes() const;
+  /// The tile of a side's operand as it is staged, with each window as one patch.
+  Sizes getPatch(const Side &side, const Choice &choice) const;
+  double countPatch(const Side &side, const Choice &choice) const;
   /// Whether every step of the loop around a product would copy the same tile of `stream`.
   bool isResident(const Stream &stream, const Choice &choice) const {
     SourceSet varying = product->loop > 1 ? ~loops.front().axes : ~SourceSet(0);
-    return stream.suitsTma && choice.split == 1 &&
-           countTiles(stream.axes & varying, choice.sizes) == 1;
+    return choice.split == 1 && countTiles(stream.axes & varying, choice.sizes) == 1;
   }
   /// Whether the option `epilogue` stages `stream`.
   bool isEpilogueTile(const Stream &stream) const {

@@ -141,7 +141,8 @@ def PromoteShared : Isaac_Pass<"isaac-promote-shared"> {
   let description = [{
     The operands of wgmma are always staged. So are, on request, reads that several threads need in
     a loop, reads across the grain of the layout, and writes. What TMA can't copy, the threads do.
-    A TMA load that a whole cluster needs is shared out and multicast.
+    A TMA load that a whole cluster needs is shared out and multicast. Either way a window is staged as
+    one patch that serves all its taps, and what a loop doesn't change is staged before it.
   }];
   defvar copies = [{
     llvm::cl::values(clEnumValN(Staging::None, "none", "straight from or to global memory"),
@@ -156,6 +157,8 @@ def PromoteShared : Isaac_Pass<"isaac-promote-shared"> {
            "Stage what wgmma's left operand reads, and compute it in registers">,
     Option<"raw", "raw", "bool", "false",
            "Stage by TMA what the operands that the threads compute read">,
+    Option<"spans", "spans", "bool", "false",
+           "Move unaligned rows as the aligned spans of memory that hold them">,
     Option<"epilogue", "epilogue", "bool", "false",
            "Stage by TMA the whole tiles that a product's epilogue reads">
   ];

@@ -114,3 +114,18 @@ isaac.kernel @f {
   }
   isaac.return
 }
+
+// -----
+
+!shared = !isaac.shared<tensor<32xf32>, strides [1]>
+%s = isaac.alloc : !shared
+%i = unrealized_conversion_cast to tensor<8xi64>
+// expected-error@+1 {{needs offsets and a mask of its tile's shape and layout}}
+%a = isaac.get %s[%i] : !shared at tensor<8xi64> -> tensor<16xf32>
+
+// -----
+
+!shared = !isaac.shared<tensor<32xf32>, strides [1]>
+%s = isaac.alloc : !shared
+// expected-error@+1 {{needs an 'isaac.inbox'}}
+isaac.receive %s : !shared

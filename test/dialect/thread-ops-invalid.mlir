@@ -41,3 +41,19 @@ isaac.store (%b), %p[%i + 0] : !isaac.memory, i32, 1 of i1
 %a = unrealized_conversion_cast to i64
 // expected-error@+1 {{has operands or results that no instruction takes}}
 %d:4 = isaac.mma (%a) (%a) () {operandType = f16} : 1 of i64, 1 of i64, 0 -> 4 of f32
+
+// -----
+
+%p = unrealized_conversion_cast to !isaac.memory
+%i = unrealized_conversion_cast to i32
+%m = unrealized_conversion_cast to i1
+// expected-error@+1 {{needs one mask for all its elements, or one for each}}
+%v:4 = isaac.load %p[%i + 0] if %m, %m : !isaac.memory, i32, 4 of f32
+
+// -----
+
+!shared = !isaac.shared<tensor<32xf32>, strides [1]>
+%s = isaac.alloc : !shared
+%i = unrealized_conversion_cast to i32
+// expected-error@+1 {{needs an 'isaac.inbox'}}
+isaac.send(%i), %s[%i + 0] to %i : !shared, i32, 1 of i32, i32

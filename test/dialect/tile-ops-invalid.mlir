@@ -79,13 +79,6 @@ isaac.kernel @f {
 
 // -----
 
-%a = unrealized_conversion_cast to tensor<4x1xf32>
-%m = unrealized_conversion_cast to tensor<2x1xi1>
-// expected-error@+1 {{needs a mask that broadcasts to its results}}
-%c = isaac.merge [sum] %a axes [1] : tensor<4x1xf32> for %m : tensor<2x1xi1>
-
-// -----
-
 %a = unrealized_conversion_cast to tensor<4xf32>
 %m = unrealized_conversion_cast to tensor<4xi1>
 // expected-error@+1 {{must take and yield one element of each tile}}

@@ -2,6 +2,8 @@
 
 #include "Conversion/ToNVVM/Emitter.h"
 
+#include "llvm/Support/FormatVariadic.h"
+
 namespace mlir::isaac::nvvm {
 
 void Emitter::fenceAsyncProxy() {
@@ -17,7 +19,10 @@ void Emitter::lower(SyncOp op) {
     when(isLeader(),
          [&] { NVVM::CpAsyncBulkWaitGroupOp::create(*this, *op.getStores(), getUnitAttr()); });
   if (op.getCluster()) {
-    NVVM::ClusterArriveOp::create(*this, /*aligned=*/nullptr);
+    if (op.getRelaxed())
+      NVVM::ClusterArriveRelaxedOp::create(*this, /*aligned=*/nullptr);
+    else
+      NVVM::ClusterArriveOp::create(*this, /*aligned=*/nullptr);
     NVVM::ClusterWaitOp::create(*this, /*aligned=*/nullptr);
   } else if (team.isWholeBlock) {
     NVVM::Barrier0Op::create(*this);
@@ -30,6 +35,40 @@ void Emitter::lower(SyncOp op) {
 void Emitter::lower(AwaitLaunchOp op) {
   NVVM::GriddepcontrolOp::create(*this, NVVM::GridDepActionKind::wait);
   NVVM::GriddepcontrolOp::create(*this, NVVM::GridDepActionKind::launch_dependents);
+}
+
+void Emitter::expectBytes(Value barrier, Value bytes) {
+  ptx("mbarrier.arrive.expect_tx.shared.b64 _, [$0], $1;", {barrier, bytes});
+}
+
+void Emitter::waitForPhase(Value barrier, Value parity, StringRef ordering) {
+  // A thread that may sleep for long spends no power on asking again.
+  bool sleeps = capability >= 90;
+  std::string test = llvm::formatv("mbarrier.{0}_wait.parity{1}.shared.b64 done, [$0], $1{2};",
+                                   sleeps ? "try" : "test", ordering, sleeps ? ", 10000000" : "");
+  ptx("{\n.reg .pred done;\nwait${:uid}:\n" + test + "\n@!done bra wait${:uid};\n}",
+      {barrier, parity});
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Inboxes
+//===------------------------------------------------------------------------------------------===//
+
+Value Emitter::getBarrier(InboxOp inbox) {
+  return advance(pointers.at(inbox), {}, inbox.getType().getBytes());
+}
+
+void Emitter::lower(InboxOp op) {
+  pointers[op] = getSharedAddress(int64_t(*op.getOffset()));
+  when(isLeader(), [&] {
+    NVVM::MBarrierInitOp::create(*this, getBarrier(op), i32(1), Value());
+    expectBytes(getBarrier(op), resize(op.getBytes(), 32));
+    NVVM::FenceMbarrierInitOp::create(*this);
+  });
+}
+
+void Emitter::lower(ReceiveOp op) {
+  waitForPhase(getBarrier(op.getInbox().getDefiningOp<InboxOp>()), i32(0), ".acquire.cluster");
 }
 
 //===------------------------------------------------------------------------------------------===//
@@ -50,8 +89,14 @@ Value Emitter::load(Value slot) { return LLVM::LoadOp::create(*this, getI32Type(
 
 void Emitter::lower(QueueOp op) {
   auto buildSlot = [&](Value initial) -> Value {
-    Value slot =
-        LLVM::AllocaOp::create(*this, getType<LLVM::LLVMPointerType>(), initial.getType(), i32(1));
+    Value slot;
+    {
+      // LLVM keeps only the entry block's slots in registers.
+      InsertionGuard restore(*this);
+      setInsertionPointAfterValue(sharedBase);
+      slot = LLVM::AllocaOp::create(*this, getType<LLVM::LLVMPointerType>(), initial.getType(),
+                                    i32(1));
+    }
     LLVM::StoreOp::create(*this, initial, slot);
     return slot;
   };
@@ -66,7 +111,7 @@ void Emitter::lower(QueueOp op) {
                                      i32(int64_t(set ? op.getProducers() + (op.getBytes() != 0)
                                                      : op.getConsumers() * op.getPeers())),
                                      Value());
-    if (op.getPeers() > 1)
+    if (isInCluster)
       NVVM::FenceMbarrierInitOp::create(*this);
   });
 }
@@ -84,11 +129,7 @@ void Emitter::waitForStage(QueueOp queue, Value set, ValueRange tiles) {
   Value stage = load(cursor.head), parities = load(cursor.parities);
   Value parity =
       arith::AndIOp::create(*this, arith::ShRUIOp::create(*this, parities, stage), i32(1));
-  // A thread that may sleep for long spends no power on asking again.
-  StringRef test = capability >= 90 ? "try_wait.parity.shared.b64 done, [$0], $1, 10000000"
-                                    : "test_wait.parity.shared.b64 done, [$0], $1";
-  ptx("{\n.reg .pred done;\nwait${:uid}:\nmbarrier." + test + ";\n@!done bra wait${:uid};\n}",
-      {getBarrier(queue, stage, set), parity});
+  waitForPhase(getBarrier(queue, stage, set), parity);
   LLVM::StoreOp::create(
       *this, arith::XOrIOp::create(*this, parities, arith::ShLIOp::create(*this, i32(1), stage)),
       cursor.parities);
@@ -108,10 +149,7 @@ void Emitter::lower(AcquireOp op) {
   LLVM::StoreOp::create(*this, full, getCursor(queue).filling);
   waitForStage(queue, i32(0), op.getTiles());
   if (queue.getBytes())
-    when(isLeader(), [&] {
-      ptx("mbarrier.arrive.expect_tx.shared.b64 _, [$0], $1;",
-          {full, i32(int64_t(queue.getBytes()))});
-    });
+    when(isLeader(), [&] { expectBytes(full, i32(int64_t(queue.getBytes()))); });
 }
 
 void Emitter::lower(CommitOp op) {
@@ -129,6 +167,8 @@ void Emitter::lower(CommitOp op) {
 void Emitter::lower(AwaitOp op) {
   waitForStage(op.getQueueOp(), arith::AddIOp::create(*this, resize(op.getTeam(), 32), i32(1)),
                op.getTiles());
+  if (op.getFence())
+    fenceAsyncProxy();
 }
 
 /// For each block that fills the queue, one lane speaks for its warp.

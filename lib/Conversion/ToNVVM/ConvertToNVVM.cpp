@@ -25,6 +25,7 @@ public:
   GridConverter(GridOp grid, const ::isaac::Gpu &gpu)
       : grid(grid), emitter(grid.getLoc(), grid.getContext()) {
     emitter.capability = gpu.capability;
+    emitter.isInCluster = grid.getClusterSize() > 1;
   }
 
   LogicalResult convert() {
@@ -178,14 +179,14 @@ private:
       emitter.setInsertionPoint(op);
       LogicalResult result =
           TypeSwitch<Operation *, LogicalResult>(op)
-              .Case<AllocOp, LoadOp, StoreOp, CopyOp, PrefetchOp, ShuffleOp, TmaLoadOp, TmaStoreOp,
-                    TmaPrefetchOp, QueueOp, AcquireOp, CommitOp, AwaitOp, ReleaseOp, SkipOp, SyncOp,
-                    AwaitLaunchOp, LoadMatrixOp, StoreMatrixOp, DescriptorOp, MmaOp, GemmWaitOp>(
-                  [&](auto typed) {
-                    emitter.lower(typed);
-                    lowered.push_back(op);
-                    return success();
-                  })
+              .Case<AllocOp, LoadOp, StoreOp, SendOp, MisalignmentOp, InboxOp, ReceiveOp, CopyOp,
+                    PrefetchOp, ShuffleOp, TmaLoadOp, TmaStoreOp, TmaPrefetchOp, QueueOp, AcquireOp,
+                    CommitOp, AwaitOp, ReleaseOp, SkipOp, SyncOp, AwaitLaunchOp, LoadMatrixOp,
+                    StoreMatrixOp, DescriptorOp, MmaOp, GemmWaitOp>([&](auto typed) {
+                emitter.lower(typed);
+                lowered.push_back(op);
+                return success();
+              })
               .Case([&](WarpsOp warps) {
                 return llvm::is_contained(lowered, op) ? success() : lowerRoles(warps, 0);
               })
@@ -212,6 +213,7 @@ LogicalResult checkLowered(KernelOp kernel) {
   WalkResult walk = kernel.walk<WalkOrder::PreOrder>([](Operation *op) -> WalkResult {
     auto tile = dyn_cast<AllocOp>(op);
     auto queue = dyn_cast<QueueOp>(op);
+    auto inbox = dyn_cast<InboxOp>(op);
     auto load = dyn_cast<TmaLoadOp>(op);
     if (isa<MapOp, LaunchOp>(op))
       return op->emitError(
@@ -219,7 +221,7 @@ LogicalResult checkLowered(KernelOp kernel) {
     if (isa<ReadOp, WriteOp, ReduceOp>(op) ||
         llvm::any_of(op->getResultTypes(), llvm::IsaPred<RankedTensorType>) ||
         (tile && !tile.getOffset()) || (queue && !queue.getOffset()) ||
-        (load && !load.getQueue().getDefiningOp<QueueOp>()))
+        (inbox && !inbox.getOffset()) || (load && !load.getQueue().getDefiningOp<QueueOp>()))
       return op->emitOpError("must go through isaac-lower first");
     return success();
   });

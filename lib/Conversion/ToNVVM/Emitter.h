@@ -45,6 +45,8 @@ public:
   void lower(AllocOp op);
   void lower(LoadOp op);
   void lower(StoreOp op);
+  void lower(SendOp op);
+  void lower(MisalignmentOp op);
   void lower(CopyOp op);
   void lower(PrefetchOp op);
   void lower(ShuffleOp op);
@@ -59,6 +61,8 @@ public:
   void lower(AwaitOp op);
   void lower(ReleaseOp op);
   void lower(SkipOp op);
+  void lower(InboxOp op);
+  void lower(ReceiveOp op);
   void lower(SyncOp op);
   void lower(AwaitLaunchOp op);
 
@@ -72,6 +76,7 @@ public:
   /// The pointer that stands for a memory, a shared tile or a tensor map.
   DenseMap<Value, Value> pointers;
   int capability = 0;
+  bool isInCluster = false;
   Value sharedBase;
   /// The threads that the ops being lowered run on, all `i32`.
   struct Team {
@@ -91,6 +96,9 @@ private:
   Value load(Value slot);
   Cursor &getCursor(QueueOp queue);
   Value getBarrier(QueueOp queue, Value stage, Value set);
+  Value getBarrier(InboxOp inbox);
+  void expectBytes(Value barrier, Value bytes);
+  void waitForPhase(Value barrier, Value parity, StringRef ordering = "");
   void waitForStage(QueueOp queue, Value set, ValueRange tiles);
   void step(QueueOp queue, Value slot);
   void beginBatch(MmaOp first);

@@ -19,14 +19,15 @@ static SmallVector<Type> getWordTypes(TypeRange elements) {
                            IntegerType::get(elements.front().getContext(), bits));
 }
 
-/// Such as `global.v4.b32`.
-static std::string getAccessSuffix(Value base, TypeRange elements, bool isPeer = false) {
+/// Such as `.v4.b32`.
+static std::string getWidthSuffix(TypeRange elements) {
   size_t words = getWordTypes(elements).size();
-  return llvm::formatv("{0}{1}.b{2}",
-                       isa<MemoryType>(base.getType()) ? "global"
-                       : isPeer                        ? "shared::cluster"
-                                                       : "shared",
-                       words > 1 ? ".v" + std::to_string(words) : "", countBits(elements) / words);
+  return llvm::formatv("{0}.b{1}", words > 1 ? ".v" + std::to_string(words) : "",
+                       countBits(elements) / words);
+}
+
+static StringRef getSpace(Value base) {
+  return isa<MemoryType>(base.getType()) ? "global" : "shared";
 }
 
 static std::string listWords(size_t first, size_t count) {
@@ -40,43 +41,121 @@ void Emitter::lower(AllocOp op) {
       advance(sharedBase, team.isWholeBlock ? nullptr : ownOffset, int64_t(*op.getOffset()));
 }
 
-void Emitter::lower(LoadOp op) {
-  Value address = getAddress(op);
-  SmallVector<Type> types = getWordTypes(op.getResultTypes());
-  if (op.getPeer())
-    address = ptx("mapa.shared::cluster.u32 $0, $1, $2;", {address, resize(op.getPeer(), 32)},
-                  getI32Type())[0];
-  SmallVector<Value> inputs{address}, zeros;
-  if (op.getMask()) {
-    inputs.push_back(op.getMask());
-    zeros.assign(types.size(), arith::ConstantIntOp::create(*this, types.front(), 0));
+/// Whether all the masks hold, and whether only some do. Each is null where that is known.
+static std::pair<Value, Value> combineMasks(Emitter &emitter, ValueRange masks) {
+  if (masks.size() <= 1)
+    return {masks.empty() ? Value() : masks.front(), nullptr};
+  Value all = masks.front(), any = all;
+  for (Value mask : masks.drop_front()) {
+    all = emitter.createOrFold<arith::AndIOp>(all, mask);
+    any = emitter.createOrFold<arith::OrIOp>(any, mask);
   }
-  std::string guard = op.getMask() ? llvm::formatv("@${0} ", types.size() + 1).str() : "";
-  replace(op, unpack(ptx(llvm::formatv(
-                             "{0}ld.{1} {2}, [${3}];", guard,
-                             getAccessSuffix(op.getBase(), op.getResultTypes(), bool(op.getPeer())),
-                             listWords(0, types.size()), types.size()),
-                         inputs, types, zeros),
-                     op.getResultTypes()));
+  return {all, arith::XOrIOp::create(emitter, all, any)};
+}
+
+static SmallVector<Value> loadWords(Emitter &emitter, StringRef space, Value address,
+                                    TypeRange elements, Value mask) {
+  SmallVector<Type> types = getWordTypes(elements);
+  SmallVector<Value> inputs{address}, zeros;
+  if (mask) {
+    inputs.push_back(mask);
+    zeros.assign(types.size(), arith::ConstantIntOp::create(emitter, types.front(), 0));
+  }
+  std::string guard = mask ? llvm::formatv("@${0} ", types.size() + 1).str() : "";
+  return emitter.ptx(llvm::formatv("{0}ld.{1}{2} {3}, [${4}];", guard, space,
+                                   getWidthSuffix(elements), listWords(0, types.size()),
+                                   types.size()),
+                     inputs, types, zeros);
+}
+
+void Emitter::lower(LoadOp op) {
+  StringRef space = getSpace(op.getBase());
+  Value address = getAddress(op);
+  auto [all, some] = combineMasks(*this, op.getMasks());
+  SmallVector<Value> words;
+  if (op.getType(0).isInteger(128) && space == "shared") {
+    // The halves of a complex number feed different matrix instructions, which need their operands
+    // in neighbouring registers. One load would put them side by side, and cost many moves.
+    for (int64_t half : {0, 8})
+      words.append(
+          loadWords(*this, "volatile.shared", advance(address, {}, half), getI64Type(), all));
+  } else {
+    words = loadWords(*this, space, address, op.getResultTypes(), all);
+  }
+  if (some) {
+    // The branch passes whole words on, so that nothing waits for the wide load here.
+    auto branch = scf::IfOp::create(*this, ValueRange(words).getTypes(), some, true);
+    InsertionGuard restore(*this);
+    setInsertionPointToEnd(branch.elseBlock());
+    scf::YieldOp::create(*this, words);
+    setInsertionPointToEnd(branch.thenBlock());
+    Type type = op.getType(0);
+    SmallVector<Value> elements;
+    for (auto [place, mask] : llvm::enumerate(op.getMasks())) {
+      Value element = advance(address, {}, int64_t(place * countBits(type) / 8));
+      elements.append(unpack(loadWords(*this, space, element, type, mask), type));
+    }
+    scf::YieldOp::create(*this, pack(elements));
+    words = branch.getResults();
+  }
+  replace(op, unpack(words, op.getResultTypes()));
+}
+
+static void storeElements(Emitter &emitter, StringRef space, Value address, ValueRange elements,
+                          Value mask) {
+  SmallVector<Value> inputs = emitter.pack(elements);
+  size_t words = inputs.size();
+  inputs.push_back(address);
+  if (mask)
+    inputs.push_back(mask);
+  std::string guard = mask ? llvm::formatv("@${0} ", words + 1).str() : "";
+  emitter.ptx(llvm::formatv("{0}st.{1}{2} [${3}], {4};", guard, space,
+                            getWidthSuffix(elements.getTypes()), words, listWords(0, words)),
+              inputs);
 }
 
 void Emitter::lower(StoreOp op) {
+  StringRef space = getSpace(op.getBase());
+  Value address = getAddress(op);
+  auto [all, some] = combineMasks(*this, op.getMasks());
+  storeElements(*this, space, address, op.getValues(), all);
+  if (some)
+    when(some, [&] {
+      for (auto [place, value, mask] : llvm::enumerate(op.getValues(), op.getMasks()))
+        storeElements(*this, space,
+                      advance(address, {}, int64_t(place * countBits(value.getType()) / 8)), value,
+                      mask);
+    });
+}
+
+void Emitter::lower(SendOp op) {
   SmallVector<Value> inputs = pack(op.getValues());
   size_t words = inputs.size();
-  inputs.push_back(getAddress(op));
-  if (op.getMask())
-    inputs.push_back(op.getMask());
-  std::string guard = op.getMask() ? llvm::formatv("@${0} ", words + 1).str() : "";
-  ptx(llvm::formatv("{0}st.{1} [${2}], {3};", guard,
-                    getAccessSuffix(op.getBase(), op.getValues().getTypes()), words,
-                    listWords(0, words)),
+  for (Value local : {getAddress(op), getBarrier(op.getBase().getDefiningOp<InboxOp>())})
+    inputs.append(ptx("mapa.shared::cluster.u32 $0, $1, $2;", {local, resize(op.getRank(), 32)},
+                      getI32Type()));
+  ptx(llvm::formatv("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes{0} [${1}], {2}, "
+                    "[${3}];",
+                    getWidthSuffix(op.getValues().getTypes()), words, listWords(0, words),
+                    words + 1),
       inputs);
 }
 
+void Emitter::lower(MisalignmentOp op) {
+  auto number = [&](uint64_t value) {
+    return arith::ConstantIntOp::create(*this, int64_t(value), 64);
+  };
+  Value address = LLVM::PtrToIntOp::create(*this, getI64Type(), pointers.at(op.getMemory()));
+  replace(op, arith::DivUIOp::create(*this, arith::RemUIOp::create(*this, address, number(16)),
+                                     number(op.getBytes()))
+                  .getResult());
+}
+
 void Emitter::lower(CopyOp op) {
-  Value bytes = i32(int64_t(op.getBytes()));
-  if (op.getMask())
-    bytes = arith::SelectOp::create(*this, op.getMask(), bytes, i32(0));
+  Value bytes = i32(op.getMasks().empty() ? int64_t(op.getBytes()) : 0);
+  for (auto [place, mask] : llvm::enumerate(op.getMasks()))
+    bytes = arith::SelectOp::create(
+        *this, mask, i32(int64_t(op.getBytes() * (place + 1) / op.getMasks().size())), bytes);
   ptx(llvm::formatv("cp.async.{0}.shared.global [$0], [$1], {1}, $2;",
                     op.getBytes() == 16 ? "cg" : "ca", op.getBytes()),
       {getAddress(op),

@@ -83,6 +83,32 @@ bool decodeGroups(Decoder &decoder, CommitGroups WarpState::*groups) {
 
 } // namespace
 
+void decodeAsyncStore(Decoder &decoder) {
+  decoder.needCapability(90);
+  decoder.take("weak");
+  decoder.expect("mbarrier::complete_tx::bytes");
+  std::optional<unsigned> vector = decoder.takeOneOf({"v2", "v4"});
+  unsigned count = vector ? 2 << *vector : 1, wordBytes = decoder.takeType().bytes();
+  uint32_t bytes = count * wordBytes;
+  if (decoder.takeSpace() != Space::Cluster || wordBytes < 4 || bytes > 16)
+    decoder.refuse();
+  decoder.emit([=, to = decoder.address(0), values = decoder.sources(1, count),
+                barrier = decoder.address(2)](Warp &warp, LaneMask lanes) {
+    for (unsigned lane : EachLane{lanes}) {
+      std::array<std::byte, 16> data{};
+      for (unsigned word = 0; word < count; ++word)
+        std::memcpy(&data[size_t{word} * wordBytes], &warp[values[word]][lane], wordBytes);
+      startDelivery(warp, lane,
+                    {uint32_t(to.of(warp, lane)), uint32_t(barrier.of(warp, lane)), bytes, bytes},
+                    [=](const Access &access, const SharedLocation &location) {
+                      location.touch(access, bytes);
+                      std::memcpy(location.data(), data.data(), bytes);
+                    });
+    }
+    ++warp.epoch;
+  });
+}
+
 bool decodeAsyncCopy(Decoder &decoder) {
   if (!decoder.is("cp") || decoder.take("reduce") || !decoder.take("async"))
     return false;

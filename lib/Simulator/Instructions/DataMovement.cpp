@@ -167,6 +167,8 @@ void decodeCreatePolicy(Decoder &decoder) {
 bool decodeDataMovement(Decoder &decoder) {
   if (decoder.is("mov"))
     decodeMove(decoder);
+  else if (decoder.is("st") && decoder.take("async"))
+    decodeAsyncStore(decoder);
   else if (decoder.is("ld") || decoder.is("st"))
     decodeTransfer(decoder);
   else if (decoder.is("cvta"))

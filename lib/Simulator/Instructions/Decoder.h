@@ -115,6 +115,8 @@ bool decodeMma(Decoder &decoder);
 bool decodeWgmma(Decoder &decoder);
 /// cp.async.bulk.tensor, once those modifiers have been taken.
 void decodeTensorCopy(Decoder &decoder);
+/// Likewise st.async.
+void decodeAsyncStore(Decoder &decoder);
 
 } // namespace isaac::sim
 

@@ -88,6 +88,30 @@ void decodeWait(Decoder &decoder, Space space) {
 
 } // namespace
 
+void startDelivery(Warp &warp, unsigned lane, const Delivery &delivery,
+                   std::function<void(const Access &, const SharedLocation &)> write) {
+  Access access = warp.access(laneBit(lane), /*isWrite=*/true);
+  auto locate = [delivery, origin = access.origin] {
+    return locateShared(origin, Space::Cluster, delivery.destination, delivery.bytes,
+                        delivery.alignment);
+  };
+  locate();
+  if (delivery.destination >> rankShift != delivery.barrier >> rankShift)
+    fail(access.origin, CUDA_ERROR_ILLEGAL_INSTRUCTION,
+         "the mbarrier is in another block than the bytes that it counts");
+  Mbarrier &mbarrier =
+      findMbarrier(access, locateShared(access.origin, Space::Cluster, delivery.barrier, 8, 8));
+  warp.cluster.pending.emplace_back(
+      [=, &mbarrier, write = std::move(write), atIssue = warp.clock]() mutable {
+        access.clock = &atIssue;
+        access.agent = mbarrier.agent;
+        access.epoch = mbarrier.phase;
+        access.origin.warp->cluster.agents.attribute(mbarrier.agent, access.origin.warp);
+        write(access, locate());
+        mbarrier.addTransfer(access.origin, -int64_t{delivery.bytes});
+      });
+}
+
 bool decodeMbarrier(Decoder &decoder) {
   if (!decoder.is("mbarrier"))
     return false;

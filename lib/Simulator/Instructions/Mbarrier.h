@@ -27,6 +27,15 @@ struct MbarrierAddress {
   Address address;
 };
 
+/// Bytes on their way to shared memory, which an mbarrier of the same block counts as they land.
+struct Delivery {
+  uint32_t destination, barrier, bytes, alignment;
+};
+
+/// Has `write` called when the seed says. It comes after what the thread has done in this epoch.
+void startDelivery(Warp &warp, unsigned lane, const Delivery &delivery,
+                   std::function<void(const Access &, const SharedLocation &)> write);
+
 } // namespace isaac::sim
 
 #endif // ISAAC_SIMULATOR_INSTRUCTIONS_MBARRIER_H

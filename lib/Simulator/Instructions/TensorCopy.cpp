@@ -109,25 +109,6 @@ struct BoxOperand {
   std::vector<Slot> coordinates;
 };
 
-/// Queues the delivery of a box to one block.
-void startLoad(Warp &warp, unsigned lane, const Box &box, uint32_t destination, uint32_t barrier) {
-  Access access = warp.access(laneBit(lane), /*isWrite=*/true);
-  auto locate = [=, origin = access.origin, bytes = box.bytes()] {
-    return locateShared(origin, Space::Cluster, destination, bytes, boxAlignment);
-  };
-  locate();
-  Mbarrier &mbarrier =
-      findMbarrier(access, locateShared(access.origin, Space::Cluster, barrier, 8, 8));
-  warp.cluster.pending.emplace_back([=, &mbarrier, atIssue = warp.clock]() mutable {
-    access.clock = &atIssue;
-    access.agent = mbarrier.agent;
-    access.epoch = mbarrier.phase;
-    access.origin.warp->cluster.agents.attribute(mbarrier.agent, access.origin.warp);
-    box.copy(access, locate());
-    mbarrier.addTransfer(access.origin, -int64_t{box.bytes()});
-  });
-}
-
 void decodeLoad(Decoder &decoder, Space space, unsigned rank) {
   decoder.expect("mbarrier::complete_tx::bytes");
   std::optional<Slot> multicast;
@@ -141,14 +122,15 @@ void decodeLoad(Decoder &decoder, Space space, unsigned rank) {
       Box box = from.read(warp, lane);
       uint32_t destination = to.of(warp, lane), signal = barrier.of(warp, lane);
       locateShared(origin, space, destination, box.bytes(), boxAlignment);
-      if (!multicast && destination >> rankShift != signal >> rankShift)
-        fail(origin, CUDA_ERROR_ILLEGAL_INSTRUCTION,
-             "a TMA load's mbarrier is in another block than its box");
+
       LaneMask ranks = multicast ? static_cast<uint16_t>(warp[*multicast][lane])
                                  : 1U << (destination >> rankShift);
       for (unsigned target : EachLane{ranks})
-        startLoad(warp, lane, box, clusterAddress(target, destination),
-                  clusterAddress(target, signal));
+        startDelivery(warp, lane,
+                      {clusterAddress(target, destination),
+                       multicast ? clusterAddress(target, signal) : signal, box.bytes(),
+                       boxAlignment},
+                      std::bind_front(&Box::copy, box));
     }
     // What the threads do from here on does not come before the load.
     ++warp.epoch;

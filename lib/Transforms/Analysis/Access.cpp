@@ -1,6 +1,7 @@
 #include "Transforms/Analysis/Access.h"
 
 #include "Transforms/Analysis/Conditions.h"
+#include "dialect/ThreadOps.h"
 #include "dialect/TileOps.h"
 
 #include <numeric>
@@ -28,6 +29,19 @@ int64_t Access::getElementBytes() const {
 int64_t Access::getAlignment() const {
   auto argument = buffer.getMemory().getDefiningOp<ArgumentOp>();
   return argument ? int64_t(argument.getAlignment()) : 16;
+}
+
+int64_t Access::getWidestVector(LinearForm &address) const {
+  int64_t bytes = std::min<int64_t>(getAlignment(), 16);
+  for (Value atom : llvm::to_vector(address.terms.keys()))
+    if (auto skew = atom.getDefiningOp<MisalignmentOp>();
+        skew && skew.getMemory() == buffer.getMemory() &&
+        int64_t(skew.getBytes()) == getElementBytes()) {
+      address.add(atom, 1);
+      bytes = 16;
+      break;
+    }
+  return std::max<int64_t>(bytes / getElementBytes(), 1);
 }
 
 StringRef getBufferName(BufferOp buffer) {
@@ -62,13 +76,20 @@ int64_t Access::estimateVectorWidth(IndexAnalysis &analysis, Value walker) const
   if (address.terms.lookup(walker) != 1)
     return 1;
   address.terms.erase(walker);
-  return std::gcd(analysis.getDivisor(address),
-                  std::max<int64_t>(std::min<int64_t>(getAlignment(), 16) / getElementBytes(), 1));
+  int64_t widest = getWidestVector(address);
+  return std::gcd(analysis.getDivisor(address), widest);
 }
 
 bool isTf32(Value value) {
   auto rounding = value.getDefiningOp<BuiltinOp>();
   return rounding && rounding.getFunction() == Builtin::Tf32;
+}
+
+bool isApproximate(Operation *op) {
+  auto fast = dyn_cast<arith::ArithFastMathInterface>(op);
+  return fast && fast.getFastMathFlagsAttr() &&
+         arith::bitEnumContainsAny(fast.getFastMathFlagsAttr().getValue(),
+                                   arith::FastMathFlags::afn);
 }
 
 Value stripConversions(Value value) {

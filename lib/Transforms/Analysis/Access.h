@@ -16,6 +16,10 @@ struct Access {
   /// Of the buffer's memory, in bytes.
   int64_t getAlignment() const;
 
+  /// The most elements that one access can move, if `address` is a multiple of that. An address
+  /// that takes the memory's `isaac.misalignment` off counts from a multiple of 16 bytes, and is
+  /// changed so.
+  int64_t getWidestVector(LinearForm &address) const;
   /// In elements from the memory's start. Good only for choosing layouts: a run-time stride counts
   /// as a large one with the same divisors, and `i // c` as `i`.
   LinearForm estimateAddress(IndexAnalysis &analysis) const;
@@ -46,6 +50,8 @@ std::optional<TmaAccess> matchTma(IndexAnalysis &analysis, const Access &access,
 /// Whether `value` is the result of rounding to tf32.
 bool isTf32(Value value);
 
+/// Whether `op` is an arithmetic op that may give an approximate result.
+bool isApproximate(Operation *op);
 /// What `value` is a conversion of, or itself. Zero converts to zero.
 Value stripConversions(Value value);
 

@@ -75,7 +75,8 @@ bool implies(IndexAnalysis &analysis, Value stronger, Value weaker) {
     std::optional<LinearForm> form = getConditionForm(analysis, needed);
     return llvm::any_of(known, [&](Value condition) {
       std::optional<LinearForm> other = getConditionForm(analysis, condition);
-      return condition == needed || (form && other && isSameForm(*form, *other));
+      return condition == needed || (form && other && other->constant >= form->constant &&
+                                     isSameForm({form->terms}, {other->terms}));
     });
   });
 }

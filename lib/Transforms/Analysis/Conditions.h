@@ -24,7 +24,7 @@ SmallVector<LinearForm, 2> getBoundsForms(IndexAnalysis &analysis, Value subscri
 
 bool isSameForm(const LinearForm &lhs, const LinearForm &rhs);
 
-/// Whether `stronger` has every conjunct of `weaker`.
+/// Whether `stronger` has every conjunct of `weaker`, or the same with a tighter bound.
 bool implies(IndexAnalysis &analysis, Value stronger, Value weaker);
 
 } // namespace mlir::isaac

@@ -1,5 +1,8 @@
 #include "Transforms/Analysis/Dependences.h"
 
+#include "mlir/IR/Dominance.h"
+#include "mlir/IR/PatternMatch.h"
+#include "mlir/Transforms/CSE.h"
 #include "mlir/Transforms/RegionUtils.h"
 
 namespace mlir::isaac {
@@ -52,6 +55,12 @@ SmallVector<Value> getEnclosingIndices(Operation *op) {
        scope = scope->getParentOfType<IndexScope>())
     indices.insert(indices.begin(), scope.getIndices().begin(), scope.getIndices().end());
   return indices;
+}
+
+void mergeEqualOps(Operation *root) {
+  IRRewriter rewriter(root);
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, root);
 }
 
 void eraseDeadOps(Operation *root) {

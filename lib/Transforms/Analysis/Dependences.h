@@ -42,6 +42,8 @@ SmallVector<Value> getEnclosingIndices(Operation *op);
 
 /// Erases the ops in `root` that have no effect and no user.
 void eraseDeadOps(Operation *root);
+/// Makes one op of those in `root` that give the same value.
+void mergeEqualOps(Operation *root);
 
 } // namespace mlir::isaac
 

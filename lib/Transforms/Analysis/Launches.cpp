@@ -3,6 +3,8 @@
 #include "Target/ModuleGpu.h"
 #include "dialect/IndexAnalysis.h"
 
+#include <numeric>
+
 namespace mlir::isaac {
 
 LaunchAxes::LaunchAxes(LaunchOp launch) {
@@ -96,6 +98,10 @@ int64_t getLaunchRegisters(int64_t threads, int64_t occupancy) {
   int64_t warpsPerQuarter =
       llvm::divideCeilSigned(llvm::divideCeilSigned(threads, 32) * occupancy, 4);
   return std::min<int64_t>(512 / warpsPerQuarter, 255) / 8 * 8;
+}
+
+int64_t getShareLength(int64_t elements, int64_t blocks) {
+  return llvm::alignTo(llvm::divideCeilSigned(elements, blocks), std::gcd<int64_t>(elements, 4));
 }
 
 int64_t countElements(ArrayRef<int64_t> shape) {

@@ -47,6 +47,9 @@ inline int64_t getLaunchRegisters(GridOp grid) {
   return getLaunchRegisters(grid.getThreadCount(), int64_t(grid.getOccupancy()));
 }
 
+/// Of the elements that a thread holds of a tile, how many make one block's `isaac.share`.
+int64_t getShareLength(int64_t elements, int64_t blocks);
+
 /// The number of elements in a tile of this shape.
 int64_t countElements(ArrayRef<int64_t> shape);
 

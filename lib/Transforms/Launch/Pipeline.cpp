@@ -22,6 +22,7 @@ struct Stage {
   SmallVector<AllocOp> tiles;
   SmallVector<Operation *> fills;
   QueueOp queue;
+  bool hasAsyncPut = false;
 };
 
 /// The last op of its block that needs a tile of `stage`. Arithmetic is only done once something
@@ -71,6 +72,8 @@ private:
   /// The loop over a block's tiles, if it has several.
   scf::ForOp tileLoop;
   int64_t copiers = 0;
+  /// What a copier holds in registers between its loads and its stores.
+  int64_t heldWords = 0;
 };
 
 void Pipeliner::findStages(Block &block) {
@@ -90,7 +93,7 @@ void Pipeliner::findStages(Block &block) {
       continue;
     if (auto put = dyn_cast<PutOp>(fills.front())) {
       if (!options.copiers || fills.size() != 1 || !Relayout::isRecomputable(put.getValue()) ||
-          llvm::any_of(tile->getUsers(), llvm::IsaPred<TmaStoreOp>))
+          put.getMask() || llvm::any_of(tile->getUsers(), llvm::IsaPred<TmaStoreOp>))
         continue;
       copiers = 32 * options.copiers;
     }
@@ -133,16 +136,25 @@ void Pipeliner::buildFill(Stage &stage, Operation *fill, IRMapping &mapping) {
   if (auto put = dyn_cast<PutOp>(copy)) {
     Value tile = put.getValue();
     Grain grain = Grain::ofSource(builder.analysis, tile);
-    ThreadLayoutAttr layout = grain.getLayout(builder.getContext(), getShape(tile), copiers);
-    put.getValueMutable().set(
-        relayouts.try_emplace(layout, builder, layout).first->second.clone(tile));
-    // wgmma would need a fence once such a copy lands, when no thread is there to give it.
-    put.setAsync(tile.getDefiningOp<ReadOp>() && !stage.isUsedBy<GemmOp>());
+    ThreadLayoutAttr layout = grain.getLayout(put.getShared().getType(), getShape(tile), copiers);
+    Relayout &relayout = relayouts.try_emplace(layout, builder, layout).first->second;
+    for (OpOperand &operand : put->getOpOperands())
+      operand.set(relayout.clone(operand.get()));
+    // cp.async moves whole words as they are.
+    int64_t bytes = put.getShared().getType().getElementBytes();
+    put.setAsync(tile.getDefiningOp<ReadOp>() && grain.run * bytes >= 4 &&
+                 !grain.isTransposedIn(put.getShared().getType()));
+    stage.hasAsyncPut |= put.getAsync();
+    int64_t run = grain.isTransposedIn(put.getShared().getType()) ? 1 : grain.run;
+    if (!put.getAsync())
+      heldWords = std::max<int64_t>(heldWords, int64_t(layout.getRegisters(getShape(tile)).size()) /
+                                                   std::clamp<int64_t>(4 / bytes, 1, run));
   }
   if (fill == stage.fills.back())
     CommitOp::create(builder, stage.queue,
-                     /*fence=*/stage.isUsedBy<PutOp>() && stage.isUsedBy<GemmOp>(),
-                     /*copies=*/stage.isUsedBy<PutOp>() && !stage.isUsedBy<GemmOp>());
+                     /*fence=*/stage.isUsedBy<PutOp>() && stage.isUsedBy<GemmOp>() &&
+                         !stage.hasAsyncPut,
+                     /*copies=*/stage.hasAsyncPut);
 }
 
 /// Copies the loops that lead to a fill, and whatever can be computed without the consumers.
@@ -213,10 +225,12 @@ void Pipeliner::buildConsumer(Stage &stage) {
     release({});
   }
 
+  // No producer is there to give wgmma its fence when a copy lands.
   builder.setInsertionPoint(stage.tiles.front());
   auto await =
       AwaitOp::create(builder, SmallVector<Type>(stage.queue.getType().getTiles()), stage.queue,
-                      isResident(stage) ? builder.index(0) : consumers.getTeam());
+                      isResident(stage) ? builder.index(0) : consumers.getTeam(),
+                      /*fence=*/stage.hasAsyncPut && stage.isUsedBy<GemmOp>());
   for (auto [tile, slot] : llvm::zip(stage.tiles, await.getTiles()))
     tile.replaceAllUsesWith(slot);
 }
@@ -258,7 +272,7 @@ void Pipeliner::shareRegisters() {
   if (gpu.hasWgmma && grid.getOccupancy() == 1 && consuming >= 256 && consuming % 128 == 0) {
     producing = llvm::alignTo(producing, 128);
     int64_t atLaunch = getLaunchRegisters(consuming + producing, 1);
-    int64_t few = copiers ? 72 : consuming > 256 ? 32 : 40;
+    int64_t few = copiers ? llvm::alignTo(40 + heldWords, 8) : consuming > 256 ? 32 : 40;
     int64_t many = (atLaunch * (consuming + producing) - few * producing) / consuming / 8 * 8;
     if (few < atLaunch && many > atLaunch && (!copiers || copiers == producing)) {
       producers.getExtentsMutable()[1].set(builder.index(producing));

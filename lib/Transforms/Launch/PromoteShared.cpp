@@ -1,9 +1,14 @@
 #include "Transforms/Analysis/Dependences.h"
 #include "Transforms/Analysis/Launches.h"
 #include "Transforms/Analysis/MatrixInstruction.h"
+#include "Transforms/Launch/Patch.h"
+#include "Transforms/Launch/Spans.h"
 #include "Transforms/Launch/Staging.h"
 #include "Transforms/Passes.h"
 #include "dialect/SharedOps.h"
+#include "llvm/ADT/StringSet.h"
+
+#include <map>
 
 namespace mlir::isaac {
 #define GEN_PASS_DEF_PROMOTESHARED
@@ -45,13 +50,18 @@ public:
 private:
   void stageOperand(GemmOp gemm, OpOperand &operand, ArrayRef<int64_t> side);
   bool isWorthStaging(ReadOp read);
-  void stageRead(ReadOp read, bool onlyByTma);
-  std::optional<TmaCopy> planCopy(Staging staging, const Access &access, ArrayRef<int64_t> shape,
-                                  ArrayRef<int64_t> order);
+  /// With `onlyWide`, only by TMA or in spans.
+  void stageRead(ReadOp read, bool onlyWide);
+  std::optional<TmaCopy> planCopy(Staging staging, const Access &access, ArrayRef<int64_t> order,
+                                  ArrayRef<int64_t> used = {});
+  std::optional<Spans> planSpans(const Access &access);
   Value buildMap(const Access &access, const TmaCopy &copy, bool tf32);
   Value loadByTma(ReadOp read, TmaCopy copy, bool tf32);
-  Value loadByThreads(Value value, const Grain &grain, SharedType type);
+  Value loadByThreads(Value value, const Patch &patch, ArrayRef<int64_t> order,
+                      int64_t accessBytes);
   LogicalResult stageWrite(WriteOp write);
+  void store(WriteOp write, Value &shared);
+  void remark(const Access &access, const Twine &how);
 
   GridOp grid;
   PromoteSharedOptions options;
@@ -59,22 +69,37 @@ private:
   Dependences onRank;
   DenseMap<Value, Value> operands;
   /// Operands that are computed from one read share its copy.
-  DenseMap<Attribute, Relayout> relayouts;
+  std::map<std::pair<const void *, Position>, Relayout> relayouts;
+  llvm::StringSet<> remarks;
   /// Those behind the operands that the threads compute.
   SetVector<ReadOp> rawReads;
 };
 
+void Promoter::remark(const Access &access, const Twine &how) {
+  std::string text = (grid.getEntry() + (access.isWrite() ? " writes '" : " reads '") +
+                      getBufferName(access.buffer) + "' " + how)
+                         .str();
+  if (remarks.insert(text).second)
+    emitRemark(grid.getLoc()) << text;
+}
+
 std::optional<TmaCopy> Promoter::planCopy(Staging staging, const Access &access,
-                                          ArrayRef<int64_t> shape, ArrayRef<int64_t> order) {
+                                          ArrayRef<int64_t> order, ArrayRef<int64_t> used) {
   if (staging != Staging::Tma)
     return std::nullopt;
   StringRef reason;
-  std::optional<TmaCopy> copy = TmaCopy::plan(builder.analysis, access, shape, order, reason);
-  InFlightDiagnostic remark = emitRemark(grid.getLoc());
-  remark << grid.getEntry() << (access.isWrite() ? " writes '" : " reads '")
-         << getBufferName(access.buffer) << (copy ? "' by TMA" : "' without TMA, because ")
-         << reason;
+  std::optional<TmaCopy> copy = TmaCopy::plan(builder.analysis, access, order, used, reason);
+  remark(access, (copy ? "by TMA" : "without TMA, because ") + reason);
   return copy;
+}
+
+std::optional<Spans> Promoter::planSpans(const Access &access) {
+  if (!options.spans || !getLayout(access.value))
+    return std::nullopt;
+  std::optional<Spans> spans = Spans::plan(builder, access, grid.getThreadCount());
+  if (spans)
+    remark(access, "in aligned spans, through shared memory");
+  return spans;
 }
 
 Value Promoter::buildMap(const Access &access, const TmaCopy &copy, bool tf32) {
@@ -84,24 +109,9 @@ Value Promoter::buildMap(const Access &access, const TmaCopy &copy, bool tf32) {
                                    copy.dims, copy.box, copy.steps, copy.shared.getSwizzle(), tf32);
 }
 
-/// The outermost loop around `op` whose steps would all copy the same box, or null.
-scf::ForOp findReusingLoop(Operation *op, const TmaCopy &copy) {
-  scf::ForOp found;
-  for (auto loop = op->getParentOfType<scf::ForOp>(); loop;
-       loop = loop->getParentOfType<scf::ForOp>()) {
-    for (const LinearForm &subscript : copy.subscripts)
-      for (Value atom : subscript.terms.keys())
-        if (!atom.getDefiningOp<IotaOp>() && !loop.isDefinedOutsideOfLoop(atom))
-          return found;
-    found = loop;
-  }
-  return found;
-}
-
 Value Promoter::loadByTma(ReadOp read, TmaCopy copy, bool tf32) {
   OpBuilder::InsertionGuard restore(builder);
-  if (scf::ForOp loop = findReusingLoop(&*builder.getInsertionPoint(), copy))
-    builder.setInsertionPoint(loop);
+  builder.leaveLoops(read.getSubscripts());
   Value shared = AllocOp::create(builder, copy.shared, /*offset=*/nullptr);
   // What the whole cluster needs at the same step, each block fetches a share of for all.
   int64_t blocks = grid.getClusterSize(), shareBytes = 0;
@@ -125,18 +135,28 @@ Value Promoter::loadByTma(ReadOp read, TmaCopy copy, bool tf32) {
   Value map = buildMap(*Access::of(read), copy, tf32);
   for (int64_t panel = 0; panel < copy.panels; ++panel)
     TmaLoadOp::create(
-        builder, map, copy.getOrigin(builder, panel, {}), shared,
+        builder, map, copy.getOrigin(builder, panel), shared,
         builder.add(builder.mul(grid.getRank(), shareBytes), copy.getPanelOffset(panel)),
         /*queue=*/nullptr, /*multicast=*/shareBytes != 0);
   return shared;
 }
 
-Value Promoter::loadByThreads(Value value, const Grain &grain, SharedType type) {
+Value Promoter::loadByThreads(Value value, const Patch &patch, ArrayRef<int64_t> order,
+                              int64_t accessBytes) {
+  OpBuilder::InsertionGuard restore(builder);
+  builder.leaveLoops(value);
+  auto type = cast<RankedTensorType>(value.getType());
+  SharedType view =
+      patch.getView(value, getStagingType(type.clone(patch.shape), order, accessBytes));
   ThreadLayoutAttr layout =
-      grain.getLayout(builder.getContext(), getShape(value), grid.getThreadCount());
-  Relayout &relayout = relayouts.try_emplace(layout, builder, layout).first->second;
-  Value shared = AllocOp::create(builder, type, /*offset=*/nullptr);
-  PutOp::create(builder, relayout.clone(value), shared);
+      Grain::ofSource(builder.analysis, value).getLayout(view, patch.shape, grid.getThreadCount());
+  auto [known, isNew] =
+      relayouts.try_emplace({layout.getAsOpaquePointer(), patch.shape}, builder, layout);
+  if (isNew)
+    patch.restrict(known->second);
+  Value shared = AllocOp::create(builder, view, /*offset=*/nullptr);
+  Value copy = known->second.clone(value);
+  PutOp::create(builder, copy, shared, patch.buildOffsets(builder, view, layout), /*mask=*/nullptr);
   return shared;
 }
 
@@ -154,19 +174,25 @@ void Promoter::stageOperand(GemmOp gemm, OpOperand &operand, ArrayRef<int64_t> s
   Grain grain = Grain::ofSource(builder.analysis, tile);
   auto type = cast<RankedTensorType>(tile.getType());
   int64_t across = *llvm::find_if(side, [&](int64_t axis) { return type.getDimSize(axis) > 1; });
+  Patch patch = Patch::of(builder.analysis, gemm, tile, side);
   bool isTransposed = grain.order.front() == across && type.getElementTypeBitWidth() == 16 &&
-                      type.getDimSize(across) % 16 == 0;
-  SmallVector<int64_t> order = isTransposed
-                                   ? concatenate({across, gemm.getDepth(), side})
-                                   : concatenate({gemm.getDepth().front(), side, gemm.getDepth()});
+                      type.getDimSize(across) % 16 == 0 &&
+                      !llvm::is_contained(llvm::make_first_range(patch.windows), across);
+  bool isShallow =
+      type.getDimSize(gemm.getDepth().front()) < getInstructionDepth(type.getElementType());
+  SmallVector<int64_t> order =
+      isTransposed
+          ? concatenate({across, gemm.getDepth(), side})
+          : concatenate({gemm.getDepth().take_front(isShallow ? 2 : 1), side, gemm.getDepth()});
+
   if (ReadOp read = getPlainRead(tile)) {
-    std::optional<TmaCopy> copy =
-        planCopy(options.reads, *Access::of(read), type.getShape(), order);
+    std::optional<TmaCopy> copy = planCopy(options.reads, *Access::of(read), order,
+                                           gemm.getUsed().value_or(ArrayRef<int64_t>()));
     if (copy && copy->innerAxis == order.front())
       shared = loadByTma(read, *copy, /*tf32=*/read.getResult() != tile);
   }
   if (!shared) {
-    shared = loadByThreads(tile, grain, getStagingType(type, order));
+    shared = loadByThreads(tile, patch, order, /*accessBytes=*/16);
     if (options.raw)
       rawReads.insert_range(getSourceReads(cast<PutOp>(*shared.user_begin()).getValue()));
   }
@@ -184,39 +210,67 @@ bool Promoter::isWorthStaging(ReadOp read) {
   bool isRepeated = llvm::any_of(getLayout(tile).getModes(),
                                  [&](Mode mode) { return getShape(tile)[mode.axis] == 1; });
   Grain grain = Grain::of(builder.analysis, *Access::of(read));
+  if (options.spans)
+    return !isRepeated && grain.run * Access::of(read)->getElementBytes() < 16;
   return (isReduced && isRepeated) ||
          (grain.isContiguous && getLaneAxis(tile) != grain.order.front());
 }
 
-void Promoter::stageRead(ReadOp read, bool onlyByTma) {
+void Promoter::stageRead(ReadOp read, bool onlyWide) {
   if (!Relayout::isRecomputable(read))
     return;
-  builder.setInsertionPoint(read);
+  // The copy's own read is built just before this one.
+  builder.setInsertionPointAfter(read);
   Access access = *Access::of(read);
   Grain grain = Grain::of(builder.analysis, access);
-  auto type = cast<RankedTensorType>(read.getType());
   Value shared;
-  if (std::optional<TmaCopy> copy = planCopy(options.reads, access, type.getShape(), grain.order)) {
+  if (std::optional<TmaCopy> copy = planCopy(options.reads, access, grain.order)) {
     shared = loadByTma(read, *copy, /*tf32=*/false);
-  } else if (!onlyByTma) {
-    // The copy's own read is built just before this one.
-    builder.setInsertionPointAfter(read);
-    shared = loadByThreads(read, grain,
-                           getStagingType(type, grain.order, grain.run * access.getElementBytes()));
+  } else if (std::optional<Spans> spans = planSpans(access)) {
+    return read.replaceAllUsesWith(spans->read());
+  } else if (!onlyWide) {
+    shared = loadByThreads(read, Patch{Position(getShape(read))}, grain.order,
+                           grain.run * access.getElementBytes());
   }
   if (shared)
-    read.replaceAllUsesWith(GetOp::create(builder, type, shared).getResult());
+    read.replaceAllUsesWith(GetOp::create(builder, read.getType(), shared, nullptr).getResult());
+}
+
+/// Replaces `write`. It goes through `shared`, which is allocated unless it is of the right type.
+void Promoter::store(WriteOp write, Value &shared) {
+  builder.setInsertionPoint(write);
+  auto allocate = [&](SharedType type) {
+    if (!shared || shared.getType() != type)
+      shared = AllocOp::create(builder, type, /*offset=*/nullptr);
+    return shared;
+  };
+  Access access = *Access::of(write);
+  Grain grain = Grain::of(builder.analysis, access);
+  auto type = cast<RankedTensorType>(access.value.getType());
+  if (std::optional<TmaCopy> copy = planCopy(options.writes, access, grain.order)) {
+    PutOp::create(builder, access.value, allocate(copy->shared), nullptr, nullptr);
+    for (int64_t panel = 0; panel < copy->panels; ++panel)
+      TmaStoreOp::create(builder, shared, copy->getPanelOffset(panel),
+                         buildMap(access, *copy, false), copy->getOrigin(builder, panel));
+  } else if (std::optional<Spans> spans =
+                 grain.run * access.getElementBytes() < 16 ? planSpans(access) : std::nullopt) {
+    spans->write(allocate(spans->getSharedType()));
+  } else {
+    SharedType staging = getStagingType(type, grain.order);
+    PutOp::create(builder, access.value, allocate(staging), nullptr, nullptr);
+    ThreadLayoutAttr wide = grain.getLayout(staging, type.getShape(), grid.getThreadCount());
+    Relayout relayout(builder, wide);
+    relayout.cloneWrite(access,
+                        GetOp::create(builder, type.cloneWithEncoding(wide), shared, nullptr));
+  }
+  write.erase();
 }
 
 LogicalResult Promoter::stageWrite(WriteOp write) {
   Access access = *Access::of(write);
   Grain grain = Grain::of(builder.analysis, access);
   auto isRecomputable = [](Value value) { return !value || Relayout::isRecomputable(value); };
-  // Where a merge gives only the writing threads the right values, those must write them.
-  bool isPartlyMerged = llvm::any_of(write->getBlock()->getOps<MergeOp>(), [](MergeOp merge) {
-    return merge.getWritten() && merge.getCluster();
-  });
-  if (!grain.isContiguous || isPartlyMerged || !isRecomputable(access.mask) ||
+  if (!grain.isContiguous || !isRecomputable(access.mask) ||
       !llvm::all_of(access.subscripts, isRecomputable))
     return success();
 
@@ -240,32 +294,15 @@ LogicalResult Promoter::stageWrite(WriteOp write) {
            << type << " can't be written in " << options.chunks << " chunks";
   RankedTensorType part = type.clone(slice(*axis));
 
-  builder.setInsertionPoint(write);
-  std::optional<TmaCopy> copy = planCopy(options.writes, access, part.getShape(), grain.order);
-  SmallVector<Value> buffers;
+  std::array<Value, 2> buffers;
   for (int64_t chunk = 0; chunk < options.chunks; ++chunk) {
-    if (chunk < 2)
-      buffers.push_back(AllocOp::create(
-          builder, copy ? copy->shared : getStagingType(part, grain.order), nullptr));
+    builder.setInsertionPoint(write);
     Position start(type.getRank());
     start[*axis] = chunk * part.getDimSize(*axis);
-    Value shared = buffers[chunk % 2];
-    PutOp::create(builder,
-                  part == type ? access.value : builder.make<SliceOp>(part, access.value, start),
-                  shared);
-    for (int64_t panel = 0; copy && panel < copy->panels; ++panel)
-      TmaStoreOp::create(builder, shared, copy->getPanelOffset(panel),
-                         buildMap(access, *copy, false), copy->getOrigin(builder, panel, start));
-    if (copy)
-      continue;
-    ThreadLayoutAttr wide =
-        grain.getLayout(builder.getContext(), part.getShape(), grid.getThreadCount());
-    Relayout relayout(builder, wide);
-    relayout.setWindow(*axis, start[*axis], part.getDimSize(*axis));
-    auto subscripts =
-        llvm::map_to_vector(access.subscripts, [&](Value at) { return relayout.clone(at); });
-    WriteOp::create(builder, GetOp::create(builder, part.cloneWithEncoding(wide), shared),
-                    access.buffer, subscripts, relayout.clone(access.mask));
+    Relayout window(builder, layout);
+    window.setWindow(*axis, start[*axis], part.getDimSize(*axis));
+    Value piece = part == type ? access.value : builder.make<SliceOp>(part, access.value, start);
+    store(window.cloneWrite(access, piece), buffers[chunk % 2]);
   }
   write.erase();
   return success();
@@ -299,19 +336,20 @@ LogicalResult Promoter::run() {
       return failure();
   }
   // Each element of wgmma's left operand is needed by one thread, so copying by hand gains nothing.
-  bool onlyByTma = !gemms.empty() && gemms.front().getAsync() && options.reads == Staging::Tma;
+  bool onlyWide =
+      gemms.empty() ? options.spans : gemms.front().getAsync() && options.reads == Staging::Tma;
   llvm::copy_if(inRegisters, std::back_inserter(worthy),
                 [&](ReadOp read) { return read->getBlock() == gemms.front()->getBlock(); });
   if (options.reads != Staging::None)
     for (ReadOp read : worthy)
-      stageRead(read, onlyByTma);
+      stageRead(read, onlyWide);
   for (ReadOp read : rawReads)
-    stageRead(read, /*onlyByTma=*/true);
+    stageRead(read, /*onlyWide=*/true);
   if (options.epilogue && !gemms.empty())
     for (WriteOp write : writes)
       for (ReadOp read : getSourceReads(write.getValue()))
         if (getShape(read) == getShape(gemms.front()))
-          stageRead(read, /*onlyByTma=*/true);
+          stageRead(read, /*onlyWide=*/true);
   if (options.writes != Staging::None)
     for (WriteOp write : writes)
       if (failed(stageWrite(write)))
@@ -334,7 +372,8 @@ struct PromoteSharedPass : impl::PromoteSharedBase<PromoteSharedPass> {
       };
       if (grid.walk(isShared).wasInterrupted())
         return grid.emitError("the launch already uses shared memory");
-      return Promoter(grid, {launch, reads, writes, chunks, lhsInRegisters, raw, epilogue}).run();
+      return Promoter(grid, {launch, reads, writes, chunks, lhsInRegisters, raw, spans, epilogue})
+          .run();
     };
     if (failed(changeGrids(getOperation(), launch, promote)))
       signalPassFailure();

@@ -25,8 +25,9 @@ static SmallVector<std::pair<int64_t, int64_t>> getWalks(const LinearForm &subsc
 }
 
 std::optional<TmaCopy> TmaCopy::plan(IndexAnalysis &analysis, const Access &access,
-                                     ArrayRef<int64_t> shape, ArrayRef<int64_t> order,
+                                     ArrayRef<int64_t> order, ArrayRef<int64_t> used,
                                      StringRef &reason) {
+  ArrayRef<int64_t> shape = getShape(access.value);
   std::optional<TmaAccess> matched = matchTma(analysis, access, reason);
   if (!matched)
     return std::nullopt;
@@ -43,7 +44,10 @@ std::optional<TmaCopy> TmaCopy::plan(IndexAnalysis &analysis, const Access &acce
   TmaCopy copy;
   copy.innerAxis = getWalks(matched->subscripts.front()).front().first;
   int64_t bytes = access.getElementBytes(), row = shape[copy.innerAxis];
-  int64_t swizzle = countElements(shape) > row ? getSwizzle(row * bytes) : 0;
+  // A matrix instruction's lanes take 4 by 4 elements at once, which in panels of 4 lie together.
+  int64_t swizzle = countElements(shape) > row
+                        ? getSwizzle(bytes == 16 ? std::gcd<int64_t>(row, 4) * bytes : row * bytes)
+                        : 0;
   copy.panels = swizzle ? row * bytes / swizzle : 1;
   SmallVector<int64_t> strides(shape.size());
   int64_t elements = 1;
@@ -57,6 +61,9 @@ std::optional<TmaCopy> TmaCopy::plan(IndexAnalysis &analysis, const Access &acce
       strides[axis] = elements * factor / step;
       count += factor / step * (shape[axis] - 1);
     }
+    for (auto [axis, factor] : getWalks(subscript))
+      if (!used.empty() && factor == step && used[axis] < shape[axis])
+        count = getWindowSpan(shape[axis], used[axis], count - shape[axis]);
     count /= copy.dims.empty() ? copy.panels : 1;
     elements *= count;
     copy.dims.push_back(matched->dims[place]);
@@ -64,7 +71,7 @@ std::optional<TmaCopy> TmaCopy::plan(IndexAnalysis &analysis, const Access &acce
     copy.box.push_back(count * copy.steps.back());
   }
   if (row * bytes % 16 != 0 || *llvm::max_element(copy.box) > 256 ||
-      copy.box.front() * bytes > 2048 || copy.panels > 16) {
+      copy.box.front() * bytes > 2048 || copy.panels > 32) {
     reason = "its tile is no box of at most 256 a side, with rows of whole 16-byte pieces";
     return std::nullopt;
   }
@@ -74,17 +81,13 @@ std::optional<TmaCopy> TmaCopy::plan(IndexAnalysis &analysis, const Access &acce
   return copy;
 }
 
-SmallVector<Value> TmaCopy::getOrigin(TileBuilder &builder, int64_t panel,
-                                      ArrayRef<int64_t> start) const {
+SmallVector<Value> TmaCopy::getOrigin(TileBuilder &builder, int64_t panel) const {
   SmallVector<Value> origin;
   for (const LinearForm &subscript : subscripts) {
     LinearForm corner{{}, subscript.constant + (origin.empty() ? panel * box.front() : 0)};
-    for (auto [atom, factor] : subscript.terms) {
-      if (auto iota = atom.getDefiningOp<IotaOp>())
-        corner.constant += start.empty() ? 0 : factor * start[iota.getAxis()];
-      else
+    for (auto [atom, factor] : subscript.terms)
+      if (!atom.getDefiningOp<IotaOp>())
         corner.add(atom, factor);
-    }
     origin.push_back(builder.materialize(corner));
   }
   return origin;
@@ -99,7 +102,7 @@ Grain Grain::of(IndexAnalysis &analysis, const Access &access) {
   SmallVector<uint64_t> strides(shape.size(), UINT64_MAX);
   SmallVector<Value> walkers(shape.size());
   for (auto [atom, factor] : access.estimateAddress(analysis).terms)
-    if (auto iota = atom.getDefiningOp<IotaOp>()) {
+    if (auto iota = atom.getDefiningOp<IotaOp>(); iota && shape[iota.getAxis()] > 1) {
       strides[iota.getAxis()] = llvm::AbsoluteValue(factor);
       walkers[iota.getAxis()] = atom;
     }
@@ -124,30 +127,59 @@ Grain Grain::ofSource(IndexAnalysis &analysis, Value value) {
             })));
 }
 
-ThreadLayoutAttr Grain::getLayout(MLIRContext *context, ArrayRef<int64_t> shape,
+ThreadLayoutAttr Grain::getLayout(SharedType shared, ArrayRef<int64_t> shape,
                                   int64_t threads) const {
-  SmallVector<Mode> modes;
-  for (int64_t axis : order) {
-    int64_t stride = axis == order.front() ? std::gcd(run, shape[axis]) : 1;
-    int64_t extent = std::min(threads, shape[axis] / stride);
-    while (shape[axis] / stride % extent != 0)
-      --extent;
-    if (extent > 1)
-      modes.push_back({axis, extent, stride});
-    threads /= extent;
+  SmallVector<int64_t> walk = order;
+  Position runs(shape.size(), 1);
+  // A swizzled tile is written 16 bytes at a time, so a thread that transposes gathers that many.
+  if (isTransposedIn(shared)) {
+    int64_t across = llvm::find(shared.getStrides(), 1) - shared.getStrides().begin();
+    runs[across] = std::gcd(16 / shared.getElementBytes(), shape[across]);
+    std::ranges::stable_partition(walk, [&](int64_t axis) { return axis != across; });
+  } else if (!order.empty()) {
+    runs[order.front()] = std::gcd(run, shape[order.front()]);
   }
-  return ThreadLayoutAttr::get(context, modes);
+
+  // Each axis takes as many threads as it can, unless fewer leave a good deal fewer idle.
+  SmallVector<Mode> modes, best;
+  int64_t most = 0;
+  auto search = [&](auto &self, ArrayRef<int64_t> axes, int64_t count) -> void {
+    if (axes.empty()) {
+      if (4 * count > 5 * most)
+        most = count, best = modes;
+      return;
+    }
+    int64_t axis = axes.front(), units = shape[axis] / runs[axis], tries = 0;
+    for (int64_t extent = std::min(threads / count, units); extent > 0 && tries < 3; --extent) {
+      if (units % extent != 0 || 5 * most >= 4 * threads || (count == 1 && tries > 0 && extent < 8))
+        continue;
+      ++tries;
+      if (extent > 1)
+        modes.push_back({axis, extent, runs[axis]});
+      self(self, axes.drop_front(), count * extent);
+      if (extent > 1)
+        modes.pop_back();
+    }
+  };
+  search(search, walk, 1);
+  return ThreadLayoutAttr::get(shared.getContext(), best);
 }
 
 SharedType getStagingType(RankedTensorType tile, ArrayRef<int64_t> order, int64_t accessBytes) {
   ArrayRef<int64_t> shape = tile.getShape();
   auto axes = llvm::filter_to_vector(order, [&](int64_t axis) { return shape[axis] > 1; });
   int64_t bytes = tile.getElementTypeBitWidth() / 8, row = axes.empty() ? 1 : shape[axes.front()];
+  // A row that is too short for a swizzle takes in the next axis, if the two make one panel.
+  SmallVector<int64_t> strides(shape.size());
+  if (axes.size() > 2 && row * bytes < 32 && accessBytes == 16 &&
+      getSwizzle(row * shape[axes[1]] * bytes) == row * shape[axes[1]] * bytes) {
+    strides[axes[1]] = std::exchange(row, row * shape[axes[1]]);
+    axes.erase(axes.begin() + 1);
+  }
   int64_t swizzle = axes.size() > 1 && accessBytes == 16 ? getSwizzle(row * bytes) : 0;
   int64_t unit = std::max<int64_t>({accessBytes, 4, bytes});
   int64_t elements =
       swizzle ? swizzle / bytes : (llvm::divideCeilSigned(row * bytes, unit) | 1) * unit / bytes;
-  SmallVector<int64_t> strides(shape.size());
   for (int64_t axis : axes)
     strides[axis] = axis == axes.front() ? 1 : std::exchange(elements, elements * shape[axis]);
   return SharedType::get(tile.getContext(), tile.dropEncoding(), strides, swizzle,

@@ -11,13 +11,13 @@ namespace mlir::isaac {
 /// A tiled access as TMA copies: one box for each panel of the shared tile.
 struct TmaCopy {
   /// `order` lists the tile's axes as they should lie in shared memory, after the contiguous one.
-  /// `shape` is that of the access's tile, or of a slice of it.
+  /// `used` is as for `isaac.gemm`, or empty.
   static std::optional<TmaCopy> plan(IndexAnalysis &analysis, const Access &access,
-                                     ArrayRef<int64_t> shape, ArrayRef<int64_t> order,
+                                     ArrayRef<int64_t> order, ArrayRef<int64_t> used,
                                      StringRef &reason);
 
-  /// The coordinates of a panel of the slice at `start`.
-  SmallVector<Value> getOrigin(TileBuilder &builder, int64_t panel, ArrayRef<int64_t> start) const;
+  /// The coordinates of a panel.
+  SmallVector<Value> getOrigin(TileBuilder &builder, int64_t panel) const;
   int64_t getPanelOffset(int64_t panel) const {
     return panel * shared.getPanelStride() * shared.getElementBytes();
   }
@@ -36,13 +36,26 @@ struct Grain {
   /// That of the largest read behind `value`.
   static Grain ofSource(IndexAnalysis &analysis, Value value);
 
-  /// A layout in which `threads` threads, or a few fewer, make wide and coalesced accesses.
-  ThreadLayoutAttr getLayout(MLIRContext *context, ArrayRef<int64_t> shape, int64_t threads) const;
+  /// A layout in which `threads` threads, or a few fewer, copy a tile of `shape` to or from
+  /// `shared` by wide and coalesced accesses.
+  ThreadLayoutAttr getLayout(SharedType shared, ArrayRef<int64_t> shape, int64_t threads) const;
+
+  /// Whether `shared` is a swizzled tile whose rows run along another axis.
+  bool isTransposedIn(SharedType shared) const {
+    return shared.getSwizzle() && (!isContiguous || shared.getStrides()[order.front()] != 1);
+  }
 
   SmallVector<int64_t> order;
   int64_t run = 1;
   bool isContiguous = false;
 };
+
+/// The places that a window's `pixels` span, of which `used` matter, when its taps reach so much
+/// further. What only unused pixels need may be the start of the next row, so a row that fits in
+/// its tile gets no gap, and one wgmma can take many such rows.
+inline int64_t getWindowSpan(int64_t pixels, int64_t used, int64_t reach) {
+  return used + reach <= pixels ? pixels : pixels + reach;
+}
 
 /// A dense layout with the axes in `order`, swizzled if its rows allow. Where `accessBytes` is
 /// below 16, the rows are padded instead, so that accesses of that size down a column don't

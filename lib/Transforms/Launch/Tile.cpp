@@ -114,6 +114,10 @@ struct TilePass : impl::TileBase<TilePass> {
     int64_t most = resident ? std::max<int64_t>(gpu.multiprocessors * resident / blocks, 1)
                             : maxGridBlocks / blocks;
     Value clusters = builder.min(total, builder.index(most));
+    // The blocks of a split can meet only once, so they never go on to a second tile.
+    if (split > 1 && clusters != total)
+      RequireOp::create(builder, builder.less(total, builder.index(most + 1)),
+                        "there are too many tiles for a schedule that splits them");
     auto grid = GridOp::create(builder, op.getEntry(),
                                ValueRange{clusters, builder.index(blocks), builder.index(1)});
     grid.setPrefetch(prefetch);
@@ -134,7 +138,7 @@ struct TilePass : impl::TileBase<TilePass> {
         hoistReads(*builder.getInsertionBlock());
       return SmallVector<Value>();
     };
-    if (clusters == total)
+    if (clusters == total || split > 1)
       buildTile(grid.getCluster(), {});
     else
       builder.buildLoop(grid.getCluster(), total, clusters, {}, buildTile);

@@ -1,5 +1,7 @@
 #include "Transforms/Launch/TileBuilder.h"
 
+#include "dialect/ThreadOps.h"
+
 #include "Transforms/Analysis/Dependences.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -26,6 +28,46 @@ SmallVector<Value> TileBuilder::unify(ArrayRef<Value> values) {
   return llvm::map_to_vector(values, [&](Value value) {
     return value && shape ? broadcast(value, *shape, layout) : value;
   });
+}
+
+Value TileBuilder::sum(const LinearForm &form) {
+  LinearForm common{{}, form.constant};
+  for (auto [atom, factor] : form.terms)
+    if (!isa<RankedTensorType>(atom.getType()))
+      common.add(atom, factor);
+  Value total = materialize(common);
+  for (auto [atom, factor] : form.terms)
+    if (isa<RankedTensorType>(atom.getType())) {
+      Value term = factor == 1 ? atom : apply<arith::MulIOp>({atom, index(factor)});
+      total = isZero(total) ? term : apply<arith::AddIOp>({total, term});
+    }
+  return total;
+}
+
+Value TileBuilder::iota(ArrayRef<int64_t> shape, int64_t axis, Attribute layout) {
+  Position along(shape.size(), 1);
+  along[axis] = shape[axis];
+  return make<IotaOp>(RankedTensorType::get(along, getI64Type(), layout), axis);
+}
+
+void TileBuilder::leaveLoops(ValueRange values) {
+  while (auto loop = dyn_cast<scf::ForOp>(getInsertionBlock()->getParentOp())) {
+    SetVector<Value> slice(values.begin(), values.end());
+    SetVector<Operation *> inside;
+    for (size_t next = 0; next < slice.size(); ++next) {
+      Operation *op = slice[next].getDefiningOp();
+      if (loop.isDefinedOutsideOfLoop(slice[next]))
+        continue;
+      if (!op || op->getNumRegions() || !isPure(op))
+        return;
+      inside.insert(op);
+      slice.insert_range(op->getOperands());
+    }
+    for (Operation &op : llvm::make_early_inc_range(*loop.getBody()))
+      if (inside.contains(&op))
+        op.moveBefore(loop);
+    setInsertionPoint(loop);
+  }
 }
 
 Value TileBuilder::both(Value lhs, Value rhs) {
@@ -59,8 +101,8 @@ bool Relayout::isRecomputable(Value value) {
       slice.insert_range(ValueRange{loop.getLowerBound(), loop.getUpperBound(), loop.getStep()});
     else if (isHostValue(slice[next]) || (!op && getIndexExtent(slice[next])))
       continue;
-    else if (op && (isa<ReadOp, IotaOp, BroadcastOp>(op) || op->hasTrait<OpTrait::Elementwise>() ||
-                    op->hasTrait<OpTrait::ConstantLike>()))
+    else if (op && (isa<ReadOp, IotaOp, BroadcastOp, MisalignmentOp>(op) ||
+                    op->hasTrait<OpTrait::Elementwise>() || op->hasTrait<OpTrait::ConstantLike>()))
       slice.insert_range(op->getOperands());
     else
       return false;
@@ -77,8 +119,9 @@ Value Relayout::clone(Value value) {
   auto operands =
       llvm::map_to_vector(op->getOperands(), [&](Value operand) { return clone(operand); });
   Position shape(getShape(value));
-  if (window && shape[window->axis] > 1)
-    shape[window->axis] = window->size;
+  for (const Window &window : windows)
+    if (shape[window.axis] > 1)
+      shape[window.axis] = window.size;
 
   OpBuilder::InsertionGuard restore(builder);
   builder.setInsertionPoint(op);
@@ -86,9 +129,17 @@ Value Relayout::clone(Value value) {
   copy->setOperands(operands);
   Value result = copy->getResult(0);
   result.setType(RankedTensorType::get(shape, getElementTypeOrSelf(value), layout));
-  if (auto iota = dyn_cast<IotaOp>(op); iota && window && int64_t(iota.getAxis()) == window->axis)
-    result = builder.apply<arith::AddIOp>({result, builder.index(window->start)});
+  for (const Window &window : windows)
+    if (auto iota = dyn_cast<IotaOp>(op);
+        iota && int64_t(iota.getAxis()) == window.axis && window.start)
+      result = builder.apply<arith::AddIOp>({result, builder.index(window.start)});
   return clones[value] = result;
+}
+
+WriteOp Relayout::cloneWrite(const Access &write, Value value) {
+  auto subscripts = llvm::map_to_vector(write.subscripts, [&](Value at) { return clone(at); });
+  Value mask = clone(write.mask);
+  return WriteOp::create(builder, value, write.buffer, subscripts, mask);
 }
 
 SmallVector<ReadOp> getSourceReads(Value value) {

@@ -3,6 +3,7 @@
 #ifndef ISAAC_TRANSFORMS_LAUNCH_TILEBUILDER_H
 #define ISAAC_TRANSFORMS_LAUNCH_TILEBUILDER_H
 
+#include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/FoldingBuilder.h"
 #include "dialect/TileOps.h"
 
@@ -25,9 +26,16 @@ public:
   Value isBelow(Value lhs, Value rhs) {
     return apply<arith::CmpIOp>({lhs, rhs}, arith::CmpIPredicate::slt);
   }
+  /// As `materialize`.
+  Value sum(const LinearForm &form);
+  Value iota(ArrayRef<int64_t> shape, int64_t axis, Attribute layout);
   /// As `conjoin` and `select`.
   Value both(Value lhs, Value rhs);
   Value choose(Value condition, Value ifTrue, Value ifFalse);
+
+  /// Moves the insertion point out of the loops whose steps don't change `values`, and what
+  /// computes those with it.
+  void leaveLoops(ValueRange values);
 
   /// A loop of `scf.for`, whose body gives the next values of what it carries.
   using LoopBody = function_ref<SmallVector<Value>(Value step, ValueRange carried)>;
@@ -44,8 +52,12 @@ public:
   static bool isRecomputable(Value value);
 
   /// Computes only `size` places from `start` along `axis`.
-  void setWindow(int64_t axis, int64_t start, int64_t size) { window = {axis, size, start}; }
+  void setWindow(int64_t axis, int64_t start, int64_t size) {
+    windows.push_back({axis, size, start});
+  }
   Value clone(Value value);
+  /// Writes `value` where `write` writes its own.
+  WriteOp cloneWrite(const Access &write, Value value);
 
 private:
   struct Window {
@@ -54,7 +66,7 @@ private:
 
   TileBuilder &builder;
   ThreadLayoutAttr layout;
-  std::optional<Window> window;
+  SmallVector<Window> windows;
   DenseMap<Value, Value> clones;
 };
 

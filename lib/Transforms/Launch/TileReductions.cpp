@@ -184,11 +184,18 @@ SmallVector<Value> Tiler::accumulateProducts(const Contraction &contraction, Val
           getShapeOver(
               getIndices(contraction.depth | (left ? contraction.rows : contraction.columns))));
 
+  Position used = sizes;
+  for (Value index : getIndices(contraction.rows | contraction.columns)) {
+    int64_t &size = used[axes.axisOf.lookup(index)];
+    size = std::min(size, builder.analysis.getRange(index).max + 1);
+  }
   SmallVector<Value> results = partials;
   for (auto [sum, result] : llvm::zip(contraction.sums, results))
     for (const SignedProduct &product : sum)
-      result = GemmOp::create(builder, result.getType(), operands[product.lhs],
-                              operands[product.rhs], result, rows, columns, depth, product.negated);
+      result =
+          GemmOp::create(builder, result.getType(), operands[product.lhs], operands[product.rhs],
+                         result, rows, columns, depth, product.negated, /*async=*/false,
+                         used == sizes ? nullptr : builder.getDenseI64ArrayAttr(used));
   return results;
 }
 
@@ -211,13 +218,10 @@ SmallVector<Value> Tiler::tileReduce(ReduceOp reduce) {
   bool isSplit = launch && split > 1;
   if (isProduct && !isSplit)
     return partials;
-  Value written;
-  if (launch && !feedsLoop(reduce))
-    written = builder.broadcast(
-        isSplit ? getOwnership(launch) : builder.constant(builder.getBoolAttr(true)), shape);
+
   return MergeOp::create(builder, ValueRange(partials).getTypes(), reduce.getKindsAttr(), partials,
-                         builder.getDenseI64ArrayAttr(axes.getAxes(reduce.getIndices())),
-                         isSplit ? builder.getUnitAttr() : nullptr, written)
+                         builder.getDenseI64ArrayAttr(axes.getAxes(reduce.getIndices())), isSplit,
+                         /*written=*/launch && !feedsLoop(reduce))
       .getResults();
 }
 

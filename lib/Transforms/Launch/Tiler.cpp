@@ -10,8 +10,7 @@ void Tiler::bind(Value index, Value number, bool mayOvershoot) {
   int64_t axis = axes.axisOf.lookup(index), size = sizes[axis];
   Value tile = builder.mul(number, size), extent = getIndexExtent(index);
   if (size > 1) {
-    auto type = RankedTensorType::get(getShapeOver(index), builder.getI64Type());
-    Value places = builder.make<IotaOp>(type, axis);
+    Value places = builder.iota(sizes, axis, /*layout=*/nullptr);
     tile = isZero(tile) ? places : builder.apply<arith::AddIOp>({tile, places});
   }
   tiles[index] = tile;
@@ -69,9 +68,20 @@ Value Tiler::get(Value value) {
     // Outside a contraction it is an ordinary multiplication.
     tile = builder.multiplyWide(builder.unify(get(op->getOperands())), value.getType());
   } else {
-    tile = builder.remake(op, builder.unify(get(op->getOperands())));
+    tile = tileElementwise(op);
   }
   return tiles[value] = tile;
+}
+
+Value Tiler::tileElementwise(Operation *op) {
+  SmallVector<Value> operands = builder.unify(get(op->getOperands()));
+  // An approximation saves nothing where the exact value is at hand.
+  if (isApproximate(op))
+    for (Operation *exact : operands.front().getUsers())
+      if (exact->getName() == op->getName() && llvm::equal(exact->getOperands(), operands) &&
+          builder.isVisible(exact->getResult(0)))
+        return exact->getResult(0);
+  return builder.remake(op, operands);
 }
 
 /// The mask gains bounds on the subscripts rather than on the indices. That is what TMA checks, and
@@ -96,29 +106,16 @@ Value Tiler::tileRead(ReadOp read) {
                               operands, mask);
 }
 
-/// The blocks of a split all have the launch's own values, so they share out their writes.
-Value Tiler::getOwnership(LaunchOp launch) {
-  Position shape = getShapeOver(launch.getIndices());
-  Value owner = builder.index(0);
-  auto widest = llvm::max_element(llvm::reverse(shape));
-  if (!shape.empty() && *widest > 1) {
-    int64_t axis = shape.rend() - widest - 1;
-    Type type =
-        RankedTensorType::get(getShapeOver(launch.getIndices()[axis]), builder.getI64Type());
-    owner = builder.apply<FloorDivOp>(
-        {builder.make<IotaOp>(type, axis), builder.index(llvm::divideCeilSigned(*widest, split))});
-  }
-  return builder.apply<arith::CmpIOp>({owner, rank}, arith::CmpIPredicate::eq);
-}
-
 void Tiler::tileWrite(WriteOp write) {
   SmallVector<Value> indices = getEnclosingIndices(write);
   Position shape = getShapeOver(indices);
   auto widen = [&](Value value) { return value ? builder.broadcast(value, shape) : value; };
   Value value = widen(get(write.getValue()));
   Value mask = builder.both(get(write.getMask()), getInside(indices));
-  if (auto launch = dyn_cast<LaunchOp>(write->getParentOp()); launch && split > 1)
-    mask = builder.both(mask, getOwnership(launch));
+  // The blocks of a split all have the launch's own values, so they share out their writes.
+  if (isa<LaunchOp>(write->getParentOp()) && split > 1)
+    mask = builder.both(mask,
+                        builder.make<ShareOp>(RankedTensorType::get(shape, builder.getI1Type())));
   WriteOp::create(builder, value, write.getArray(),
                   llvm::map_to_vector(get(write.getSubscripts()), widen), widen(mask));
 }

@@ -39,7 +39,8 @@ private:
   SmallVector<Value> get(ValueRange values);
   Position getShapeOver(ValueRange indices) const;
   Value getInside(ValueRange indices);
-  Value getOwnership(LaunchOp launch);
+
+  Value tileElementwise(Operation *op);
   Value tileRead(ReadOp read);
   void tileWrite(WriteOp write);
   void tileEach(EachOp each);

@@ -237,6 +237,8 @@ struct FusePass : impl::FuseBase<FusePass> {
         collapseIndices(launch);
       }
       eraseDeadOps(kernel);
+      // Scopes share a read only if they name its view by one value.
+      mergeEqualOps(kernel);
     }
   }
 };

@@ -5,8 +5,6 @@
 #include "Transforms/Program/Lattice.h"
 #include "Transforms/Program/Phases.h"
 #include "dialect/Combiner.h"
-#include "mlir/IR/Dominance.h"
-#include "mlir/Transforms/CSE.h"
 
 namespace mlir::isaac {
 #define GEN_PASS_DEF_NORMALIZE
@@ -123,12 +121,6 @@ void dropUnitIndices(KernelOp kernel) {
       reduce.getExtentsMutable().erase(number);
     reduce.getBlock().eraseArguments(isUnit);
   });
-}
-
-void mergeEqualOps(KernelOp kernel) {
-  IRRewriter rewriter(kernel);
-  DominanceInfo dominance;
-  eliminateCommonSubExpressions(rewriter, dominance, kernel);
 }
 
 void rebuildMaps(KernelOp kernel) {

@@ -32,8 +32,13 @@ public:
 private:
   bool hides(OpOperand &use) {
     Operation *user = use.getOwner();
+    // Exponentials are positive, so their sum has no more relative error than they have.
+    auto reduce = dyn_cast<ReduceOp>(user->getParentOp());
+    bool addsUp =
+        reduce && use.get().getDefiningOp<math::ExpOp>() &&
+        llvm::all_of(reduce.getCombiners(), [](Combiner c) { return c == Combiner::Sum; });
     if (isa<YieldOp>(user))
-      return (throughAnything || isa<MapOp>(user->getParentOp())) &&
+      return (throughAnything || addsUp || isa<MapOp>(user->getParentOp())) &&
              hideErrorsOf(user->getParentOp()->getResult(use.getOperandNumber()));
     if (user->getNumResults() != 1 || !isa<FloatType>(user->getResult(0).getType()))
       return false;

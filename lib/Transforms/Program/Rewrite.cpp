@@ -4,8 +4,6 @@
 #include "Transforms/Program/Products.h"
 #include "dialect/Combiner.h"
 #include "dialect/TileOps.h"
-#include "mlir/IR/Dominance.h"
-#include "mlir/Transforms/CSE.h"
 
 namespace mlir::isaac {
 #define GEN_PASS_DEF_REWRITE
@@ -121,9 +119,7 @@ struct RewritePass : impl::RewriteBase<RewritePass> {
         ++number;
       });
       // Two products may have repacked the same operand.
-      IRRewriter rewriter(kernel);
-      DominanceInfo dominance;
-      eliminateCommonSubExpressions(rewriter, dominance, kernel);
+      mergeEqualOps(kernel);
     }
   }
 };

@@ -1,6 +1,7 @@
 // Reads and writes of global and shared memory, as the widest accesses that are provably right.
 
 #include "Transforms/Analysis/Access.h"
+#include "Transforms/Analysis/Conditions.h"
 #include "Transforms/Thread/Unroller.h"
 
 #include <map>
@@ -25,7 +26,8 @@ Address splitAddress(FoldingBuilder &builder, LinearForm form) {
 struct Vector {
   /// In elements.
   Address address;
-  Value mask;
+  /// None, one for all its elements, or one for each.
+  SmallVector<Value, 1> masks;
   /// For each of its elements, the registers that are it: several, where a window overlaps itself.
   SmallVector<SmallVector<Position, 1>> lanes;
 };
@@ -49,7 +51,9 @@ SmallVector<Vector, 0> formVectors(FoldingBuilder &builder, ArrayRef<Position> r
       while (!llvm::all_of(llvm::seq(width),
                            [&](int64_t lane) { return members.contains(next->first + lane); }))
         width /= 2;
-      Vector &vector = vectors.emplace_back(Vector{{family.first, next->first}, family.second});
+      Vector &vector = vectors.emplace_back(Vector{{family.first, next->first}});
+      if (family.second)
+        vector.masks = {family.second};
       for (; width > 0; --width)
         vector.lanes.push_back(next++->second);
     }
@@ -76,34 +80,83 @@ SmallVector<Type> getLaneTypes(Value tile, const Vector &vector) {
 // Global memory
 //===------------------------------------------------------------------------------------------===//
 
+bool isNever(const Vector &vector) { return !vector.masks.empty() && isZero(vector.masks.front()); }
+
+/// The aligned vector of `width` elements that a row's ends cut into these `pieces`, if they are
+/// that.
+std::optional<Vector> joinPieces(FoldingBuilder &builder, MutableArrayRef<Vector> pieces,
+                                 int64_t width) {
+  llvm::stable_sort(pieces,
+                    [](auto &a, auto &b) { return a.address.constant < b.address.constant; });
+  Vector whole{pieces.front().address};
+  for (const Vector &piece : pieces) {
+    if (piece.address.constant != whole.address.constant + int64_t(whole.lanes.size()) ||
+        isNever(piece))
+      return std::nullopt;
+    // Masks that are read from memory may disagree anywhere, and bounds do so in few vectors.
+    Value mask =
+        piece.masks.empty() ? builder.constant(builder.getBoolAttr(true)) : piece.masks.front();
+    for (Value condition : getConjuncts(mask))
+      if (!getConditionForm(builder.analysis, condition) && !whole.masks.empty() &&
+          !implies(builder.analysis, whole.masks.back(), condition))
+        return std::nullopt;
+    whole.masks.append(piece.lanes.size(), mask);
+    whole.lanes.append(piece.lanes);
+  }
+  if (pieces.size() == 1 || int64_t(whole.lanes.size()) != width || width < 4)
+    return std::nullopt;
+  return whole;
+}
+
 /// Their addresses come back in bytes.
 SmallVector<Vector, 0> formGlobalVectors(Unroller &unroller, const Access &access,
                                          Value guard = {}) {
   FoldingBuilder &builder = unroller.builder;
-  int64_t bytes = access.getElementBytes();
-  auto locate = [&](const Position &reg) {
+  auto getAddress = [&](const Position &reg) {
     LinearForm address{{}, int64_t(access.buffer.getOffset())};
     for (auto [subscript, stride] : llvm::zip(access.subscripts, access.buffer.getStrides()))
       address.add(builder.form(builder.mul(unroller.get(subscript, reg), stride)));
-    return std::pair(address, builder.conjoin(guard, unroller.get(access.mask, reg)));
+    return address;
   };
-  SmallVector<Vector, 0> vectors = formVectors(
-      builder, unroller.getRegisters(access.value),
-      std::max<int64_t>(std::min<int64_t>(access.getAlignment(), 16) / bytes, 1), locate);
-  for (Vector &vector : vectors)
-    vector.address = {builder.mul(vector.address.offset, bytes), vector.address.constant * bytes};
+  // Vectors are formed from the aligned address at or before the memory's start.
+  ArrayRef<Position> registers = unroller.getRegisters(access.value);
+  LinearForm skew = getAddress(registers.front());
+  int64_t widest = access.getWidestVector(skew), bytes = access.getElementBytes();
+  skew.add(getAddress(registers.front()), -1);
+  auto locate = [&](const Position &reg) {
+    return std::pair(getAddress(reg).add(skew),
+                     builder.conjoin(guard, unroller.get(access.mask, reg)));
+  };
+  auto getWidth = [&](Value offset) {
+    return std::gcd(widest, builder.analysis.getDivisor(offset));
+  };
+  llvm::MapVector<std::pair<Value, int64_t>, SmallVector<Vector, 0>> aligned;
+  for (Vector &vector : formVectors(builder, registers, widest, locate)) {
+    auto [offset, constant] = vector.address;
+    aligned[{offset, llvm::divideFloorSigned(constant, getWidth(offset))}].push_back(
+        std::move(vector));
+  }
+
+  SmallVector<Vector, 0> vectors;
+  for (auto &[place, pieces] : aligned) {
+    std::optional<Vector> whole = joinPieces(builder, pieces, getWidth(place.first));
+    for (Vector &vector : whole ? MutableArrayRef(*whole) : MutableArrayRef(pieces)) {
+      vector.address = {
+          builder.mul(builder.materialize(builder.form(place.first).add(skew, -1)), bytes),
+          vector.address.constant * bytes};
+      vectors.push_back(std::move(vector));
+    }
+  }
   return vectors;
 }
-
-bool isNever(Value mask) { return mask && isZero(mask); }
 
 void loadVector(Unroller &unroller, const Access &access, const Vector &vector) {
   FoldingBuilder &builder = unroller.builder;
   SmallVector<Type> types = getLaneTypes(access.value, vector);
   SmallVector<Value> values(types.size(), builder.zero(types.front()));
-  if (!isNever(vector.mask))
+  if (!isNever(vector))
     values = LoadOp::create(builder, types, access.buffer.getMemory(), vector.address.offset,
-                            vector.address.constant, vector.mask, /*peer=*/nullptr)
+                            vector.address.constant, vector.masks)
                  .getValues();
   setLanes(unroller, access.value, vector, values);
 }
@@ -127,18 +180,27 @@ Address swizzle(FoldingBuilder &builder, SharedType shared, Address address) {
           constant - inPattern};
 }
 
-SmallVector<Vector, 0> formSharedVectors(Unroller &unroller, SharedType shared, Value tile,
-                                         ArrayRef<Position> registers) {
+/// An `isaac.put` or an `isaac.get`.
+struct SharedAccess {
+  SharedType shared;
+  Value tile, offsets, mask;
+};
+
+SmallVector<Vector, 0> formSharedVectors(Unroller &unroller, const SharedAccess &access,
+                                         ArrayRef<Position> registers, Value guard = {}) {
   FoldingBuilder &builder = unroller.builder;
   SmallVector<LinearForm> origin =
-      unroller.getOrigin(getLayout(tile), getShape(tile), unroller.thread);
+      unroller.getOrigin(getLayout(access.tile), getShape(access.tile), unroller.thread);
   auto locate = [&](const Position &reg) {
-    return std::pair(getSharedOffset(builder, shared, origin, reg), Value());
+    return std::pair(access.offsets ? builder.form(unroller.get(access.offsets, reg))
+                                    : getSharedOffset(builder, access.shared, origin, reg),
+                     builder.conjoin(guard, unroller.get(access.mask, reg)));
   };
   SmallVector<Vector, 0> vectors =
-      formVectors(builder, registers, 16 / shared.getElementBytes(), locate);
+      formVectors(builder, registers, 16 / access.shared.getElementBytes(), locate);
+  llvm::erase_if(vectors, isNever);
   for (Vector &vector : vectors)
-    vector.address = swizzle(builder, shared, vector.address);
+    vector.address = swizzle(builder, access.shared, vector.address);
   return vectors;
 }
 
@@ -225,26 +287,35 @@ private:
 };
 
 /// Copies what cp.async can, and returns the registers that it can't.
-SmallVector<Position> copyAsynchronously(Unroller &unroller, PutOp put, Value guard) {
-  Access access = *Access::of(put.getValue().getDefiningOp());
+SmallVector<Position> copyAsynchronously(Unroller &unroller, const SharedAccess &put, Value base,
+                                         Value guard) {
+  Access access = *Access::of(put.tile.getDefiningOp());
   FoldingBuilder &builder = unroller.builder;
   SmallVector<Position> left;
+  SmallVector<std::pair<Vector, Address>, 0> copies;
   for (const Vector &source : formGlobalVectors(unroller, access)) {
     SmallVector<Position> registers;
     for (ArrayRef<Position> lane : source.lanes)
       llvm::append_range(registers, lane);
-    SmallVector<Vector, 0> targets =
-        formSharedVectors(unroller, put.getShared().getType(), access.value, registers);
-    auto bytes = int64_t(source.lanes.size()) * access.getElementBytes();
-    if (bytes >= 4 && !guard && targets.size() == 1 && targets[0].lanes == source.lanes) {
-      CopyOp::create(builder, access.buffer.getMemory(), source.address.offset,
-                     source.address.constant, unroller.get(put.getShared()),
-                     targets[0].address.offset, targets[0].address.constant, bytes, source.mask);
+    SmallVector<Vector, 0> targets = formSharedVectors(unroller, put, registers);
+    // It can leave out the end of a vector, but not its start.
+    bool isPrefix = llvm::all_of(
+        llvm::zip(source.masks, llvm::drop_begin(source.masks, !source.masks.empty())),
+        [&](auto pair) { return implies(builder.analysis, std::get<1>(pair), std::get<0>(pair)); });
+    if (source.lanes.size() * access.getElementBytes() >= 4 && isPrefix && targets.size() == 1 &&
+        targets[0].lanes == source.lanes && targets[0].masks.empty()) {
+      copies.emplace_back(source, targets[0].address);
     } else {
       loadVector(unroller, access, source);
       left.append(registers);
     }
   }
+  unroller.when(copies.empty() ? Value() : guard, [&] {
+    for (auto &[source, target] : copies)
+      CopyOp::create(builder, access.buffer.getMemory(), source.address.offset,
+                     source.address.constant, base, target.offset, target.constant,
+                     source.lanes.size() * access.getElementBytes(), source.masks);
+  });
   return left;
 }
 
@@ -281,30 +352,31 @@ void unrollRead(Unroller &unroller, ReadOp read) {
 void unrollWrite(Unroller &unroller, WriteOp write) {
   Access access = *Access::of(write);
   for (const Vector &vector : formGlobalVectors(unroller, access, unroller.isWriter(access.value)))
-    if (!isNever(vector.mask))
+    if (!isNever(vector))
       StoreOp::create(unroller.builder, getLanes(unroller, access.value, vector),
                       access.buffer.getMemory(), vector.address.offset, vector.address.constant,
-                      vector.mask);
+                      vector.masks);
 }
 
 void unrollPut(Unroller &unroller, PutOp put) {
   Value tile = put.getValue(), base = unroller.get(put.getShared()),
         guard = unroller.isWriter(tile);
-  SharedType shared = put.getShared().getType();
+  SharedAccess access{put.getShared().getType(), tile, put.getOffsets(), put.getMask()};
   SmallVector<Position> registers = isCopiedAsynchronously(tile)
-                                        ? copyAsynchronously(unroller, put, guard)
+                                        ? copyAsynchronously(unroller, access, base, guard)
                                         : unroller.getRegisters(tile);
-  MatrixAccess matrix(unroller, shared, tile);
+  MatrixAccess matrix(unroller, access.shared, tile);
   SmallVector<Vector, 0> vectors;
-  if (!guard && unroller.hasStoreMatrix && registers.size() == unroller.getRegisters(tile).size())
+  if (!guard && !access.offsets && !access.mask && unroller.hasStoreMatrix &&
+      registers.size() == unroller.getRegisters(tile).size())
     vectors = matrix.formVectors(registers);
   for (const Vector &vector : vectors)
     StoreMatrixOp::create(unroller.builder, getLanes(unroller, tile, vector), base,
                           vector.address.offset, vector.address.constant, matrix.transpose);
   if (vectors.empty())
-    for (const Vector &vector : formSharedVectors(unroller, shared, tile, registers))
+    for (const Vector &vector : formSharedVectors(unroller, access, registers, guard))
       StoreOp::create(unroller.builder, getLanes(unroller, tile, vector), base,
-                      vector.address.offset, vector.address.constant, guard);
+                      vector.address.offset, vector.address.constant, vector.masks);
 }
 
 void unrollGet(Unroller &unroller, GetOp get, const Position &reg) {
@@ -321,19 +393,21 @@ void unrollGet(Unroller &unroller, GetOp get, const Position &reg) {
   };
   int64_t perPiece = 16 / shared.getElementBytes();
   MatrixAccess matrix(unroller, shared, tile);
-  SmallVector<Vector, 0> vectors = matrix.formVectors(getNeighbours(2 * perPiece, 16));
+  SmallVector<Vector, 0> vectors;
+  if (!get.getOffsets())
+    vectors = matrix.formVectors(getNeighbours(2 * perPiece, 16));
   for (const Vector &vector : vectors)
     setLanes(unroller, tile, vector,
              LoadMatrixOp::create(unroller.builder, getLaneTypes(tile, vector), base,
                                   vector.address.offset, vector.address.constant, matrix.transpose)
                  .getValues());
   if (vectors.empty())
-    for (const Vector &vector :
-         formSharedVectors(unroller, shared, tile, getNeighbours(perPiece, 1)))
+    for (const Vector &vector : formSharedVectors(unroller, {shared, tile, get.getOffsets()},
+                                                  get.getOffsets() ? unroller.getRegisters(tile)
+                                                                   : getNeighbours(perPiece, 1)))
       setLanes(unroller, tile, vector,
                LoadOp::create(unroller.builder, getLaneTypes(tile, vector), base,
-                              vector.address.offset, vector.address.constant, /*mask=*/nullptr,
-                              /*peer=*/nullptr)
+                              vector.address.offset, vector.address.constant, vector.masks)
                    .getValues());
 }
 

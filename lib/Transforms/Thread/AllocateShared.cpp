@@ -26,11 +26,8 @@ int64_t placeTiles(Operation *scope, int64_t base) {
   scope->walk([&](AllocOp tile) {
     if (getThreadScope(tile) != scope)
       return;
-    // The threads are done with a tile at their last access. TMA, wgmma and other blocks aren't.
-    auto isSynchronous = [](Operation *user) {
-      auto load = dyn_cast<LoadOp>(user);
-      return load ? !load.getPeer() : isa<StoreOp, LoadMatrixOp, StoreMatrixOp>(user);
-    };
+    // The threads are done with a tile at their last access. TMA and wgmma aren't.
+    auto isSynchronous = llvm::IsaPred<LoadOp, StoreOp, LoadMatrixOp, StoreMatrixOp>;
     int64_t bytes = tile.getType().getBytes(), alignment = tile.getType().getAlignment();
     Placement mine{int64_t(llvm::alignTo(base, alignment))};
     if (bytes > leastSharedBytes && llvm::all_of(tile->getUsers(), isSynchronous)) {
@@ -63,6 +60,10 @@ LogicalResult allocate(GridOp grid, const Gpu &gpu) {
   for (QueueOp queue : grid.getOps<QueueOp>()) {
     queue.setOffset(llvm::alignTo(end, queue.getAlignment()));
     end = int64_t(*queue.getOffset()) + queue.getTotalBytes();
+  }
+  for (InboxOp inbox : grid.getOps<InboxOp>()) {
+    inbox.setOffset(llvm::alignTo(end, inbox.getType().getAlignment()));
+    end = int64_t(*inbox.getOffset()) + inbox.getTotalBytes();
   }
   if (end > gpu.sharedBytesPerBlock)
     return grid.emitError("a block needs ")

@@ -8,25 +8,24 @@ namespace mlir::isaac {
 
 namespace {
 
-enum class Use : uint8_t { Write, Read, PeerRead, WgmmaRead, TmaRead };
+enum class Use : uint8_t { Write, Read, WgmmaRead, TmaRead };
 
 /// The accesses to one tile that later ones aren't yet ordered after.
 struct Hazards {
-  bool written = false, read = false, readByPeers = false;
-  /// Whether a write has yet to be shown to TMA and wgmma, and to the cluster.
-  bool unfenced = false, unpublished = false;
+  bool written = false, read = false;
+  /// Whether a write has yet to be shown to TMA and wgmma.
+  bool unfenced = false;
   /// How many TMA stores have started since the last that reads the tile.
   std::optional<uint64_t> storeAge;
 
   void join(const Hazards &other) {
-    written |= other.written, read |= other.read, readByPeers |= other.readByPeers;
-    unfenced |= other.unfenced, unpublished |= other.unpublished;
+    written |= other.written, read |= other.read, unfenced |= other.unfenced;
     if (other.storeAge)
       storeAge = std::min(*other.storeAge, storeAge.value_or(UINT64_MAX));
   }
 };
 
-/// Queues order their own tiles, so only those of `isaac.alloc` count.
+/// Queues and inboxes order their own tiles, so only those of `isaac.alloc` count.
 SmallVector<std::pair<AllocOp, Use>> getUses(Operation *root) {
   SmallVector<std::pair<AllocOp, Use>> uses;
   root->walk([&](Operation *op) {
@@ -34,15 +33,13 @@ SmallVector<std::pair<AllocOp, Use>> getUses(Operation *root) {
       if (auto descriptor = operand.getDefiningOp<DescriptorOp>())
         operand = descriptor.getBase();
       auto tile = operand.getDefiningOp<AllocOp>();
-      auto load = dyn_cast<LoadOp>(op);
+
       if (!tile || isa<DescriptorOp>(op))
         continue;
       if (isa<MmaOp, TmaStoreOp>(op))
         uses.emplace_back(tile, isa<MmaOp>(op) ? Use::WgmmaRead : Use::TmaRead);
-      else if (load || isa<LoadMatrixOp>(op))
-        uses.emplace_back(tile, load && load.getPeer() ? Use::PeerRead : Use::Read);
       else
-        uses.emplace_back(tile, Use::Write);
+        uses.emplace_back(tile, isa<LoadOp, LoadMatrixOp>(op) ? Use::Read : Use::Write);
     }
   });
   return uses;
@@ -58,25 +55,19 @@ class Synchronizer {
 public:
   void run(Block &body) {
     visit(body);
-    // Shared memory must outlive what other blocks and TMA read of it.
-    Need need;
-    for (auto &[tile, hazards] : state) {
-      need.cluster |= hazards.readByPeers;
-      if (hazards.storeAge)
-        need.stores = 0;
-    }
-    if (need.cluster || need.stores)
-      insert(OpBuilder::atBlockEnd(&body), body.getParent()->getLoc(), need);
+    // Shared memory must outlive what TMA reads of it.
+    if (llvm::any_of(state, [](auto &entry) { return entry.second.storeAge.has_value(); }))
+      insert(OpBuilder::atBlockEnd(&body), body.getParent()->getLoc(), {.stores = 0});
   }
 
 private:
   struct Need {
-    bool barrier = false, cluster = false, fence = false;
+    bool barrier = false, fence = false;
     std::optional<uint64_t> stores;
   };
 
   void insert(OpBuilder builder, Location loc, const Need &need) {
-    apply(SyncOp::create(builder, loc, need.cluster, need.fence,
+    apply(SyncOp::create(builder, loc, /*cluster=*/false, need.fence,
                          need.stores ? builder.getI64IntegerAttr(int64_t(*need.stores)) : nullptr));
   }
 
@@ -84,8 +75,7 @@ private:
     for (auto &[tile, hazards] : state) {
       hazards.written = hazards.read = false;
       hazards.unfenced &= !sync.getFence();
-      hazards.unpublished &= !sync.getCluster();
-      hazards.readByPeers &= !sync.getCluster();
+
       if (sync.getStores() && hazards.storeAge >= sync.getStores())
         hazards.storeAge.reset();
     }
@@ -95,7 +85,7 @@ private:
     if (use != Use::Write) {
       const Hazards &hazards = state[tile];
       need.barrier |= hazards.written;
-      need.cluster |= use == Use::PeerRead && hazards.unpublished;
+
       need.fence |= (use == Use::WgmmaRead || use == Use::TmaRead) && hazards.unfenced;
       return;
     }
@@ -104,7 +94,7 @@ private:
         continue;
       // The stores that fill one tile don't touch each other's elements.
       need.barrier |= hazards.read || (hazards.written && other != tile);
-      need.cluster |= hazards.readByPeers;
+
       if (hazards.storeAge)
         need.stores = std::min(*hazards.storeAge, need.stores.value_or(UINT64_MAX));
     }
@@ -117,9 +107,9 @@ private:
           ++*hazards.storeAge;
     state[tile].join({.written = use == Use::Write,
                       .read = use == Use::Read || use == Use::WgmmaRead,
-                      .readByPeers = use == Use::PeerRead,
+
                       .unfenced = use == Use::Write,
-                      .unpublished = use == Use::Write,
+
                       .storeAge = use == Use::TmaRead ? std::optional<uint64_t>(0) : std::nullopt});
   }
 
@@ -149,7 +139,7 @@ private:
       Need need;
       for (auto [tile, use] : uses)
         addNeed(tile, use, need);
-      if (need.barrier || need.cluster || need.fence || need.stores)
+      if (need.barrier || need.fence || need.stores)
         insert(OpBuilder(&op), op.getLoc(), need);
       for (auto [tile, use] : uses)
         record(tile, use);
@@ -173,16 +163,19 @@ LogicalResult synchronize(GridOp grid, const Gpu &gpu) {
   for (WarpsOp warps : grid.getOps<WarpsOp>())
     Synchronizer().run(warps.getBlock());
 
-  // Setting up the queues overlaps the previous launch. Blocks that signal each other's queues
-  // start and end together.
+  // Setting up the queues and inboxes overlaps the previous launch. Blocks that signal each other
+  // start together. Only the owner of an inbox knows by itself when no more signals will come.
   OpBuilder builder = OpBuilder::atBlockBegin(&grid.getBlock());
-  bool hasPeers = false;
-  for (QueueOp queue : grid.getOps<QueueOp>()) {
-    hasPeers |= queue.getPeers() > 1;
-    builder.setInsertionPointAfter(queue);
-  }
-  if (!grid.getOps<QueueOp>().empty())
-    SyncOp::create(builder, grid.getLoc(), hasPeers, /*fence=*/gpu.hasTma, /*stores=*/nullptr);
+  for (Operation &op : grid.getBlock())
+    if (isa<QueueOp, InboxOp>(op))
+      builder.setInsertionPointAfter(&op);
+  bool hasQueues = !grid.getOps<QueueOp>().empty();
+  bool hasPeers =
+      llvm::any_of(grid.getOps<QueueOp>(), [](QueueOp queue) { return queue.getPeers() > 1; });
+  bool signals = hasPeers || !grid.getOps<InboxOp>().empty();
+  if (hasQueues || signals)
+    SyncOp::create(builder, grid.getLoc(), /*cluster=*/signals, /*fence=*/hasQueues && gpu.hasTma,
+                   /*stores=*/nullptr, /*relaxed=*/signals);
   if (gpu.hasDependentLaunch)
     AwaitLaunchOp::create(builder, grid.getLoc());
   builder.setInsertionPointToEnd(&grid.getBlock());

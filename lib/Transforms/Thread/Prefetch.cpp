@@ -54,6 +54,8 @@ private:
     if (isHostValue(value) || mapping.contains(value))
       return mapping.lookupOrDefault(value);
     Operation *op = value.getDefiningOp();
+    if (auto skew = dyn_cast_or_null<MisalignmentOp>(op))
+      return builder.make<MisalignmentOp>(skew.getMemory(), skew.getBytes());
     std::optional<SmallVector<Value>> operands;
     if (op && op->hasTrait<OpTrait::Elementwise>())
       operands = clone(op->getOperands());
@@ -69,7 +71,8 @@ private:
     return copies;
   }
 
-  void prefetch(Value memory, Value offset, uint64_t displacement, Value mask) {
+  void prefetch(Value memory, Value offset, uint64_t displacement, ValueRange masks) {
+    Value mask = masks.empty() ? Value() : masks.front();
     if (std::optional<SmallVector<Value>> copies = clone(ValueRange{offset, mask}))
       PrefetchOp::create(builder, memory, copies->front(), displacement,
                          mask ? copies->back() : Value());
@@ -100,11 +103,11 @@ private:
     for (Operation *op : llvm::make_filter_range(ops, holdsFetch))
       TypeSwitch<Operation *>(op)
           .Case([&](LoadOp load) {
-            prefetch(load.getBase(), load.getOffset(), load.getDisplacement(), load.getMask());
+            prefetch(load.getBase(), load.getOffset(), load.getDisplacement(), load.getMasks());
           })
           .Case([&](CopyOp copy) {
             prefetch(copy.getSource(), copy.getSourceOffset(), copy.getSourceDisplacement(),
-                     copy.getMask());
+                     copy.getMasks());
           })
           .Case([&](TmaLoadOp load) {
             if (std::optional<SmallVector<Value>> origin = clone(load.getOrigin()))

@@ -32,6 +32,9 @@ public:
   /// Holds in just one of the threads that have copies of the same elements.
   Value isWriter(Value tile);
 
+  /// Builds under a condition, or always if that is null.
+  void when(Value condition, function_ref<void()> build);
+
   FoldingBuilder builder;
   bool hasStoreMatrix;
   Value thread;
@@ -64,7 +67,12 @@ LinearForm getSharedOffset(FoldingBuilder &builder, SharedType shared, ArrayRef<
                            const Position &reg);
 
 // Reductions.cpp
+/// The one or two values of a combiner.
+using Term = SmallVector<Value, 2>;
+Term combineTerms(FoldingBuilder &builder, Combiner combiner, ArrayRef<Term> terms);
 void unrollAccumulate(Unroller &unroller, AccumulateOp op);
+
+// Merges.cpp
 void unrollMerge(Unroller &unroller, MergeOp op);
 
 // Products.cpp

@@ -31,7 +31,7 @@ const SmallVector<Position> &Unroller::getRegisters(Value value) {
 }
 
 static bool isLazy(Operation *op) {
-  return isa<IotaOp, BroadcastOp, SliceOp, GetOp, arith::ConstantOp>(op) ||
+  return isa<IotaOp, BroadcastOp, SliceOp, GetOp, ShareOp, MisalignmentOp, arith::ConstantOp>(op) ||
          op->hasTrait<OpTrait::Elementwise>();
 }
 
@@ -58,6 +58,15 @@ Value Unroller::compute(Operation *op, const Position &reg) {
     return get(broadcast.getSource(), reg);
   if (auto slice = dyn_cast<SliceOp>(op))
     return get(slice.getSource(), reg + Position(slice.getOrigin()));
+  if (isa<ShareOp>(op)) {
+    auto grid = op->getParentOfType<GridOp>();
+    const SmallVector<Position> &all = getRegisters(result);
+    int64_t length = getShareLength(int64_t(all.size()), grid.getClusterSize());
+    return builder.equal(get(grid.getRank()),
+                         builder.index((llvm::find(all, reg) - all.begin()) / length));
+  }
+  if (auto skew = dyn_cast<MisalignmentOp>(op))
+    return builder.make<MisalignmentOp>(skew.getMemory(), skew.getBytes());
   if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
     auto splat = dyn_cast<SplatElementsAttr>(constant.getValue());
     return builder.constant(splat ? splat.getSplatValue<TypedAttr>() : constant.getValue());
@@ -122,6 +131,13 @@ Value Unroller::isWriter(Value tile) {
 //===------------------------------------------------------------------------------------------===//
 // Ops
 //===------------------------------------------------------------------------------------------===//
+
+void Unroller::when(Value condition, function_ref<void()> build) {
+  OpBuilder::InsertionGuard restore(builder);
+  if (condition)
+    builder.setInsertionPoint(scf::IfOp::create(builder, condition).thenYield());
+  build();
+}
 
 static void buildNoBody(OpBuilder &, Location, Value, ValueRange) {}
 

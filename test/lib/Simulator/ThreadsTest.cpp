@@ -91,6 +91,18 @@ barrier.cluster.arrive; barrier.cluster.wait;)",
   EXPECT_EQ(run(job), tabulate(256, [](unsigned t) { return t / 32 ^ 3; }));
 }
 
+TEST_P(Threads, SendToTheirCluster) {
+  Job job{.body = makeMbarrier(1024, 1) + R"(
+@%first mbarrier.arrive.expect_tx.shared.b64 _, [%s+1024], 128;
+mov.u32 %r0, %cluster_ctarank; xor.b32 %r0, %r0, 3; add.u32 %r1, %s, 1024;
+mapa.shared::cluster.u32 %r1, %r1, %r0; mapa.shared::cluster.u32 %r0, %own, %r0;
+st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%r0], %k, [%r1];)" +
+                  await("%s+1024") + "ld.shared.b32 %r0, [%own]; st.global.b32 [%word], %r0;",
+          .blocks = 8,
+          .cluster = 4};
+  EXPECT_EQ(run(job), tabulate(256, [](unsigned t) { return t / 32 ^ 3; }));
+}
+
 TEST_P(Threads, CopyAsynchronouslyToAnotherWarp) {
   Job job{.body = makeMbarrier(1024, 32) + R"(
 mad.wide.u32 %d0, %t, 4, %in; and.b32 %r0, %t, 3;

@@ -27,6 +27,7 @@ OPTIONS = {
         "writes": STAGINGS,
         "chunks": [2, 3, 4],
         "lhs-in-registers": FLAGS,
+        "spans": FLAGS,
         "epilogue": FLAGS,
     },
     "isaac-pipeline": {"stages": [1, 2, 3, 5], "teams": [1, 2], "copiers": [0, 1, 4]},
@@ -83,7 +84,11 @@ def edit(text, random):
         elif draw < 0.5 and tiles:
             place = random.choice(tiles)
             launch = {"launch": passes[place][1].get("launch", -1)}
-            staging = {"reads": random.choice(STAGINGS), "writes": random.choice(STAGINGS)}
+            staging = {
+                "reads": random.choice(STAGINGS),
+                "writes": random.choice(STAGINGS),
+                "spans": random.choice(FLAGS),
+            }
             added = [("isaac-promote-shared", launch | staging), ("isaac-pipeline", launch)]
             passes[place + 2 : place + 2] = added[: 2 if staging["reads"] == "tma" else random.choice([1, 2])]
         elif draw < 0.85:

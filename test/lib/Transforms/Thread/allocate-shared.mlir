@@ -23,17 +23,17 @@ isaac.kernel @f {
 
 // -----
 
-// Another block may still be reading the first.
+// Other blocks may fill an inbox at any time.
+// CHECK: isaac.inbox %{{.*}} at 8192 :
 // CHECK: isaac.alloc at 0 :
-// CHECK: isaac.alloc at 8192 :
 !tile = !isaac.shared<tensor<2048xf32>, strides [1]>
 isaac.kernel @f {
   %c1 = arith.constant 1 : i64
   %c2 = arith.constant 2 : i64
   %c64 = arith.constant 64 : i64
   isaac.grid @f_0 (%cluster < %c1, %rank < %c2, %thread < %c64) {
-    %a = isaac.alloc : !tile
-    %x = isaac.load %a[%thread + 0] peer %c1 : !tile, i64, 1 of i8, i64
+    %a = isaac.inbox %c64 : i64, !tile
+    %x = isaac.load %a[%thread + 0] : !tile, i64, 1 of i8
     %b = isaac.alloc : !tile
     %y = isaac.load %b[%thread + 0] : !tile, i64, 1 of i8
   }

@@ -27,21 +27,24 @@ isaac.kernel @f {
 
 // -----
 
-// No block reads a peer before it has stored, or exits before its peers have read.
-// CHECK: isaac.store
-// CHECK-NEXT: isaac.sync cluster
+// Every inbox is set up before any block sends, and needs no barrier after that.
+// CHECK: isaac.inbox
+// CHECK-NEXT: isaac.sync cluster relaxed
+// CHECK-NEXT: isaac.await_launch
+// CHECK-NEXT: isaac.send
+// CHECK-NEXT: isaac.receive
 // CHECK-NEXT: isaac.load
-// CHECK-NEXT: isaac.sync cluster
+// CHECK-NEXT: }
 !tile = !isaac.shared<tensor<64xi8>, strides [1]>
 isaac.kernel @f {
   %c1 = arith.constant 1 : i64
   %c2 = arith.constant 2 : i64
   %c64 = arith.constant 64 : i64
   isaac.grid @f_0 (%cluster < %c1, %rank < %c2, %thread < %c64) {
-    %one = arith.constant 1 : i8
-    %a = isaac.alloc at 0 : !tile
-    isaac.store(%one), %a[%thread + 0] : !tile, i64, 1 of i8
-    %x = isaac.load %a[%thread + 0] peer %c1 : !tile, i64, 1 of i8, i64
+    %a = isaac.inbox %c64 at 0 : i64, !tile
+    isaac.send(%c1), %a[%thread + 0] to %c1 : !tile, i64, 1 of i64, i64
+    isaac.receive %a : !tile
+    %x = isaac.load %a[%thread + 0] : !tile, i64, 1 of i8
   }
   isaac.return
 }

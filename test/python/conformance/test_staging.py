@@ -1,0 +1,87 @@
+"""Each way of moving a tile gives the right result, at every alignment and at a tensor's edges."""
+
+import isaac
+import numpy as np
+import pytest
+from reference import assert_matches, convolve, exact, sample, softmax
+
+SPANS = "isaac-promote-shared{reads=threads writes=threads spans=true}"
+IN_REGISTERS = "reads=tma lhs-in-registers=true spans=true"
+
+
+def schedule(tile, layouts, *rest, rewrite=""):
+    start = f"isaac-normalize,isaac-recognize,isaac-rewrite{{{rewrite}}},isaac-fuse"
+    return ",".join([start, f"isaac-tile{{sizes={tile}}}", f"isaac-assign-layouts{{{layouts}}}", *rest])
+
+
+def product(tile, layouts, staging, pipeline, rewrite=""):
+    rest = f"isaac-promote-shared{{{staging}}}", f"isaac-pipeline{{{pipeline}}}"
+    return schedule(tile, f"wgmma=true {layouts}", *rest, rewrite=rewrite)
+
+
+@pytest.mark.parametrize("element", ["bf16", "f32"])
+@pytest.mark.parametrize("first, gap", [(0, 0), (3, 0), (0, 3), (5, 4)])
+@pytest.mark.parametrize("tile, threads", [("64,37", "64,1"), ("30,40", "15,4"), ("3,32", "1,32")])
+def test_spans_touch_nothing_beside_their_rows(ptx_device, element, first, gap, tile, threads):
+    def rows(memory):
+        return memory[first : first + 101 * (37 + gap)].reshape(101, -1)[:, :37]
+
+    x, memory = rows(sample(element, 4200)), sample(element, 4200, salt="out")
+    expected = exact(memory)
+    rows(expected)[:] = softmax(exact(x))
+    pinned = schedule(tile, f"threads={threads}", SPANS)
+    isaac.Library(ptx_device)["softmax"](x, out=rows(memory), schedule=pinned)
+    assert_matches(rows(memory), rows(expected))
+    rows(memory)[:] = rows(expected)[:] = 0
+    np.testing.assert_array_equal(exact(memory), expected)
+
+
+@pytest.mark.parametrize("dynamic", [(), ["N"]])
+@pytest.mark.parametrize("length", [1001, 1006, 1023])
+def test_vectors_end_with_their_tensor(ptx_device, dynamic, length):
+    source = "kernel f(x: f16[N]) -> (y: f16[N], total: f32[]) { y[i] = 2 * x[i]; total = sum(x[i] for i) }"
+    x, memory = sample("f16", length), np.zeros(1024, np.float16)
+    total = np.zeros((), np.float32)
+    isaac.compile(source, device=ptx_device, dynamic=dynamic)(x, out=(memory[:length], total))
+    np.testing.assert_array_equal(memory, np.pad(2 * x, (0, 1024 - length)))
+    assert_matches(total, exact(x).sum())
+
+
+@pytest.mark.parametrize("split, threads", [(16, "1,64"), (3, "1,2"), (5, "2,64")])
+def test_a_cluster_shares_a_row(ptx_device, split, threads):
+    x = sample("f32", 7, 3001)
+    pinned = schedule(f"2,256 split={split}", f"threads={threads}")
+    assert_matches(isaac.Library(ptx_device)["softmax"](x, schedule=pinned), softmax(exact(x)))
+
+
+@pytest.mark.parametrize(
+    "element, m, n, k, pinned",
+    [
+        ("f16", 35, 333, 512, product("48,128,64 split=3", "warps=8,1 swap=true", IN_REGISTERS, "copiers=4")),
+        ("f16", 70, 133, 64, product("64,64,64", "warps=4,1", "writes=threads chunks=2 spans=true", "copiers=4")),
+        ("f16", 900, 644, 132, product("64,64,64 resident=1", "warps=4,1", "reads=tma", "teams=2 copiers=4")),
+        ("f32", 100, 24, 256, product("64,24,32 split=8", "warps=4,1", "reads=tma", "copiers=4", "split-f32=true")),
+    ],
+)
+def test_products_of_unaligned_rows(ptx_device, element, m, n, k, pinned):
+    a, b = sample(element, m, k), sample(element, k, n)
+    assert_matches(isaac.Library(ptx_device)["gemm"](a, b, schedule=pinned), exact(a) @ exact(b))
+
+
+@pytest.mark.parametrize(
+    "element, image, filters, stride, tile, layouts",
+    [
+        ("f16", (64, 7, 7), (80, 3), 1, "1,64,7,8,32,3,3 split=2", "warps=4,1 swap=true"),
+        ("f16", (32, 28, 28), (64, 3), 1, "1,64,4,32,16,3,3", "warps=4,1 swap=true"),
+        ("f16", (3, 64, 62), (64, 7), 2, "1,64,8,16,3,8,8", "warps=8,1"),
+        ("f32", (3, 33, 35), (24, 3), 1, "1,24,4,16,3,4,4", "warps=4,1"),
+    ],
+)
+def test_windows_staged_by_threads(ptx_device, element, image, filters, stride, tile, layouts):
+    pinned = product(tile, layouts, IN_REGISTERS, "copiers=8", "split-f32=true")
+    (count, taps), geometry = filters, {"stride": stride, "padding": filters[1] // 2}
+    x, w = sample(element, 2, *image), sample(element, count, image[0], taps, taps)
+    # An infinity spoils only the windows that hold it, whatever shares its row in shared memory.
+    x[0, 0, 3, 0], w[:] = np.inf, np.abs(w)
+    y = isaac.Library(ptx_device)["conv2d"](x, w, **geometry, schedule=pinned)
+    assert_matches(y, convolve(x, w, **geometry))
