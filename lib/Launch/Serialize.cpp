@@ -1,5 +1,6 @@
 #include "Launch/Serialize.h"
 
+#include "Launch/Consistency.h"
 #include "isaac/Error.h"
 
 #include <bit>
@@ -154,6 +155,8 @@ struct Reader {
   template <typename T>
   void read(T &object) {
     std::apply([&](auto &...fields) { (read(fields), ...); }, fieldsOf(object));
+    if constexpr (requires { isConsistent(object); })
+      require(isConsistent(object));
   }
 };
 
@@ -167,14 +170,18 @@ static uint64_t checksum(std::string_view bytes) {
   return hash;
 }
 
+std::string isaac::addHeader(std::string_view body) {
+  Writer header{std::string(magic)};
+  header.write(formatVersion);
+  header.write(checksum(body));
+  return header.bytes.append(body);
+}
+
 template <typename T>
 static std::string writeWithHeader(const T &object) {
   Writer body;
   body.write(object);
-  Writer header{std::string(magic)};
-  header.write(formatVersion);
-  header.write(checksum(body.bytes));
-  return header.bytes + body.bytes;
+  return addHeader(body.bytes);
 }
 
 template <typename T>

@@ -25,6 +25,8 @@ struct ArchiveContents {
 
 std::string serialize(const Binary &binary);
 std::string serialize(const detail::ArchiveContents &archive);
+/// Puts the header in front of an object's fields.
+std::string addHeader(std::string_view body);
 
 /// These throw an Error that continues "the file ...", for bytes that are damaged or too new.
 Binary readBinary(std::string_view bytes);

@@ -128,21 +128,36 @@ static Binary sampleBinary() {
           "note"};
 }
 
-TEST(Serialize, KeepsEveryField) {
-  EXPECT_EQ(readBinary(serialize(sampleBinary())), sampleBinary());
+static detail::ArchiveContents sampleArchive() {
+  using enum Signature::Parameter::Role;
   Signature signature = {"f",
                          {{"s", true, -2, 1}},
                          {"T"},
-                         {{"a",
-                           Signature::Parameter::Role::Scalar,
-                           0,
-                           ElementType::C64,
-                           {Expr::symbol(0)},
-                           std::complex(1.0, -2.0),
-                           {4}}},
+                         {{"a", Scalar, 0, ElementType::C64, {}, std::complex(1.0, -2.0), {}},
+                          {"y", Output, {}, ElementType::I8, {Expr::symbol(0)}, {}, {1}}},
                          {{Expr::symbol(0), "s"}}};
-  detail::ArchiveContents archive = {{{signature, "hash", {sampleBinary()}}}};
-  EXPECT_EQ(readArchive(serialize(archive)).kernels, archive.kernels);
+  return {{{signature, "hash", {sampleBinary()}}}};
+}
+
+TEST(Serialize, KeepsEveryField) {
+  EXPECT_EQ(readBinary(serialize(sampleBinary())), sampleBinary());
+  EXPECT_EQ(readArchive(serialize(sampleArchive())).kernels, sampleArchive().kernels);
+}
+
+TEST(Serialize, RefusesNonsenseThatHasTheRightChecksum) {
+  auto expectRefused = [](auto spoil) {
+    detail::ArchiveContents archive = sampleArchive();
+    spoil(archive.kernels[0].signature.parameters, archive.kernels[0].binaries[0]);
+    EXPECT_THAT([&] { readArchive(serialize(archive)); }, ThrowsMessage<Error>("is damaged"));
+  };
+  expectRefused([](auto &parameters, auto &) { parameters[0].typeVariable = 1; });
+  expectRefused([](auto &parameters, auto &) { parameters[1].type = ElementType{13}; });
+  expectRefused([](auto &parameters, auto &) { parameters[1].shape[0].value = -1; });
+  expectRefused([](auto &parameters, auto &) { parameters[1].shape.resize(9); });
+  expectRefused([](auto &parameters, auto &) { parameters[1].inPlaceInputs = {64}; });
+  expectRefused([](auto &parameters, auto &) { std::swap(parameters[0], parameters[1]); });
+  expectRefused([](auto &, Binary &binary) { binary.plan.steps[0].grid.operands.pop_back(); });
+  expectRefused([](auto &, Binary &binary) { binary.problem.tensors["y"].strides.resize(2); });
 }
 
 TEST(Serialize, RefusesAnyDamageAndNewerFormats) {

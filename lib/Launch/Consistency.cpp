@@ -1,0 +1,47 @@
+#include "Launch/Consistency.h"
+
+#include "isaac/Tensor.h"
+
+#include <algorithm>
+
+using namespace isaac;
+using Parameter = Signature::Parameter;
+
+bool isaac::isConsistent(const Expr &expr) {
+  using enum Expr::Kind;
+  size_t count = expr.kind <= Symbol ? 0 : expr.kind == Not ? 1 : expr.kind == Select ? 3 : 2;
+  return expr.kind <= Select && expr.operands.size() == count;
+}
+
+static bool fits(const Parameter &parameter, const Signature &signature) {
+  // Evaluating an expression checks its symbols, but a lone one is used directly.
+  auto isKnown = [&](const Expr &extent) {
+    return !extent.isSymbol() || static_cast<size_t>(extent.value) < signature.symbols.size();
+  };
+  auto isTensor = [&](unsigned index) {
+    return index < signature.parameters.size() && signature.parameters[index].isTensor();
+  };
+  return parameter.role <= Parameter::Role::Output &&
+         static_cast<size_t>(parameter.type) < numElementTypes &&
+         (!parameter.typeVariable || *parameter.typeVariable < signature.typeVariables.size()) &&
+         parameter.shape.size() <= (parameter.isTensor() ? TensorView::maxRank : 0) &&
+         (!parameter.isTensor() || !parameter.defaultValue) &&
+         std::ranges::all_of(parameter.shape, isKnown) &&
+         std::ranges::all_of(parameter.inPlaceInputs, isTensor);
+}
+
+bool isaac::isConsistent(const detail::ArchiveContents::Entry &entry) {
+  const std::vector<Parameter> &parameters = entry.signature.parameters;
+  auto isSound = [&](const Parameter &parameter) {
+    return fits(parameter, entry.signature) &&
+           std::ranges::all_of(entry.binaries, [&](const Binary &binary) {
+             size_t strides = binary.problem.tensor(parameter.name).strides.size();
+             return strides == 0 || strides == parameter.shape.size();
+           });
+  };
+  auto isGiven = [](const Parameter &parameter) {
+    return parameter.role != Parameter::Role::Output;
+  };
+  return std::ranges::all_of(parameters, isSound) &&
+         std::ranges::is_partitioned(parameters, isGiven);
+}
