@@ -3,14 +3,11 @@
 #define ISAAC_COMMANDS_ROOFLINE_H
 
 #include "Commands/Workload.h"
+#include "Compiler/Operations.h"
 
 namespace isaac::commands {
 
-/// The arithmetic in the terms of a kernel's reductions, as its source writes them.
 struct Work {
-  /// What would do it fastest.
-  enum class Unit : uint8_t { Scalar, Tensor8, Tensor16, TensorTf32, F32, F64 };
-
   std::map<Unit, double> operations;
   double bytes = 0;
 

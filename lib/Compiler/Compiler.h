@@ -4,10 +4,10 @@
 #ifndef ISAAC_COMPILER_COMPILER_H
 #define ISAAC_COMPILER_COMPILER_H
 
-#include "Compiler/Candidate.h"
 #include "Launch/Plan.h"
 #include "Launch/Problem.h"
 #include "Launch/Signature.h"
+#include "Search/Candidate.h"
 #include "Target/Assembler.h"
 #include "Target/Gpu.h"
 

@@ -3,7 +3,7 @@
 #ifndef ISAAC_SEARCH_SEARCHSPACE_H
 #define ISAAC_SEARCH_SEARCHSPACE_H
 
-#include "Compiler/Candidate.h"
+#include "Search/Candidate.h"
 #include "mlir/IR/BuiltinOps.h"
 
 #include <vector>

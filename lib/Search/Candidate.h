@@ -1,5 +1,5 @@
-#ifndef ISAAC_COMPILER_CANDIDATE_H
-#define ISAAC_COMPILER_CANDIDATE_H
+#ifndef ISAAC_SEARCH_CANDIDATE_H
+#define ISAAC_SEARCH_CANDIDATE_H
 
 #include <string>
 
@@ -14,4 +14,4 @@ struct Candidate {
 
 } // namespace isaac
 
-#endif // ISAAC_COMPILER_CANDIDATE_H
+#endif // ISAAC_SEARCH_CANDIDATE_H
