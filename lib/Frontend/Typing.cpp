@@ -45,9 +45,10 @@ static StringRef spell(Function function) {
 
 static bool acceptsComplex(Function function) {
   using enum Function;
-  return llvm::is_contained({Add, Sub,  Mul,  Div,  Pow,   Eq,   Ne,  Neg, Where,
-                             Pad, Abs,  Real, Imag, Conj,  Exp,  Log, Sin, Cos,
-                             Tan, Sinh, Cosh, Tanh, IsNan, Sqrt, Tf32},
+  return llvm::is_contained({Add,   Sub,  Mul,  Div,   Pow,   Eq,    Ne,      Neg,  Where,
+                             Pad,   Abs,  Real, Imag,  Conj,  Sqrt,  Rsqrt,   Exp,  Exp2,
+                             Expm1, Log,  Log2, Log1p, Sin,   Cos,   Tan,     Asin, Acos,
+                             Atan,  Sinh, Cosh, Tanh,  Round, IsNan, Sigmoid, Silu, Tf32},
                             function);
 }
 

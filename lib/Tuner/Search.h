@@ -1,7 +1,7 @@
 #ifndef ISAAC_TUNER_SEARCH_H
 #define ISAAC_TUNER_SEARCH_H
 
-#include "Compiler/Candidate.h"
+#include "Search/Candidate.h"
 
 #include <deque>
 #include <functional>

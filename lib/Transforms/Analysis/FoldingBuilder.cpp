@@ -15,63 +15,18 @@ bool isZero(Value value) {
   return matchPattern(value, m_Zero()) || matchPattern(value, m_PosZeroFloat());
 }
 
-FoldingBuilder::FoldingBuilder(Operation *op)
-    : ImplicitLocOpBuilder(op->getLoc(), op), host(op->getParentOfType<KernelOp>().getBody()) {}
-
-bool FoldingBuilder::isVisible(Value value) {
-  Block *home = value.getParentBlock(), *here = getInsertionBlock();
-  Operation *definition = value.getDefiningOp();
-  if (home == here)
-    return !definition || getInsertionPoint() == here->end() ||
-           definition->isBeforeInBlock(&*getInsertionPoint());
-  Operation *ancestor = home->findAncestorOpInBlock(*here->getParentOp());
-  return ancestor && (!definition || definition->isBeforeInBlock(ancestor));
+FoldingBuilder::FoldingBuilder(Operation *op) : SharingBuilder(op->getParentOfType<KernelOp>()) {
+  setInsertionPoint(op);
+  setLoc(op->getLoc());
 }
 
-Value FoldingBuilder::constant(TypedAttr value) {
-  Value &known = constants[value];
-  if (!known) {
-    OpBuilder atStart = OpBuilder::atBlockBegin(host);
-    known = arith::ConstantOp::create(atStart, getLoc(), value);
-  }
-  return known;
-}
-
-void FoldingBuilder::moveToHost(Operation *op) {
+void FoldingBuilder::settle(Operation *op) {
   auto isHostInteger = [](Value value) {
     return value.getType().isInteger() && isHostValue(value);
   };
   if (op->getBlock() != host && op->getNumOperands() && op->getResult(0).getType().isInteger() &&
       llvm::all_of(op->getOperands(), isHostInteger))
     op->moveBefore(host->findAncestorOpInBlock(*op));
-}
-
-Value FoldingBuilder::intern(Operation *op) {
-  SmallVector<OpFoldResult, 1> folded;
-  // Tiles are left alone: their constants are broadcast scalars, which folders don't know.
-  // A fold that gives nothing has changed the op, as by moving a constant to where another finds
-  // it.
-  if (op->getResult(0).getType().isIntOrFloat() && succeeded(op->fold(folded)) && folded.empty())
-    (void)op->fold(folded);
-  if (!folded.empty()) {
-    auto attribute = dyn_cast_or_null<TypedAttr>(dyn_cast<Attribute>(folded[0]));
-    if (Value value = attribute ? constant(attribute) : dyn_cast<Value>(folded[0])) {
-      op->erase();
-      return value;
-    }
-  }
-  constexpr auto flags = OperationEquivalence::IgnoreLocations;
-  uint64_t hash = OperationEquivalence::computeHash(op, OperationEquivalence::directHashValue,
-                                                    OperationEquivalence::ignoreHashValue, flags);
-  Operation *&known = built[hash >> 1];
-  if (known && OperationEquivalence::isEquivalentTo(known, op, flags) &&
-      isVisible(known->getResult(0))) {
-    op->erase();
-  } else {
-    moveToHost(op);
-    known = op;
-  }
-  return known->getResult(0);
 }
 
 Value FoldingBuilder::multiplyWide(ValueRange factors, Type wide) {

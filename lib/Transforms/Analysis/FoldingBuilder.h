@@ -1,27 +1,20 @@
-// A builder that simplifies as it goes and never builds the same value twice.
+// A builder that puts index arithmetic and masks in one normal form.
 
 #ifndef ISAAC_TRANSFORMS_ANALYSIS_FOLDINGBUILDER_H
 #define ISAAC_TRANSFORMS_ANALYSIS_FOLDINGBUILDER_H
 
-#include "dialect/IndexAnalysis.h"
+#include "Transforms/Analysis/SharingBuilder.h"
 
 namespace mlir::isaac {
 
 /// Index arithmetic comes out as one shared sum of varying terms plus a constant, which is what
 /// lets neighbouring elements share an address and a mask. Integers that depend only on the host's
 /// values are built directly in the kernel, where the launch plan can use them.
-///
-/// No op that it built or was given may be erased while it is in use.
-class FoldingBuilder : public ImplicitLocOpBuilder {
+class FoldingBuilder : public SharingBuilder {
 public:
   /// Builds before `op`, which is in a kernel.
   explicit FoldingBuilder(Operation *op);
 
-  /// Builds a pure op with one result.
-  template <typename Op, typename... Args>
-  Value make(Args &&...args) {
-    return intern(Op::create(*this, std::forward<Args>(args)...));
-  }
   /// Builds what the elementwise `op` does to these operands, which are all scalars or all tiles of
   /// one shape.
   Value remake(Operation *op, ValueRange operands);
@@ -29,9 +22,6 @@ public:
   /// What `isaac.product` does to two `factors`, by ordinary arithmetic in the type `wide`.
   Value multiplyWide(ValueRange factors, Type wide);
 
-  Value constant(TypedAttr value);
-  Value index(int64_t value) { return constant(getI64IntegerAttr(value)); }
-  Value zero(Type type) { return constant(getZeroAttr(type)); }
   Value number(Type type, double value) { return constant(getFloatAttr(type, value)); }
 
   // These take scalar `i64`s.
@@ -63,22 +53,13 @@ public:
   Value select(Value condition, Value ifTrue, Value ifFalse);
   Value read(Value array, ValueRange subscripts, Value mask = {});
 
-  /// Whether `value` may be used at the insertion point.
-  bool isVisible(Value value);
   LinearForm form(Value value) { return analysis.getForm(value); }
 
-  IndexAnalysis analysis;
-
 private:
-  /// Gives the result of the new `op`, or erases it and gives an equal value.
-  Value intern(Operation *op);
   std::pair<Value, Value> divide(Value lhs, Value rhs);
   Value isNegative(LinearForm form);
-  void moveToHost(Operation *op);
+  void settle(Operation *op) override;
 
-  Block *host;
-  DenseMap<Attribute, Value> constants;
-  DenseMap<uint64_t, Operation *> built;
   /// Sums list their atoms as they were first met, so what a loop doesn't change comes first.
   DenseMap<Value, unsigned> ages;
 };

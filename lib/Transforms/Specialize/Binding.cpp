@@ -52,7 +52,6 @@ static LogicalResult checkAtLeast(Location loc, const Expr &expr, int64_t least,
     values.push_back(symbol.min);
   }
   try {
-
     if (expr.evaluate(values) >= least)
       return success();
     return emitError(loc) << what << " " << fault;

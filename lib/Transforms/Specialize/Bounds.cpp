@@ -42,7 +42,7 @@ private:
       overflows |= llvm::MulOverflow(*x, *y, ignored) != 0;
     if (x && y && std::is_same_v<Op, arith::AddIOp>)
       overflows |= llvm::AddOverflow(*x, *y, ignored) != 0;
-    return builder.create<Op>(a, b);
+    return builder.make<Op>(a, b);
   }
 
   Range hull(Range a, Range b) {
@@ -142,7 +142,7 @@ void Bounds::guard(Fact guard, function_ref<void()> build) {
 }
 
 Value Bounds::pad(function_ref<void()> build) {
-  pads.push_back({guards.size(), builder.getLevel(), builder.truth(true)});
+  pads.push_back({guards.size(), builder.getInsertionBlock(), builder.truth(true)});
   build();
   return pads.pop_back_val().inside;
 }
@@ -179,7 +179,7 @@ FailureOr<bool> Bounds::enforce(const Limit &limit, Value holds) {
     return true;
   if (succeeded(requireAtLaunch(limit)))
     return false;
-  return emitError(builder.loc) << describeFault(limit);
+  return builder.emitError() << describeFault(limit);
 }
 
 LogicalResult Bounds::addToPad(const Limit &limit, Value holds) {
@@ -189,14 +189,14 @@ LogicalResult Bounds::addToPad(const Limit &limit, Value holds) {
     isHarmless = builder.either(isHarmless,
                                 guard.holds ? builder.negation(guard.condition) : guard.condition);
   Value inside = builder.both(pad.inside, isHarmless);
-  if (succeeded(builder.hoist(inside, pad.level))) {
+  if (succeeded(builder.hoist(inside, pad.block))) {
     pad.inside = inside;
     return success();
   }
   if (isProved(holds, guards))
     return success();
-  return emitError(builder.loc) << "a reduction's index drives this read of '" << limit.tensor
-                                << "', so the 'pad' must go inside that reduction";
+  return builder.emitError() << "a reduction's index drives this read of '" << limit.tensor
+                             << "', so the 'pad' must go inside that reduction";
 }
 
 bool Bounds::isProved(Value goal, ArrayRef<Fact> assumed) {
@@ -208,7 +208,8 @@ bool Bounds::isProved(Value goal, ArrayRef<Fact> assumed) {
 }
 
 LogicalResult Bounds::requireAtLaunch(const Limit &limit) {
-  auto outside = builder.atKernelLevel();
+  OpBuilder::InsertionGuard restore(builder);
+  builder.leaveScopes();
   Encloser encloser(builder);
   std::optional<Encloser::Range> range = encloser.enclose(limit.subscript);
   if (!range)
@@ -221,7 +222,7 @@ LogicalResult Bounds::requireAtLaunch(const Limit &limit) {
   for (Value extent : extents)
     holds = builder.either(builder.compare(sle, extent, builder.index(0)), holds);
   if (matchInteger(holds) != 1 && launchChecks.insert(holds).second)
-    builder.insert<RequireOp>(holds, describeFault(limit));
+    RequireOp::create(builder, holds, describeFault(limit));
   return success();
 }
 

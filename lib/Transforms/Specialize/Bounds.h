@@ -29,7 +29,7 @@ public:
 private:
   struct Pad {
     size_t outerGuards;
-    size_t level;
+    Block *block;
     Value inside;
   };
   /// One of the two comparisons that keep a subscript in bounds.

@@ -2,6 +2,7 @@
 #include "Transforms/Specialize/Numbers.h"
 
 #include <limits>
+#include <numbers>
 
 namespace mlir::isaac {
 namespace {
@@ -32,6 +33,7 @@ public:
     case IsNan:
       return {builder.either(real(IsNan, a), real(IsNan, b))};
     case Neg:
+    case Round:
     case Tf32:
       return {real(function, a), real(function, b)};
     case Real:
@@ -44,6 +46,17 @@ public:
       return {magnitude(a, b)};
     case Sqrt:
       return squareRoot(a, b);
+    case Rsqrt:
+      return divide({builder.number(a, 1)}, squareRoot(a, b));
+    case Sigmoid:
+      return sigmoid(a, b);
+    case Silu:
+      return multiply(z, sigmoid(a, b));
+    case Asin:
+    case Acos:
+      return inverseSine(function, a, b);
+    case Atan:
+      return inverseTangent(a, b);
     default:
       return transcendental(function, a, b);
     }
@@ -57,6 +70,10 @@ private:
 
   Value imaginary(const Parts &z) { return z.size() == 2 ? z[1] : builder.number(z[0], 0); }
   Value isZero(Value x) { return real(Eq, x, builder.number(x, 0)); }
+  Value plus(Value x, double number) { return real(Add, x, builder.number(x, number)); }
+  Value times(Value x, double number) { return real(Mul, x, builder.number(x, number)); }
+  Value square(Value x) { return real(Mul, x, x); }
+  Value withSignOf(Value x, Value sign) { return builder.make<math::CopySignOp>(x, sign); }
 
   Value addImaginary(Function function, const Parts &z, const Parts &w) {
     if (w.size() == 1)
@@ -114,7 +131,37 @@ private:
         builder.select(isZero(large), large, real(Div, real(Abs, b), real(Add, large, large)));
     Value isLeft = real(Lt, a, builder.number(a, 0));
     return {builder.select(isLeft, small, large),
-            builder.create<math::CopySignOp>(builder.select(isLeft, large, small), b)};
+            withSignOf(builder.select(isLeft, large, small), b)};
+  }
+
+  /// The exponential is taken on the side where it can't overflow.
+  Parts sigmoid(Value a, Value b) {
+    Value isLeft = real(Lt, a, builder.number(a, 0));
+    Parts small =
+        transcendental(Exp, real(Neg, real(Abs, a)), builder.select(isLeft, b, real(Neg, b)));
+    return divide({builder.select(isLeft, small[0], builder.number(a, 1)),
+                   builder.select(isLeft, small[1], builder.number(a, 0))},
+                  {plus(small[0], 1), small[1]});
+  }
+
+  /// Kahan's forms, from the roots of `1 - z` and `1 + z`, in which nothing cancels.
+  Parts inverseSine(Function function, Value a, Value b) {
+    Parts below = squareRoot(plus(real(Neg, a), 1), real(Neg, b)),
+          above = squareRoot(plus(a, 1), b);
+    Value sine = multiply(apply(Conj, below, below), above)[1], size = real(Abs, sine);
+    Value ratio = real(Div, size, plus(magnitude(builder.number(a, 1), size), 1));
+    Value height = withSignOf(real(Log1p, real(Mul, size, plus(ratio, 1))), b);
+    if (function == Asin)
+      return {real(Atan2, a, multiply(below, above)[0]), height};
+    return {times(real(Atan2, below[0], above[0]), 2), real(Neg, height)};
+  }
+
+  Parts inverseTangent(Value a, Value b) {
+    Value size = real(Abs, b), gap = plus(real(Neg, size), 1), distance = magnitude(a, gap);
+    Value across = real(Sub, real(Mul, gap, plus(size, 1)), square(a));
+    Value ratio = real(Div, real(Div, size, distance), distance);
+    return {times(real(Atan2, times(a, 2), across), 0.5),
+            withSignOf(times(real(Log1p, times(ratio, 4)), 0.25), b)};
   }
 
   Parts transcendental(Function function, Value a, Value b) {
@@ -125,8 +172,22 @@ private:
     switch (function) {
     case Exp:
       return {product(Exp, Cos), builder.select(isZero(b), b, product(Exp, Sin))};
+    case Exp2:
+      return multiply({real(Exp2, a)},
+                      transcendental(Exp, builder.number(a, 0), times(b, std::numbers::ln2)));
+    case Expm1:
+      return {real(Sub, product(Expm1, Cos), times(square(real(Sin, times(b, 0.5))), 2)),
+              transcendental(Exp, a, b)[1]};
     case Log:
       return {real(Log, magnitude(a, b)), real(Atan2, b, a)};
+    case Log2:
+      return {real(Log2, magnitude(a, b)), times(real(Atan2, b, a), std::numbers::log2e)};
+    case Log1p: {
+      Parts far = transcendental(Log, plus(a, 1), b);
+      Value near = times(real(Log1p, real(Add, real(Mul, a, plus(a, 2)), square(b))), 0.5);
+      return {builder.select(real(Lt, magnitude(a, b), builder.number(a, 0.5)), near, far[0]),
+              far[1]};
+    }
     case Sin:
       return {product(Sin, Cosh), product(Cos, Sinh)};
     case Cos:

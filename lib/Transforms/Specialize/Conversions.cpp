@@ -44,7 +44,7 @@ static Value buildIsNonzero(KernelBuilder &builder, Value value) {
     return value;
   if (value.getType().isInteger())
     return builder.compare(arith::CmpIPredicate::ne, value, builder.number(value, 0));
-  return builder.create<arith::CmpFOp>(arith::CmpFPredicate::UNE, value, builder.number(value, 0));
+  return builder.make<arith::CmpFOp>(arith::CmpFPredicate::UNE, value, builder.number(value, 0));
 }
 
 Value buildConversion(KernelBuilder &builder, Value value, Type type) {
@@ -61,16 +61,16 @@ Value buildConversion(KernelBuilder &builder, Value value, Type type) {
                      &isInexact);
       return builder.constant(FloatAttr::get(type, number));
     }
-    return widens ? builder.create<arith::ExtFOp>(type, value)
-                  : builder.create<arith::TruncFOp>(type, value);
+    return widens ? builder.make<arith::ExtFOp>(type, value)
+                  : builder.make<arith::TruncFOp>(type, value);
   }
   if (from.isInteger(1))
-    return isa<FloatType>(type) ? builder.create<arith::UIToFPOp>(type, value)
-                                : builder.create<arith::ExtUIOp>(type, value);
+    return isa<FloatType>(type) ? builder.make<arith::UIToFPOp>(type, value)
+                                : builder.make<arith::ExtUIOp>(type, value);
   if (isa<FloatType>(type))
-    return builder.create<arith::SIToFPOp>(type, value);
-  return widens ? builder.create<arith::ExtSIOp>(type, value)
-                : builder.create<arith::TruncIOp>(type, value);
+    return builder.make<arith::SIToFPOp>(type, value);
+  return widens ? builder.make<arith::ExtSIOp>(type, value)
+                : builder.make<arith::TruncIOp>(type, value);
 }
 
 static Value buildStoredPart(KernelBuilder &builder, Value value, ElementType type) {
@@ -78,8 +78,8 @@ static Value buildStoredPart(KernelBuilder &builder, Value value, ElementType ty
   Type stored = getStoredType(context, type);
   bool isFromFloat = isa<FloatType>(value.getType());
   if (isInteger(type) && isFromFloat)
-    return builder.create<BuiltinOp>(stored, type == U8 ? Builtin::ToUnsigned : Builtin::ToSigned,
-                                     value);
+    return builder.make<BuiltinOp>(stored, type == U8 ? Builtin::ToUnsigned : Builtin::ToSigned,
+                                   value);
   if (isInteger(type) || type >= F32)
     return buildConversion(builder, value, stored);
 
@@ -91,7 +91,7 @@ static Value buildStoredPart(KernelBuilder &builder, Value value, ElementType ty
     value = buildConversion(builder, value, getStoredType(context, needsF64 ? F64 : F32));
   }
   if (bytesOf(type) == 1)
-    return builder.create<BuiltinOp>(stored, Builtin::ToFloat8, value);
+    return builder.make<BuiltinOp>(stored, Builtin::ToFloat8, value);
   return buildConversion(builder, value, stored);
 }
 
@@ -115,7 +115,7 @@ Parts buildLoad(KernelBuilder &builder, Parts element, ElementType type) {
     if (type == Bool)
       part = buildIsNonzero(builder, part);
     else if (type == U8)
-      part = builder.create<arith::ExtUIOp>(computing, part);
+      part = builder.make<arith::ExtUIOp>(computing, part);
     else
       part = buildConversion(builder, part, computing);
   }

@@ -42,7 +42,7 @@ LogicalResult ExpressionLowering::lowerStatement(GenericDefineOp define) {
   bounds.beginStatement(extents);
 
   Table::ScopeTy scope(lowered);
-  auto map = builder.insert<MapOp>(extents, ValueRange(buildZero(typing.getType(define))));
+  auto map = MapOp::create(builder, extents, ValueRange(buildZero(typing.getType(define))));
   builder.open(map);
   bindIndices(define.getBody(), map);
   Arrays element = lowerElement(define, hasZero(extents));
@@ -81,8 +81,10 @@ Parts ExpressionLowering::lower(Value generic) {
     return buildZero(typing.getType(generic));
   if (typing.getLiteral(generic))
     return lowerAs(generic, typing.getType(generic));
-  llvm::SaveAndRestore at(builder.loc, generic.getLoc());
+  Location outer = builder.getLoc();
+  builder.setLoc(generic.getLoc());
   Parts number = lowerOp(generic.getDefiningOp());
+  builder.setLoc(outer);
   lowered.insert(generic, number);
   return number;
 }
@@ -161,7 +163,7 @@ Parts ExpressionLowering::lowerRead(GenericReadOp read) {
     return buildZero(typing.getType(read));
   }
   Parts element = llvm::map_to_vector<2>(
-      arrays.parts, [&](Value array) { return builder.create<ReadOp>(array, subscripts, *mask); });
+      arrays.parts, [&](Value array) { return builder.make<ReadOp>(array, subscripts, *mask); });
   return buildLoad(builder, element, arrays.type);
 }
 
@@ -233,7 +235,7 @@ Parts ExpressionLowering::lowerTerms(GenericReduceOp reduce, ValueRange extents)
   for (Value extent : extents)
     hasTerms = builder.both(hasTerms,
                             builder.compare(arith::CmpIPredicate::sgt, extent, builder.index(0)));
-  auto op = builder.insert<ReduceOp>(combiners, extents, types);
+  auto op = ReduceOp::create(builder, combiners, extents, types);
   builder.open(op);
   auto buildTerm = [&] {
     Parts term = lowerWhole(reduce.getTerm(), type);
@@ -263,11 +265,11 @@ Parts ExpressionLowering::lowerReduce(GenericReduceOp reduce) {
 
   Value count = builder.index(1);
   for (Value extent : extents)
-    count = builder.create<arith::MulIOp>(count, extent);
+    count = builder.make<arith::MulIOp>(count, extent);
   if (countsTerms(reduce))
     count = results.pop_back_val();
   for (Value &part : results)
-    part = builder.create<arith::DivFOp>(part, buildConversion(builder, count, part.getType()));
+    part = builder.make<arith::DivFOp>(part, buildConversion(builder, count, part.getType()));
   return results;
 }
 

@@ -31,11 +31,11 @@ static Value buildPower(KernelBuilder &builder, Value base, int64_t exponent) {
 static Value buildShift(KernelBuilder &builder, Function function, Value value, Value count) {
   Value most = builder.number(value, value.getType().getIntOrFloatBitWidth() - 1);
   bool isShort = builder.analysis.getRange(count).isWithin(0, matchInteger(most).value_or(0));
-  Value clamped = isShort ? count : builder.create<arith::MinUIOp>(count, most);
+  Value clamped = isShort ? count : builder.make<arith::MinUIOp>(count, most);
   if (function == Shr)
-    return builder.create<arith::ShRSIOp>(value, clamped);
+    return builder.make<arith::ShRSIOp>(value, clamped);
   return builder.select(builder.compare(arith::CmpIPredicate::eq, clamped, count),
-                        builder.create<arith::ShLIOp>(value, clamped), builder.number(value, 0));
+                        builder.make<arith::ShLIOp>(value, clamped), builder.number(value, 0));
 }
 
 static Value buildInteger(KernelBuilder &builder, Function function, Value a, Value b) {
@@ -45,36 +45,36 @@ static Value buildInteger(KernelBuilder &builder, Function function, Value a, Va
                            b);
   switch (function) {
   case Add:
-    return builder.create<arith::AddIOp>(a, b);
+    return builder.make<arith::AddIOp>(a, b);
   case Sub:
-    return builder.create<arith::SubIOp>(a, b);
+    return builder.make<arith::SubIOp>(a, b);
   case Mul:
-    return builder.create<arith::MulIOp>(a, b);
+    return builder.make<arith::MulIOp>(a, b);
   case FloorDiv:
-    return builder.create<FloorDivOp>(a, b);
+    return builder.make<FloorDivOp>(a, b);
   case Mod:
-    return builder.create<FloorModOp>(a, b);
+    return builder.make<FloorModOp>(a, b);
   case Pow:
     return buildPower(builder, a, matchInteger(b).value_or(0));
   case BitAnd:
-    return builder.create<arith::AndIOp>(a, b);
+    return builder.make<arith::AndIOp>(a, b);
   case BitOr:
-    return builder.create<arith::OrIOp>(a, b);
+    return builder.make<arith::OrIOp>(a, b);
   case BitXor:
-    return builder.create<arith::XOrIOp>(a, b);
+    return builder.make<arith::XOrIOp>(a, b);
   case Shl:
   case Shr:
     return buildShift(builder, function, a, b);
   case Not:
     return builder.negation(a);
   case Neg:
-    return builder.create<arith::SubIOp>(builder.number(a, 0), a);
+    return builder.make<arith::SubIOp>(builder.number(a, 0), a);
   case Abs:
-    return builder.create<arith::MaxSIOp>(a, buildInteger(builder, Neg, a, a));
+    return builder.make<arith::MaxSIOp>(a, buildInteger(builder, Neg, a, a));
   case Max:
-    return builder.create<arith::MaxSIOp>(a, b);
+    return builder.make<arith::MaxSIOp>(a, b);
   case Min:
-    return builder.create<arith::MinSIOp>(a, b);
+    return builder.make<arith::MinSIOp>(a, b);
   default:
     llvm_unreachable("typing gives other functions no integers");
   }
@@ -87,10 +87,10 @@ static Value buildFloorDivision(KernelBuilder &builder, Function function, Value
     return buildReal(builder, callee, {operands...});
   };
   Value zero = builder.number(a, 0);
-  Value rest = builder.create<arith::RemFOp>(a, b);
+  Value rest = builder.make<arith::RemFOp>(a, b);
   Value isAcross = builder.select(call(Lt, b, zero), call(Gt, rest, zero), call(Lt, rest, zero));
   if (function == Mod)
-    return builder.create<math::CopySignOp>(builder.select(isAcross, call(Add, rest, b), rest), b);
+    return builder.make<math::CopySignOp>(builder.select(isAcross, call(Add, rest, b), rest), b);
   Value towardZero = call(Round, call(Div, call(Sub, a, rest), b));
   Value down = builder.select(isAcross, call(Sub, towardZero, builder.number(a, 1)), towardZero);
   return builder.select(call(Eq, b, zero), call(Div, a, b), down);
@@ -98,12 +98,12 @@ static Value buildFloorDivision(KernelBuilder &builder, Function function, Value
 
 template <typename Op>
 static Value buildUnary(KernelBuilder &builder, Value a) {
-  return builder.create<Op>(a);
+  return builder.make<Op>(a);
 }
 
 template <Builtin Kind>
 static Value buildBuiltin(KernelBuilder &builder, Value a) {
-  return builder.create<BuiltinOp>(a.getType(), Kind, a);
+  return builder.make<BuiltinOp>(a.getType(), Kind, a);
 }
 
 static Value buildFloat(KernelBuilder &builder, Function function, Value a, Value b) {
@@ -124,17 +124,17 @@ static Value buildFloat(KernelBuilder &builder, Function function, Value a, Valu
       {Gelu, buildBuiltin<Builtin::Gelu>},    {Silu, buildBuiltin<Builtin::Silu>},
       {Tf32, buildBuiltin<Builtin::Tf32>}};
   if (isComparison(function))
-    return builder.create<arith::CmpFOp>(
+    return builder.make<arith::CmpFOp>(
         std::array{OLT, OLE, OGT, OGE, OEQ, UNE}[getComparisonNumber(function)], a, b);
   switch (function) {
   case Add:
-    return builder.create<arith::AddFOp>(a, b);
+    return builder.make<arith::AddFOp>(a, b);
   case Sub:
-    return builder.create<arith::SubFOp>(a, b);
+    return builder.make<arith::SubFOp>(a, b);
   case Mul:
-    return builder.create<arith::MulFOp>(a, b);
+    return builder.make<arith::MulFOp>(a, b);
   case Div:
-    return builder.create<arith::DivFOp>(a, b);
+    return builder.make<arith::DivFOp>(a, b);
   case FloorDiv:
   case Mod:
     return buildFloorDivision(builder, function, a, b);
@@ -142,15 +142,15 @@ static Value buildFloat(KernelBuilder &builder, Function function, Value a, Valu
     // Up to the fourth power, multiplying out stays within 4 ulp.
     if (int64_t exponent = matchWholeFloat(b, 4).value_or(-1); exponent >= 0)
       return buildPower(builder, a, exponent);
-    return builder.create<math::PowFOp>(a, b);
+    return builder.make<math::PowFOp>(a, b);
   case Max:
-    return builder.create<arith::MaximumFOp>(a, b);
+    return builder.make<arith::MaximumFOp>(a, b);
   case Min:
-    return builder.create<arith::MinimumFOp>(a, b);
+    return builder.make<arith::MinimumFOp>(a, b);
   case Atan2:
-    return builder.create<math::Atan2Op>(a, b);
+    return builder.make<math::Atan2Op>(a, b);
   case IsNan:
-    return builder.create<arith::CmpFOp>(UNO, a, a);
+    return builder.make<arith::CmpFOp>(UNO, a, a);
   default:
     return unary.at(function)(builder, a);
   }

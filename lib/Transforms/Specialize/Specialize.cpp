@@ -1,5 +1,6 @@
 // The pass, and the parts of the kernel that the host sees: symbols, scalars and buffers.
 #include "Frontend/Frontend.h"
+#include "Transforms/Analysis/Dependences.h"
 #include "Transforms/Specialize/Binding.h"
 #include "Transforms/Specialize/Expressions.h"
 #include "Transforms/Specialize/Passes.h"
@@ -37,7 +38,7 @@ public:
 
     SmallVector<Value> values, buffers;
     for (GenericDefineOp define : generic.getOps<GenericDefineOp>()) {
-      builder.loc = define.getLoc();
+      builder.setLoc(define.getLoc());
       if (failed(expressions.lowerStatement(define)))
         return failure();
       if (define.getTarget()) {
@@ -45,8 +46,8 @@ public:
         buffers.append(expressions.getTensor(define.getTarget()).parts);
       }
     }
-    builder.loc = generic.getLoc();
-    builder.insert<ReturnOp>(values, buffers);
+    builder.setLoc(generic.getLoc());
+    ReturnOp::create(builder, values, buffers);
     return success();
   }
 
@@ -54,7 +55,7 @@ private:
   Value buildSymbol(unsigned number, StringRef name, const Problem::Value &value) {
     if (value.isFixed())
       return builder.index(value.min);
-    return builder.insert<SymbolOp>(number, name, value.divisor, value.min, value.max);
+    return SymbolOp::create(builder, number, name, value.divisor, value.min, value.max);
   }
 
   void lowerParameters(ArrayRef<GenericParameterOp> parameters) {
@@ -66,7 +67,7 @@ private:
 
     for (unsigned number = 0; number < parameters.size(); ++number) {
       GenericParameterOp parameter = parameters[number];
-      builder.loc = parameter.getLoc();
+      builder.setLoc(parameter.getLoc());
       if (!isTensor(parameter)) {
         expressions.bindNumber(parameter, buildScalar(number, parameter));
         continue;
@@ -80,12 +81,11 @@ private:
 
   Parts buildScalar(unsigned number, GenericParameterOp parameter) {
     ElementType type = typing.resolve(parameter.getElementType()).value_or(ElementType::F32);
-    Builder attributes(builder.getContext());
     Parts parts(isComplex(type) ? 2 : 1);
     for (auto [i, part] : llvm::enumerate(parts))
-      part = builder.insert<ScalarOp>(
-          getStoredType(builder.getContext(), type), number, parameter.getName(),
-          isComplex(type) ? attributes.getI32IntegerAttr(static_cast<int32_t>(i)) : nullptr);
+      part = ScalarOp::create(
+          builder, getStoredType(builder.getContext(), type), number, parameter.getName(),
+          isComplex(type) ? builder.getI32IntegerAttr(static_cast<int32_t>(i)) : nullptr);
     return buildLoad(builder, parts, type);
   }
 
@@ -101,14 +101,14 @@ private:
       Value stride = runTimeStrides.lookup({number, dimension});
       if (!stride)
         stride = tensor.strides.empty() ? dense : builder.index(tensor.strides[dimension].min);
-      strides[dimension] = builder.create<arith::MulIOp>(stride, width);
-      dense = builder.create<arith::MulIOp>(dense, extents[dimension]);
+      strides[dimension] = builder.make<arith::MulIOp>(stride, width);
+      dense = builder.make<arith::MulIOp>(dense, extents[dimension]);
     }
 
-    Value memory = builder.create<ArgumentOp>(number, parameter.getName(), tensor.alignment);
+    Value memory = builder.make<ArgumentOp>(number, parameter.getName(), tensor.alignment);
     auto arrayType = ArrayType::get(extents.size(), getStoredType(builder.getContext(), type));
     for (auto [offset, buffer] : llvm::enumerate(buffers))
-      buffer = builder.create<BufferOp>(arrayType, memory, extents, strides, offset);
+      buffer = builder.make<BufferOp>(arrayType, memory, extents, strides, offset);
     return buffers;
   }
 
@@ -120,16 +120,6 @@ private:
   /// By parameter and dimension.
   DenseMap<std::pair<unsigned, unsigned>, Value> runTimeStrides;
 };
-
-/// Removes the comparisons that were proved, the unread `let`s and what folding left behind.
-void eraseDeadOps(Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
-    if (isOpTriviallyDead(&op))
-      op.erase();
-    else if (auto scope = dyn_cast<IndexScope>(op))
-      eraseDeadOps(scope.getBlock());
-  }
-}
 
 struct SpecializePass : impl::SpecializeBase<SpecializePass> {
   using Base::Base;
@@ -172,7 +162,8 @@ struct SpecializePass : impl::SpecializeBase<SpecializePass> {
       result.erase();
       return failure();
     }
-    eraseDeadOps(*result.getBody());
+    // The comparisons that were proved, the unread `let`s and what folding left behind.
+    eraseDeadOps(result);
     return success();
   }
 };
