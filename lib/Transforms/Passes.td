@@ -98,6 +98,9 @@ def Tile : Isaac_Pass<"isaac-tile"> {
     then those inside them. Every scalar becomes a tile with the axes' `sizes` along those that it
     depends on. A loop of one step is left out, so a row that fits one tile is read once. Long
     floating-point sums get several levels of loops, each with its own partial sums.
+
+    A tile that overhangs an extent is masked. But on a GPU with TMA, a product's last tile moves back
+    to overlap the one before, if the launch doesn't read what it writes and vectors stay aligned.
   }];
   let options = [
     LaunchOption,

@@ -1,5 +1,8 @@
+#include "Transforms/Analysis/Access.h"
 #include "Transforms/Launch/Tiler.h"
 #include "Transforms/Passes.h"
+
+#include <numeric>
 
 namespace mlir::isaac {
 #define GEN_PASS_DEF_TILE
@@ -22,6 +25,36 @@ void hoistReads(Block &block) {
         llvm::all_of(op.getOperands(), isReady))
       op.moveBefore(&*anchor);
   }
+}
+
+/// TMA takes several times as long over a row that is out of bounds as over one that it fetches. So
+/// a product's last tile is better moved back, if its results may be written twice and its vectors
+/// stay aligned.
+bool mayOverlapTiles(LaunchOp launch, Value index, int64_t size, IndexAnalysis &analysis) {
+  Value extent = getIndexExtent(index);
+  int64_t divisor = std::gcd(analysis.getDivisor(extent), size);
+  if (divisor == size || analysis.getRange(extent).min < size)
+    return false;
+  bool hasProduct = false;
+  SmallVector<Access> accesses;
+  launch.walk([&](Operation *op) {
+    if (auto reduce = dyn_cast<ReduceOp>(op))
+      if (std::optional<Contraction> product = Contraction::match(reduce))
+        hasProduct |= product->isRaised();
+    if (std::optional<Access> access = Access::of(op))
+      accesses.push_back(*access);
+  });
+  Dependences onIndex(index);
+  auto allows = [&](const Access &access) {
+    auto isRewritten = [&](const Access &other) {
+      return other.isWrite() && other.buffer.getMemory() == access.buffer.getMemory();
+    };
+    auto isPlain = [&](Value subscript) { return subscript == index || !onIndex.get(subscript); };
+    return (access.isWrite() || llvm::none_of(accesses, isRewritten)) &&
+           llvm::all_of(access.subscripts, isPlain) &&
+           divisor % std::gcd(access.estimateVectorWidth(analysis, index), size) == 0;
+  };
+  return hasProduct && llvm::all_of(accesses, allows);
 }
 
 struct TilePass : impl::TileBase<TilePass> {
@@ -129,9 +162,12 @@ struct TilePass : impl::TileBase<TilePass> {
       for (auto [axis, along] : llvm::zip(*walk, numbers)) {
         bool isShared = cluster > 1 && axis == walk->front();
         Value tiles = builder.ceilDiv(op.getExtents()[axis], shape[axis]);
-        tiler.bind(op.getIndices()[axis],
-                   isShared ? builder.add(builder.mul(along, cluster), grid.getRank()) : along,
-                   isShared && builder.analysis.getDivisor(tiles) % cluster != 0);
+        Value index = op.getIndices()[axis],
+              own = isShared ? builder.add(builder.mul(along, cluster), grid.getRank()) : along;
+        if (gpu.hasTma && mayOverlapTiles(op, index, shape[axis], builder.analysis))
+          tiler.bindInside(index, own);
+        else
+          tiler.bind(index, own, isShared && builder.analysis.getDivisor(tiles) % cluster != 0);
       }
       tiler.tileBody(op);
       if (earlyReads)

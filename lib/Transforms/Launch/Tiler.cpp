@@ -6,13 +6,22 @@
 
 namespace mlir::isaac {
 
+Value Tiler::getTileFrom(Value start, int64_t axis) {
+  if (sizes[axis] == 1)
+    return start;
+  Value places = builder.iota(sizes, axis, /*layout=*/nullptr);
+  return isZero(start) ? places : builder.apply<arith::AddIOp>({start, places});
+}
+
+void Tiler::bindInside(Value index, Value number) {
+  int64_t axis = axes.axisOf.lookup(index), size = sizes[axis];
+  Value start = builder.mul(number, size), last = builder.add(getIndexExtent(index), -size);
+  tiles[index] = getTileFrom(builder.min(start, last), axis);
+}
+
 void Tiler::bind(Value index, Value number, bool mayOvershoot) {
   int64_t axis = axes.axisOf.lookup(index), size = sizes[axis];
-  Value tile = builder.mul(number, size), extent = getIndexExtent(index);
-  if (size > 1) {
-    Value places = builder.iota(sizes, axis, /*layout=*/nullptr);
-    tile = isZero(tile) ? places : builder.apply<arith::AddIOp>({tile, places});
-  }
+  Value tile = getTileFrom(builder.mul(number, size), axis), extent = getIndexExtent(index);
   tiles[index] = tile;
   if (mayOvershoot || builder.analysis.getDivisor(extent) % size != 0) {
     insides[index] = builder.isBelow(tile, extent);

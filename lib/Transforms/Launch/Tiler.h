@@ -20,6 +20,8 @@ public:
 
   /// Makes `index` the tile of that `number`, which with `mayOvershoot` can lie past the extent.
   void bind(Value index, Value number, bool mayOvershoot);
+  /// The same, but a tile that would overhang moves back, to overlap the one before it.
+  void bindInside(Value index, Value number);
   /// Builds the writes of a launch or an `isaac.each`, and all that they need.
   void tileBody(IndexScope scope);
 
@@ -35,6 +37,7 @@ private:
   };
   using Step = function_ref<SmallVector<Value>(ValueRange partials)>;
 
+  Value getTileFrom(Value start, int64_t axis);
   Value get(Value value);
   SmallVector<Value> get(ValueRange values);
   Position getShapeOver(ValueRange indices) const;

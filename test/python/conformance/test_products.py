@@ -52,6 +52,18 @@ def test_output_view_leaves_its_surroundings(run, view):
     assert_matches(store, expected)
 
 
+@pytest.mark.parametrize("dynamic", [[], ["I"]])
+def test_last_tiles_may_overlap_but_never_in_place(ptx_device, dynamic):
+    source = """kernel mm<T>(a: T[I, L], b: T[J, L], r: T[I, J]) -> (c: T[I, J]) {
+      c[i, j] = r[i, j] + sum(a[i, l] * b[j, l] for l)
+    }"""
+    product = isaac.compile(source, device=ptx_device, dynamic=dynamic)
+    a, b, r = sample("f16", 131, 64), sample("f16", 72, 64, salt="b"), sample("f16", 131, 72, salt="r")
+    expected = exact(r) + exact(a) @ exact(b).T
+    assert_matches(product(a, b, r), expected, "f16")
+    assert_matches(product(a, b, r, out=r), expected, "f16")
+
+
 @pytest.mark.parametrize("l", [7, 16, 127, 129, 520])
 def test_each_term_counts_once(run, l):
     a, b = array("bf16", np.ones((9, l))), array("bf16", np.ones((l, 24)))
