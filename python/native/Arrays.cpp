@@ -41,7 +41,13 @@ static const Framework *frameworkOfType(nb::handle type) {
   return known.try_emplace(type.inc_ref().ptr(), std::move(framework)).first->second.get();
 }
 
-const Framework *frameworkOf(nb::handle value) { return frameworkOfType(value.type()); }
+const Framework *frameworkOf(nb::handle value) {
+  // A call's arrays are mostly of one type.
+  static std::pair<nb::handle, const Framework *> last;
+  if (nb::handle type = value.type(); !type.is(last.first))
+    last = {type, frameworkOfType(type)};
+  return last.second;
+}
 
 const Framework &defaultFramework() {
   return *frameworkOfType(nb::module_::import_("numpy").attr("ndarray"));
