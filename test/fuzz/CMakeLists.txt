@@ -18,7 +18,9 @@ function(isaac_add_fuzzer name)
   endif()
 endfunction()
 
-isaac_add_fuzzer(source MLIR SourceFuzzer.cpp
+set(analysis ${PROJECT_SOURCE_DIR}/lib/Transforms/Analysis)
+isaac_add_fuzzer(source MLIR SourceFuzzer.cpp ${analysis}/Dependences.cpp
+                 ${analysis}/SharingBuilder.cpp
                  LINK isaac_dialect isaac_frontend isaac_launch isaac_specialize)
 set(commands ${PROJECT_SOURCE_DIR}/lib/Commands)
 isaac_add_fuzzer(npy MLIR NpyFuzzer.cpp ${commands}/Npy.cpp ${commands}/Files.cpp

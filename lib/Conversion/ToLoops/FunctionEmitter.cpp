@@ -57,6 +57,8 @@ void FunctionEmitter::emitMapFunction(KernelState &state, MapOp map) {
   FunctionEmitter emitter(state, "map" + std::to_string(state.mapFunctions.size()), tuple,
                           llvm::to_vector(map.getBlock().getArgumentTypes()));
   emitter.function.setLinkage(LLVM::Linkage::Internal);
+  // LLVM inlines in the module's order. With callers first, a chain of maps is copied only once.
+  emitter.function->moveBefore(&state.kernel->getBlock()->front());
   emitter.function.setAlwaysInline(
       llvm::none_of(state.tables, [&](const Table &table) { return table.op == map; }));
   emitter.copies.map(map.getIndices(), emitter.getArguments());
