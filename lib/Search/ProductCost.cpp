@@ -356,8 +356,8 @@ private:
            bytes = elements * double(stream.elementBytes);
     int64_t axis = stream.contiguous;
     epilogue.waiting += barrierLatency * double(choice.chunks);
-    if (axis >= 0 && choice.sizes[axis] * stream.elementBytes < 32 &&
-        choice.sizes[axis] < workload.extents[axis])
+    if (int64_t span = stream.getSpanLength(choice.sizes);
+        span * stream.elementBytes < 32 && span < stream.getSpanLength(workload.extents))
       epilogue.l1 += bytes * shortStoreByteTime;
     if (choice.writes != Staging::Tma || axis < 0) {
       epilogue.l1 += bytes * threadStoreByteTime;
