@@ -116,11 +116,12 @@ def Isaac_QueueOp : Isaac_Op<"queue", [HasParent<"GridOp">]> {
   let description = [{
     A stage is full once `bytes` have come by TMA and `producers` threads have committed it. It is
     free again once `consumers` warps have released it, in each of `peers` blocks. Each stage goes
-    to one of `teams`. Every thread keeps its own place in the ring.
+    to one of `teams`. Every thread keeps its own place in the ring. A `main` queue is one whose
+    length is an option of the schedule.
   }];
   let arguments = (ins ConfinedAttr<I64Attr, [IntMinValue<1>, IntMaxValue<32>]>:$stages,
                        I64Attr:$bytes, I64Attr:$producers, I64Attr:$consumers, I64Attr:$teams,
-                       I64Attr:$peers, OptionalAttr<I64Attr>:$offset);
+                       I64Attr:$peers, OptionalAttr<I64Attr>:$offset, UnitAttr:$main);
   let results = (outs Isaac_QueueType:$result);
   let assemblyFormat = "attr-dict `:` qualified(type($result))";
   let extraClassDeclaration = [{

@@ -37,7 +37,9 @@ constexpr double boxTime = 29, rowTime = 1.2, misalignedRowTime = 0.68, stridedR
 /// What threads take to copy: for an instruction of a warp, and for a cache line.
 constexpr double copyInstructionTime = 0.49, copyLineTime = 1.1;
 /// For a warp to take an element of each thread from a span.
-constexpr double spanElementTime = 0.8;
+constexpr double spanElementTime = 1.3;
+/// For a byte by cp.async whose rows lie differently in the lines of global and shared memory.
+constexpr double asyncByteTime = 0.04;
 constexpr double tmaLatency = 1100, threadCopyLatency = 1200;
 /// The loads that a thread which copies can keep in registers.
 constexpr double maxLoadsInFlight = 96;
@@ -188,10 +190,11 @@ private:
         addRawCopy(side, stream);
       else if (stream.suitsTma && gpu.hasTma && !isComputed)
         addTmaCopy(side, stream);
-      else if (choice.spans && isInRegisters(side) && stream.hasSpans(choice.sizes))
-        addSpanCopy(side, stream);
-      else
+      else if (!choice.spans || !isInRegisters(side) ||
+               !(stream.hasSpans(choice.sizes) || stream.looseClasses))
         addThreadCopy(side, stream);
+      else if (failed(addSpanCopy(side, stream)))
+        return failure();
     }
     return success();
   }
@@ -261,18 +264,29 @@ private:
     return workload.isResident(stream, choice) ? (product.loop > 1 ? each : 1) / tilesInTurn : 1;
   }
 
-  /// The copiers start copies of whole vectors, and the warps that multiply pick out elements.
-  void addSpanCopy(const Side &side, const Stream &stream) {
-    auto spanBytes = double(stream.getSpanLength(choice.sizes) * stream.elementBytes);
-    double bytes = stream.getFootprint(choice.sizes) * double(stream.elementBytes) *
-                   getCopyRate(stream) * (1 + 24 / spanBytes);
-    step.threadCopies += bytes / 512 * 6 * copyInstructionTime + bytes / 128 * copyLineTime;
-    step.l2 += getL2Time(bytes);
+  /// TMA or the copiers fetch whole vectors, and the warps that multiply pick out elements.
+  LogicalResult addSpanCopy(const Side &side, const Stream &stream) {
+    double bytes = stream.getSpanBytes(choice.sizes) * getCopyRate(stream);
+    if (int64_t pitch = gpu.hasTma ? stream.getLoosePitch(choice.sizes) : 0) {
+      double boxRows = bytes / double(pitch * stream.elementBytes);
+      step.l2 +=
+          boxTime * double(stream.looseClasses) * getCopyRate(stream) +
+          std::max(getL2Time(1.2 * bytes), (rowTime + misalignedRowTime) * (boxRows + bytes / 128));
+    } else if (choice.copiers) {
+      step.threadCopies += bytes * asyncByteTime;
+      step.l2 += getL2Time(1.3 * bytes);
+      step.sharedMemory += bytes / 64;
+    } else {
+      return failure();
+    }
     addPrefetches(stream, bytes / 128);
+    // The lanes of different classes meet in the same banks.
     double gets = countAlong(stream.axes, choice.sizes) / 32 *
                   double(&side == &left ? choice.columnWarps : choice.rowWarps);
-    step.sharedMemory += gets + bytes * copiedByteTime;
-    step.serial += gets * spanElementTime / together;
+    double conflicts = std::max(double(stream.looseClasses) / 3, 1.0);
+    step.sharedMemory += gets * conflicts + bytes * copiedByteTime;
+    step.serial += gets * conflicts * spanElementTime / overlapping;
+    return success();
   }
 
   void addThreadCopy(const Side &side, const Stream &stream) {
@@ -292,8 +306,11 @@ private:
     addPrefetches(stream, lines);
     // What is copied as it stands, in words, goes by cp.async and needs no registers.
     double bytes = width * double(stream.elementBytes);
-    if (hasCopiers && (side.isPlain || isInRegisters(side)) && bytes >= 4 && !transposes)
+    if (hasCopiers && (side.isPlain || isInRegisters(side)) && bytes >= 4 && !transposes) {
+      step.threadCopies +=
+          elements * double(stream.elementBytes) * asyncByteTime * getMisalignment(stream);
       return;
+    }
     double loads = elements / width / 32 / (hasCopiers ? double(choice.copiers) : warps);
     copies.loadsInFlight += loads;
     copies.copierWords += hasCopiers ? loads * std::max(bytes / 4, 1.0) : 0;
@@ -388,16 +405,13 @@ private:
   /// What doesn't fit is stored and loaded again.
   void addSpills() {
     constexpr int addressing = 30;
-    double allWarps = warps * double(choice.teams) + double(std::max<int64_t>(choice.copiers, 1));
-    auto share = double(getLaunchRegisters(32 * int64_t(allWarps), choice.occupancy));
+    RegisterShares shares(32 * int64_t(warps) * choice.teams, 32 * choice.copiers,
+                          int64_t(copies.copierWords), choice.occupancy, gpu);
     double copierNeeds = addressing + 0.81 * copies.copierWords;
-    registers.copierPressure = copierNeeds / share;
-    step.threadCopies +=
-        copierSpillTime * double(choice.copiers) * std::max(copierNeeds - share, 0.0);
-
-    // Consumers get most of a lone producer's registers.
-    bool borrows = choice.occupancy == 1 && !choice.copiers && allWarps > 8;
-    registers.available = share * (!borrows ? 1 : allWarps > 12 ? 1.25 : 1.375);
+    registers.copierPressure = copierNeeds / double(shares.producer);
+    step.threadCopies += copierSpillTime * double(choice.copiers) *
+                         std::max(copierNeeds - double(shares.producer), 0.0);
+    registers.available = double(shares.consumer);
     auto countLacking = [&] {
       return warps * std::max(registers.needed - registers.available, 0.0);
     };

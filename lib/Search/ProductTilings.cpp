@@ -69,8 +69,11 @@ std::pair<double, double> estimateSharedBytes(const Workload &workload, const Ch
           product.operandType.getIntOrFloatBitWidth() / 8;
     for (size_t number : side->streams) {
       const Workload::Stream &stream = workload.streams[number];
-      auto bytes = double(
-          llvm::alignTo(int64_t(stream.getFootprint(choice.sizes)) * stream.elementBytes, 1024));
+      double bytes = 1024 * std::ceil((holdsReads && choice.spans && !stream.suitsTma
+                                           ? stream.getSpanBytes(choice.sizes)
+                                           : stream.getFootprint(workload.getPatch(*side, choice)) *
+                                                 double(stream.elementBytes)) /
+                                      1024);
       if ((!isComputed || choice.raw) && (stream.suitsTma || !choice.wgmma || choice.spans))
         (isResident(number) ? resident : stage) += bytes;
     }
@@ -126,18 +129,21 @@ public:
              });
     };
     for (bool inRegisters : {false, true}) {
-      Choice choice = base;
-      choice.lhsInRegisters = inRegisters;
-      choice.copiers = isReady(columns) && (inRegisters || isReady(rows)) ? 0 : 8;
       // An operand that several products share is read only once into registers.
       if (inRegisters && isReady(rows) && product.products < 2 * rows.operands)
         continue;
-      addShapes(choice);
-      if (Choice staged = choice; inRegisters && !byTma(rows)) {
-        staged.spans = true, staged.copiers = isReady(columns) ? 4 : 8;
-        addShapes(staged);
+      Choice choice = base;
+      choice.lhsInRegisters = inRegisters;
+      choice.spans = inRegisters && !byTma(rows);
+      bool isLoose = llvm::all_of(rows.streams, [&](size_t stream) {
+        return workload.streams[stream].suitsTma || workload.streams[stream].looseClasses;
+      });
+      bool needsCopiers = !isReady(columns) || (inRegisters ? !isLoose : !isReady(rows));
+      for (int64_t copiers : needsCopiers ? Sizes{4, 8} : Sizes{0}) {
+        choice.copiers = copiers;
+        addShapes(choice);
       }
-      if (choice.copiers && byTma(rows) && byTma(columns)) {
+      if (needsCopiers && byTma(rows) && byTma(columns)) {
         choice.copiers = 0, choice.raw = true;
         addShapes(choice);
       }
@@ -363,15 +369,11 @@ private:
         workload.countTiles(workload.loops[product.loop].axes & ~workload.loops.front().axes,
                             choice.sizes) /
         double(choice.split));
-    int64_t warps = choice.rowWarps * choice.columnWarps * choice.teams +
-                    std::max<int64_t>(choice.copiers, 1),
-            previous = 0;
+    int64_t warps = choice.rowWarps * choice.columnWarps * choice.teams, previous = 0;
     auto [registers, earlyWords] = countRegisters(choice);
     for (int64_t occupancy : {4, 2, 1}) {
-      // Consumers get most of a lone producer's registers.
-      double available =
-          double(getLaunchRegisters(32 * warps, occupancy)) *
-          (occupancy == 1 && !choice.copiers && warps > 8 ? (warps > 12 ? 1.25 : 1.5) : 1);
+      auto available =
+          double(RegisterShares(32 * warps, 32 * choice.copiers, 0, occupancy, gpu).consumer);
       if (registers > available || (occupancy > 1 && choice.teams > 1))
         continue;
       choice.occupancy = occupancy;

@@ -177,8 +177,8 @@ private:
       tally.loading += (choice.isPipelined() ? 1 + steps / double(choice.stages) : steps) *
                        (loadLatency + (choice.reads != Staging::None ? barrierLatency : 0));
 
-    // The assembler holds a plain reduction's loads back.
-    if (loop.resultWords && workload.loops.size() == 2)
+    // The assembler holds a plain reduction's loads back, unless a window needs them again.
+    if (loop.resultWords && workload.loops.size() == 2 && (!choice.spans || loadedWords < 200))
       loadedWords = std::min(loadedWords, 96.0);
     // A long sum has a second level of partial sums.
     double results = double(loop.resultWords) * countAlong(loop.axes & ~loop.ownAxes, own);

@@ -70,14 +70,12 @@ bool tryOut(LaunchOp launch, const Gpu &gpu, Choice &choice) {
   GridOp grid = *(*module->getOps<KernelOp>().begin()).getOps<GridOp>().begin();
   int64_t room =
       std::min(gpu.sharedBytesPerBlock, gpu.sharedBytesPerMultiprocessor / choice.occupancy - 1024);
-  QueueOp longest;
-  for (QueueOp queue : grid.getOps<QueueOp>())
-    if (int64_t(queue.getStages()) == choice.stages && (!longest || !choice.epilogue))
-      longest = queue;
   for (int64_t least = std::min<int64_t>(choice.stages, 2); boundSharedBytes(grid) > room;) {
-    if (!longest || --choice.stages < std::max<int64_t>(least, 1))
+    if (--choice.stages < std::max<int64_t>(least, 1))
       return false;
-    longest.setStages(choice.stages);
+    for (QueueOp queue : grid.getOps<QueueOp>())
+      if (queue.getMain())
+        queue.setStages(choice.stages);
   }
   return true;
 }

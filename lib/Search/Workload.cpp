@@ -1,5 +1,6 @@
 #include "Search/Workload.h"
 
+#include "Transforms/Analysis/LooseRows.h"
 #include "Transforms/Launch/Staging.h"
 
 #include "Transforms/Analysis/Access.h"
@@ -49,6 +50,24 @@ int64_t Workload::Stream::getSpanLength(ArrayRef<int64_t> shape) const {
         left &= ~(SourceSet(1) << axis);
       }
   return length;
+}
+
+int64_t Workload::Stream::getLoosePitch(ArrayRef<int64_t> shape) const {
+  int64_t length = 1;
+  for (int64_t axis : getMembers(looseAxes))
+    length += (shape[axis] - 1) * strides[axis];
+  int64_t pitch = LooseRows::getPitch(length, 1, elementBytes);
+  return looseClasses && pitch <= (looseClasses > 1 ? 256 : 512) ? pitch : 0;
+}
+
+double Workload::Stream::getSpanBytes(ArrayRef<int64_t> shape) const {
+  int64_t pitch = getLoosePitch(shape);
+  if (!pitch)
+    return getFootprint(shape) * (double(elementBytes) + 24.0 / double(getSpanLength(shape)));
+  Sizes rows(shape);
+  for (int64_t axis : getMembers(looseAxes))
+    rows[axis] = 1;
+  return getFootprint(rows) * double(pitch * elementBytes);
 }
 
 Sizes Workload::getPatch(const Side &side, const Choice &choice) const {
@@ -144,6 +163,11 @@ private:
         stream.isStrided |= factor > 1 && factor <= 8;
     StringRef reason;
     stream.suitsTma = matchTma(analysis, access, reason).has_value();
+    if (std::optional<LooseRows> rows =
+            stream.suitsTma ? std::nullopt : LooseRows::match(analysis, access)) {
+      stream.looseClasses = rows->classes;
+      stream.looseAxes = dependences.get(llvm::to_vector(rows->place.terms.keys()));
+    }
     stream.isMasked = bool(access.mask);
     stream.isArgument = bool(access.buffer.getMemory().getDefiningOp<ArgumentOp>());
     stream.loop = loop;

@@ -21,6 +21,10 @@ struct Workload {
     double getFootprint(ArrayRef<int64_t> shape) const;
     /// The consecutive elements that such a tile has, when its whole rows join up.
     int64_t getSpanLength(ArrayRef<int64_t> shape) const;
+    /// The elements of a loose row's box, or 0 if TMA can't fetch such a tile so.
+    int64_t getLoosePitch(ArrayRef<int64_t> shape) const;
+    /// The bytes that the option `spans` stages for such a tile.
+    double getSpanBytes(ArrayRef<int64_t> shape) const;
     bool isNarrow() const { return width * elementBytes < 16; }
     /// Whether the option `spans` can move it.
     bool hasSpans(ArrayRef<int64_t> shape) const {
@@ -38,6 +42,9 @@ struct Workload {
     /// For each dimension, the axes that walk it. Several make a window.
     SmallVector<SourceSet> dimensions;
     bool isArgument = false, suitsTma = false, isMasked = false;
+    /// If TMA can fetch it only as loose rows: their classes, and the axes along a row.
+    int64_t looseClasses = 0;
+    SourceSet looseAxes = 0;
     /// Whether an index skips elements, as that of a strided convolution does.
     bool isStrided = false;
     /// Whether an earlier loop makes the same access.

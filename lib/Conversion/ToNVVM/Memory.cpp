@@ -156,7 +156,7 @@ void Emitter::lower(CopyOp op) {
   for (auto [place, mask] : llvm::enumerate(op.getMasks()))
     bytes = arith::SelectOp::create(
         *this, mask, i32(int64_t(op.getBytes() * (place + 1) / op.getMasks().size())), bytes);
-  ptx(llvm::formatv("cp.async.{0}.shared.global [$0], [$1], {1}, $2;",
+  ptx(llvm::formatv("cp.async.{0}.shared.global.L2::128B [$0], [$1], {1}, $2;",
                     op.getBytes() == 16 ? "cg" : "ca", op.getBytes()),
       {getAddress(op),
        advance(pointers.at(op.getSource()), op.getSourceOffset(),

@@ -114,8 +114,7 @@ static bool walksBox(std::pair<Value, int64_t> term) {
   return isWalker(term.first) && (term.second <= 8 || !isa<BlockArgument>(term.first));
 }
 
-/// Each subscript must be a sum of walkers, none in two of them, and of what a tile has in common.
-static bool isBox(ArrayRef<LinearForm> subscripts, bool isTiled) {
+bool isBox(ArrayRef<LinearForm> subscripts, bool isTiled) {
   DenseSet<std::pair<Value, int64_t>> seen;
   for (const LinearForm &subscript : subscripts)
     for (auto [atom, factor] : subscript.terms) {

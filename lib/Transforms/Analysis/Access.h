@@ -36,6 +36,10 @@ struct Access {
 /// Whether `atom` walks an axis: an index before tiling, and an `isaac.iota` after.
 bool isWalker(Value atom);
 
+/// Whether each subscript is a sum of walkers, none in two of them, and of what a tile has in
+/// common.
+bool isBox(ArrayRef<LinearForm> subscripts, bool isTiled);
+
 /// An access that stays a box however it is tiled.
 struct TmaAccess {
   /// The buffer's dimensions that matter, the contiguous one first.

@@ -1,5 +1,9 @@
 #include "Transforms/Analysis/Conditions.h"
 
+#include "Transforms/Analysis/Access.h"
+#include "Transforms/Analysis/FoldingBuilder.h"
+#include "mlir/IR/Matchers.h"
+
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -19,6 +23,31 @@ SmallVector<Value> getConjuncts(Value mask) {
     }
   }
   return conjuncts;
+}
+
+SmallVector<Value> getSupport(Value value, unsigned budget) {
+  Operation *op = stripConversions(value).getDefiningOp();
+  if (auto read = dyn_cast_or_null<ReadOp>(op))
+    return getConjuncts(read.getMask());
+  if (!op || budget == 0)
+    return {};
+  if (auto choice = dyn_cast<arith::SelectOp>(op); choice && isZero(choice.getFalseValue())) {
+    SmallVector<Value> support = getSupport(choice.getTrueValue(), budget - 1);
+    support.append(getConjuncts(choice.getCondition()));
+    return support;
+  }
+  if (isa<arith::BitcastOp, arith::AndIOp>(op))
+    return getSupport(op->getOperand(0), budget - 1);
+  APFloat scale(0.0);
+  if (isa<arith::MulFOp>(op) && matchPattern(op->getOperand(1), m_ConstantFloat(&scale)) &&
+      scale.isFinite() && !scale.isNegative())
+    return getSupport(op->getOperand(0), budget - 1);
+  if (!isa<arith::SubFOp>(op))
+    return {};
+  SmallVector<Value> other = getSupport(op->getOperand(1), budget - 1);
+  return llvm::filter_to_vector(getSupport(op->getOperand(0), budget - 1), [&](Value condition) {
+    return llvm::is_contained(other, condition);
+  });
 }
 
 static bool isModest(IndexAnalysis &analysis, Value value) {
@@ -69,11 +98,10 @@ bool isSameForm(const LinearForm &lhs, const LinearForm &rhs) {
                       [&](auto term) { return rhs.terms.lookup(term.first) == term.second; });
 }
 
-bool implies(IndexAnalysis &analysis, Value stronger, Value weaker) {
-  SmallVector<Value> known = getConjuncts(stronger);
+bool implies(IndexAnalysis &analysis, ArrayRef<Value> stronger, Value weaker) {
   return llvm::all_of(getConjuncts(weaker), [&](Value needed) {
     std::optional<LinearForm> form = getConditionForm(analysis, needed);
-    return llvm::any_of(known, [&](Value condition) {
+    return llvm::any_of(stronger, [&](Value condition) {
       std::optional<LinearForm> other = getConditionForm(analysis, condition);
       return condition == needed || (form && other && other->constant >= form->constant &&
                                      isSameForm({form->terms}, {other->terms}));

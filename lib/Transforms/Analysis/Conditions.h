@@ -9,6 +9,8 @@ namespace mlir::isaac {
 
 /// The conditions that `mask` is the `and` of. A null mask has none.
 SmallVector<Value> getConjuncts(Value mask);
+/// Conditions without which `value` is zero, from at most `budget` ops back.
+SmallVector<Value> getSupport(Value value, unsigned budget = 16);
 
 /// A form that is negative exactly where `lhs < rhs + slack`, unless that could wrap. Its constant
 /// is rounded as far as the other terms' divisor allows, so the elements of an aligned vector get
@@ -24,8 +26,9 @@ SmallVector<LinearForm, 2> getBoundsForms(IndexAnalysis &analysis, Value subscri
 
 bool isSameForm(const LinearForm &lhs, const LinearForm &rhs);
 
-/// Whether `stronger` has every conjunct of `weaker`, or the same with a tighter bound.
-bool implies(IndexAnalysis &analysis, Value stronger, Value weaker);
+/// Whether the conditions `stronger` have every conjunct of `weaker`, or the same with a tighter
+/// bound.
+bool implies(IndexAnalysis &analysis, ArrayRef<Value> stronger, Value weaker);
 
 } // namespace mlir::isaac
 

@@ -173,12 +173,9 @@ Value FoldingBuilder::conjoin(Value lhs, Value rhs) {
 Value FoldingBuilder::select(Value condition, Value ifTrue, Value ifFalse) {
   if (!condition)
     return ifTrue;
-  // A masked read already gives zero, and so does a conversion of it.
-  if (isZero(ifFalse)) {
-    auto read = stripConversions(ifTrue).getDefiningOp<ReadOp>();
-    if (read && implies(analysis, read.getMask(), condition))
-      return ifTrue;
-  }
+  // A masked read already gives zero, and so does much that is computed from it.
+  if (isZero(ifFalse) && implies(analysis, getSupport(ifTrue), condition))
+    return ifTrue;
   return make<arith::SelectOp>(condition, ifTrue, ifFalse);
 }
 

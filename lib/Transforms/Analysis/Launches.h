@@ -47,6 +47,18 @@ inline int64_t getLaunchRegisters(GridOp grid) {
   return getLaunchRegisters(grid.getThreadCount(), int64_t(grid.getOccupancy()));
 }
 
+/// What each consumer and producer gets when `setmaxnreg` moves to the former what the latter don't
+/// need. That takes whole warpgroups and one block to a multiprocessor; else both keep what they
+/// have.
+struct RegisterShares {
+  /// A producer that copies has `heldWords` between its loads and its stores.
+  RegisterShares(int64_t consumers, int64_t copiers, int64_t heldWords, int64_t occupancy,
+                 const Gpu &gpu);
+  bool isMoved() const { return consumer != producer; }
+
+  int64_t producerThreads, consumer, producer;
+};
+
 /// Of the elements that a thread holds of a tile, how many make one block's `isaac.share`.
 int64_t getShareLength(int64_t elements, int64_t blocks);
 

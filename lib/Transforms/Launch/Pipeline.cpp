@@ -22,7 +22,12 @@ struct Stage {
   SmallVector<AllocOp> tiles;
   SmallVector<Operation *> fills;
   QueueOp queue;
+  /// What a copier loads for it, and holds in registers.
+  DenseSet<Operation *> reads;
+  int64_t heldWords = 0;
   bool hasAsyncPut = false;
+  /// Who shows wgmma what the threads put. No producer is there when a cp.async lands.
+  bool producersFence = false, consumersFence = false;
 };
 
 /// The last op of its block that needs a tile of `stage`. Arithmetic is only done once something
@@ -40,6 +45,13 @@ Operation *findLastUse(const Stage &stage) {
       users.insert_range(op->getUsers());
   }
   return last;
+}
+
+/// The registers that a thread needs for `read`, in vectors of `run`.
+int64_t countWords(ReadOp read, int64_t run) {
+  int64_t bytes = Access::of(read)->getElementBytes();
+  auto elements = int64_t(getLayout(read).getRegisters(getShape(read)).size());
+  return elements / run * llvm::divideCeilSigned(run * bytes, 4);
 }
 
 class Pipeliner {
@@ -72,7 +84,7 @@ private:
   /// The loop over a block's tiles, if it has several.
   scf::ForOp tileLoop;
   int64_t copiers = 0;
-  /// What a copier holds in registers between its loads and its stores.
+  /// The most of any stage.
   int64_t heldWords = 0;
 };
 
@@ -127,6 +139,7 @@ void Pipeliner::buildQueue(Stage &stage) {
                                 stage.isUsedBy<PutOp>() ? copiers : 0,
                                 consumers.getThreadCount() / 32 * options.teams / teams, teams,
                                 peers, /*offset=*/nullptr);
+  stage.queue.setMain(!isResident(stage) && !isOuter);
 }
 
 void Pipeliner::buildFill(Stage &stage, Operation *fill, IRMapping &mapping) {
@@ -145,15 +158,17 @@ void Pipeliner::buildFill(Stage &stage, Operation *fill, IRMapping &mapping) {
     put.setAsync(tile.getDefiningOp<ReadOp>() && grain.run * bytes >= 4 &&
                  !grain.isTransposedIn(put.getShared().getType()));
     stage.hasAsyncPut |= put.getAsync();
+    if (llvm::any_of(cast<PutOp>(fill).getShared().getUsers(), llvm::IsaPred<GemmOp>))
+      (put.getAsync() ? stage.consumersFence : stage.producersFence) = true;
     int64_t run = grain.isTransposedIn(put.getShared().getType()) ? 1 : grain.run;
     if (!put.getAsync())
-      heldWords = std::max<int64_t>(heldWords, int64_t(layout.getRegisters(getShape(tile)).size()) /
-                                                   std::clamp<int64_t>(4 / bytes, 1, run));
+      for (ReadOp read : getSourceReads(put.getValue()))
+        if (stage.reads.insert(read).second)
+          stage.heldWords += countWords(read, run);
+    heldWords = std::max(heldWords, stage.heldWords);
   }
   if (fill == stage.fills.back())
-    CommitOp::create(builder, stage.queue,
-                     /*fence=*/stage.isUsedBy<PutOp>() && stage.isUsedBy<GemmOp>() &&
-                         !stage.hasAsyncPut,
+    CommitOp::create(builder, stage.queue, stage.producersFence,
                      /*copies=*/stage.hasAsyncPut);
 }
 
@@ -225,12 +240,10 @@ void Pipeliner::buildConsumer(Stage &stage) {
     release({});
   }
 
-  // No producer is there to give wgmma its fence when a copy lands.
   builder.setInsertionPoint(stage.tiles.front());
-  auto await =
-      AwaitOp::create(builder, SmallVector<Type>(stage.queue.getType().getTiles()), stage.queue,
-                      isResident(stage) ? builder.index(0) : consumers.getTeam(),
-                      /*fence=*/stage.hasAsyncPut && stage.isUsedBy<GemmOp>());
+  auto await = AwaitOp::create(
+      builder, SmallVector<Type>(stage.queue.getType().getTiles()), stage.queue,
+      isResident(stage) ? builder.index(0) : consumers.getTeam(), stage.consumersFence);
   for (auto [tile, slot] : llvm::zip(stage.tiles, await.getTiles()))
     tile.replaceAllUsesWith(slot);
 }
@@ -264,23 +277,15 @@ LogicalResult Pipeliner::takeTurns() {
   return success();
 }
 
-/// Producers need few registers. With setmaxnreg, which works on whole warpgroups, the consumers
-/// get the rest.
 void Pipeliner::shareRegisters() {
-  int64_t consuming = options.teams * consumers.getThreadCount(),
-          producing = producers.getThreadCount();
-  if (gpu.hasWgmma && grid.getOccupancy() == 1 && consuming >= 256 && consuming % 128 == 0) {
-    producing = llvm::alignTo(producing, 128);
-    int64_t atLaunch = getLaunchRegisters(consuming + producing, 1);
-    int64_t few = copiers ? llvm::alignTo(40 + heldWords, 8) : consuming > 256 ? 32 : 40;
-    int64_t many = (atLaunch * (consuming + producing) - few * producing) / consuming / 8 * 8;
-    if (few < atLaunch && many > atLaunch && (!copiers || copiers == producing)) {
-      producers.getExtentsMutable()[1].set(builder.index(producing));
-      producers.setRegisters(few);
-      consumers.setRegisters(many);
-    }
+  int64_t consuming = options.teams * consumers.getThreadCount();
+  RegisterShares shares(consuming, copiers, heldWords, int64_t(grid.getOccupancy()), gpu);
+  if (shares.isMoved()) {
+    producers.getExtentsMutable()[1].set(builder.index(shares.producerThreads));
+    producers.setRegisters(shares.producer);
+    consumers.setRegisters(shares.consumer);
   }
-  grid.setThreadCount(consuming + producers.getThreadCount());
+  grid.setThreadCount(consuming + shares.producerThreads);
 }
 
 LogicalResult Pipeliner::run() {

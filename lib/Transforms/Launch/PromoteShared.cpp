@@ -1,6 +1,7 @@
 #include "Transforms/Analysis/Dependences.h"
 #include "Transforms/Analysis/Launches.h"
 #include "Transforms/Analysis/MatrixInstruction.h"
+#include "Transforms/Launch/LooseBoxes.h"
 #include "Transforms/Launch/Patch.h"
 #include "Transforms/Launch/Spans.h"
 #include "Transforms/Launch/Staging.h"
@@ -131,6 +132,8 @@ Value Promoter::loadByTma(ReadOp read, TmaCopy copy, bool tf32) {
   if (shareBytes) {
     copy.box[last] /= blocks;
     copy.subscripts[last].add(grid.getRank(), copy.box[last]);
+  } else {
+    copy.box[last] -= copy.unusedRows;
   }
   Value map = buildMap(*Access::of(read), copy, tf32);
   for (int64_t panel = 0; panel < copy.panels; ++panel)
@@ -226,6 +229,11 @@ void Promoter::stageRead(ReadOp read, bool onlyWide) {
   Value shared;
   if (std::optional<TmaCopy> copy = planCopy(options.reads, access, grain.order)) {
     shared = loadByTma(read, *copy, /*tf32=*/false);
+  } else if (Value elements = options.spans && options.reads == Staging::Tma
+                                  ? readLooseBoxes(builder, access)
+                                  : nullptr) {
+    remark(access, "by TMA all the same, in boxes that start early");
+    return read.replaceAllUsesWith(elements);
   } else if (std::optional<Spans> spans = planSpans(access)) {
     return read.replaceAllUsesWith(spans->read());
   } else if (!onlyWide) {

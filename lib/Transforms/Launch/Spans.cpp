@@ -2,6 +2,7 @@
 
 #include "Transforms/Analysis/Conditions.h"
 #include "Transforms/Analysis/Launches.h"
+#include "Transforms/Analysis/LooseRows.h"
 #include "Transforms/Launch/Staging.h"
 #include "dialect/SharedOps.h"
 #include "dialect/ThreadOps.h"
@@ -112,8 +113,8 @@ std::optional<Spans> Spans::plan(TileBuilder &builder, const Access &access, int
   // Each thread gets the same number of a long span's vectors.
   vectors = llvm::alignTo(vectors, llvm::divideCeilSigned(vectors, threads));
   spans.covered = vectors * spans.width;
-  // An odd pitch keeps a column's elements in different banks.
-  spans.pitch = (vectors | 1) * spans.width;
+
+  spans.pitch = LooseRows::getPitch(spans.covered, spans.width, access.getElementBytes());
   return spans;
 }
 

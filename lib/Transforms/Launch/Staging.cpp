@@ -64,7 +64,11 @@ std::optional<TmaCopy> TmaCopy::plan(IndexAnalysis &analysis, const Access &acce
     for (auto [axis, factor] : getWalks(subscript))
       if (!used.empty() && factor == step && used[axis] < shape[axis])
         count = getWindowSpan(shape[axis], used[axis], count - shape[axis]);
+    if (auto walks = getWalks(subscript); count > 1 && !copy.dims.empty())
+      copy.unusedRows =
+          !used.empty() && walks.size() == 1 && step == 1 ? count - used[walks.front().first] : 0;
     count /= copy.dims.empty() ? copy.panels : 1;
+
     elements *= count;
     copy.dims.push_back(matched->dims[place]);
     copy.steps.push_back(std::max<int64_t>(step, 1));

@@ -27,6 +27,9 @@ struct TmaCopy {
   int64_t innerAxis = 0;
   int64_t panels = 1;
   SmallVector<int64_t> dims, box, steps;
+  /// The last rows of the box that only unused results need. TMA is slow to fill them with zeros.
+  int64_t unusedRows = 0;
+
   SmallVector<LinearForm> subscripts;
 };
 

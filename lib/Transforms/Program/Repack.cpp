@@ -57,32 +57,6 @@ bool walksBackwards(const LinearForm &subscript) {
   return llvm::any_of(subscript.terms, [](auto term) { return term.second < 0; });
 }
 
-/// Conditions without which `value` is zero.
-SmallVector<Value> getSupport(Value value, unsigned budget = 16) {
-  Operation *op = stripConversions(value).getDefiningOp();
-  if (auto read = dyn_cast_or_null<ReadOp>(op))
-    return getConjuncts(read.getMask());
-  if (!op || budget == 0)
-    return {};
-  if (auto choice = dyn_cast<arith::SelectOp>(op); choice && isZero(choice.getFalseValue())) {
-    SmallVector<Value> support = getSupport(choice.getTrueValue(), budget - 1);
-    support.append(getConjuncts(choice.getCondition()));
-    return support;
-  }
-  if (isa<arith::BitcastOp, arith::AndIOp>(op))
-    return getSupport(op->getOperand(0), budget - 1);
-  APFloat scale(0.0);
-  if (isa<arith::MulFOp>(op) && matchPattern(op->getOperand(1), m_ConstantFloat(&scale)) &&
-      scale.isFinite())
-    return getSupport(op->getOperand(0), budget - 1);
-  if (!isa<arith::SubFOp>(op))
-    return {};
-  SmallVector<Value> other = getSupport(op->getOperand(1), budget - 1);
-  return llvm::filter_to_vector(getSupport(op->getOperand(0), budget - 1), [&](Value condition) {
-    return llvm::is_contained(other, condition);
-  });
-}
-
 /// The left or the right factors of a contraction.
 class Side {
 public:
@@ -256,7 +230,7 @@ bool Side::findRange(Coordinate &coordinate) {
 MapOp Side::buildCopy() {
   // Rows are padded to 16 bytes for TMA, and long ones to whole cache lines.
   SmallVector<Value> extents = llvm::map_to_vector(coordinates, [](auto &c) { return c.extent; });
-  bool isLong = builder.analysis.getRange(extents.back()).min >= 512;
+  bool isLong = builder.analysis.getRange(extents.back()).min * getBits() >= 4096;
   int64_t multiple = (isLong ? 1024 : 128) / getBits();
   extents.back() = builder.mul(builder.ceilDiv(extents.back(), multiple), multiple);
 

@@ -98,7 +98,7 @@ std::optional<Vector> joinPieces(FoldingBuilder &builder, MutableArrayRef<Vector
         piece.masks.empty() ? builder.constant(builder.getBoolAttr(true)) : piece.masks.front();
     for (Value condition : getConjuncts(mask))
       if (!getConditionForm(builder.analysis, condition) && !whole.masks.empty() &&
-          !implies(builder.analysis, whole.masks.back(), condition))
+          !implies(builder.analysis, getConjuncts(whole.masks.back()), condition))
         return std::nullopt;
     whole.masks.append(piece.lanes.size(), mask);
     whole.lanes.append(piece.lanes);
@@ -301,7 +301,9 @@ SmallVector<Position> copyAsynchronously(Unroller &unroller, const SharedAccess 
     // It can leave out the end of a vector, but not its start.
     bool isPrefix = llvm::all_of(
         llvm::zip(source.masks, llvm::drop_begin(source.masks, !source.masks.empty())),
-        [&](auto pair) { return implies(builder.analysis, std::get<1>(pair), std::get<0>(pair)); });
+        [&](auto pair) {
+          return implies(builder.analysis, getConjuncts(std::get<1>(pair)), std::get<0>(pair));
+        });
     if (source.lanes.size() * access.getElementBytes() >= 4 && isPrefix && targets.size() == 1 &&
         targets[0].lanes == source.lanes && targets[0].masks.empty()) {
       copies.emplace_back(source, targets[0].address);

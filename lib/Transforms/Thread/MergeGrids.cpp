@@ -33,11 +33,14 @@ struct Footprint {
 };
 
 bool canMerge(GridOp first, GridOp second) {
+  // A barrier doesn't wait for the spare warps, which exit at once.
+  auto canMeet = [](GridOp grid, GridOp other) {
+    return grid.getThreadCount() >= other.getThreadCount() || grid.getThreadCount() % 32 == 0;
+  };
   Footprint a(first), b(second);
   IndexAnalysis analysis;
   return a.isPlain && b.isPlain && !a.writesWhatIsTouchedBy(b) && !b.writesWhatIsTouchedBy(a) &&
-         (!a.meets || first.getThreadCount() >= second.getThreadCount()) &&
-         (!b.meets || second.getThreadCount() >= first.getThreadCount()) &&
+         (!a.meets || canMeet(first, second)) && (!b.meets || canMeet(second, first)) &&
          std::max(analysis.getRange(first.getExtents()[0]).max,
                   analysis.getRange(second.getExtents()[0]).max) <= INT32_MAX / 2;
 }
