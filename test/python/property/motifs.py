@@ -76,7 +76,29 @@ def convolution(draw):
     let(draw, tuple(arrange(batch, channel if is_depthwise else filter_, places)), total)
 
 
-PRODUCTS = [contraction, matrices, convolution]
+def transposed_convolution(draw):
+    batch, channel, filter_ = index(draw, 1, 2, 3), index(draw, 1, 3, 16, 32), index(draw, 1, 4, 24, 64)
+    rank, dtype = draw.pick(1, 2, 2), operand_type(draw)
+    places = [index(draw, *((39, 64, 130) if rank == 1 else (3, 7, 8, 16))) for _ in range(rank)]
+    taps = [index(draw, 1, 2, 3, 3, 4) for _ in places]
+    window, conditions = [], []
+    for (place, extent), (tap, _) in zip(places, taps, strict=True):
+        stride = draw.pick(2, 2, 2, 3, 4)
+        at = op("+", op("-", place, op("*", tap, draw.pick(1, 1, 1, 2, 3, -1))), draw.pick(0, 1, 1, 2))
+        window.append((op("//", at, stride), index(draw, draw.extents[extent] // stride + 1)[1]))
+        conditions.append(op("==", op("%", at, stride), 0))
+    dimensions = shuffled(draw, [batch, channel, *window])
+    image = read(draw.parameter("input", dtype, [e for _, e in dimensions]), *(s for s, _ in dimensions))
+    image, condition = call("pad", image, 0), op("and", *conditions) if rank > 1 else conditions[0]
+    weights = draw.new_read(dtype, shuffled(draw, [channel, filter_, *taps]))
+    if draw.chance(0.5):
+        total = reduction("sum", [channel, *taps], op("*", image, weights), condition)
+    else:
+        total = reduction("sum", [channel, *taps], op("*", call("where", condition, image, 0), weights))
+    let(draw, shuffled(draw, [batch, filter_, *places]), total)
+
+
+PRODUCTS = [contraction, matrices, convolution] * 2 + [transposed_convolution]
 
 
 def normalise(draw, x, outer, inner, scope):

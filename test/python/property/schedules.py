@@ -5,6 +5,7 @@ import re
 FLAGS = ["true", "false"]
 STAGINGS = ["none", "threads", "tma"]
 OPTIONS = {
+    "isaac-normalize": {"share-window": FLAGS},
     "isaac-recognize": {"products": FLAGS, "online": FLAGS},
     "isaac-rewrite": {
         "split-f32": FLAGS,
@@ -98,7 +99,7 @@ def edit(text, random):
         elif draw < 0.88 and options:
             options[random.choice(list(options))] = random.choice([0, -1, 1000, 2**31, 2**62])
         else:
-            foreign = random.choice([*OPTIONS, "isaac-normalize", "cse", "canonicalize"])
+            foreign = random.choice([*OPTIONS, "cse", "canonicalize"])
             moved = random.choice([(name, dict(options)), (foreign, {})])
             if random.random() < 0.5 and len(passes) > 1:
                 del passes[place]
