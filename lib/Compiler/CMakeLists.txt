@@ -3,6 +3,7 @@ isaac_add_library(compiler MLIR
   Compiler.cpp
   Describe.cpp
   HostKernel.cpp
+  LargeStack.cpp
   Operations.cpp
   Registration.cpp
   SamplePositions.cpp

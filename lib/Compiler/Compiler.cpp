@@ -2,6 +2,7 @@
 
 #include "Compiler/CanonicalText.h"
 #include "Compiler/Describe.h"
+#include "Compiler/LargeStack.h"
 #include "Compiler/Session.h"
 #include "Frontend/Frontend.h"
 #include "Search/SearchSpace.h"
@@ -38,16 +39,18 @@ Plan lower(Session &session, const Gpu &gpu, const std::string &schedule, Stage 
 
 std::vector<Program> parsePrograms(std::string source, const std::string &fileName) {
   auto shared = std::make_shared<const std::string>(std::move(source));
-  Session session(shared, fileName);
-  std::vector<Program> programs;
-  for (auto kernel : session.module().getOps<mlir::isaac::GenericKernelOp>())
-    programs.push_back({session.check(mlir::isaac::readSignature(kernel)), shared, fileName});
-  mlir::isaac::frontend::SourceFile file(
-      *shared, mlir::StringAttr::get(session.module().getContext(), fileName));
-  auto tokens = session.check(mlir::isaac::frontend::lex(file));
-  for (Program &program : programs)
-    program.canonicalText = mlir::isaac::canonicalText(tokens, program.signature.name);
-  return programs;
+  return onLargeStack([&] {
+    Session session(shared, fileName);
+    std::vector<Program> programs;
+    for (auto kernel : session.module().getOps<mlir::isaac::GenericKernelOp>())
+      programs.push_back({session.check(mlir::isaac::readSignature(kernel)), shared, fileName});
+    mlir::isaac::frontend::SourceFile file(
+        *shared, mlir::StringAttr::get(session.module().getContext(), fileName));
+    auto tokens = session.check(mlir::isaac::frontend::lex(file));
+    for (Program &program : programs)
+      program.canonicalText = mlir::isaac::canonicalText(tokens, program.signature.name);
+    return programs;
+  });
 }
 
 struct Schedules::State {
@@ -66,43 +69,47 @@ struct Schedules::State {
 };
 
 Schedules::Schedules(const Program &program, const Problem &problem, const Gpu &gpu)
-    : state(std::make_unique<State>(program, problem, gpu)) {}
+    : state(onLargeStack([&] { return std::make_unique<State>(program, problem, gpu); })) {}
 Schedules::Schedules(Schedules &&) noexcept = default;
 Schedules &Schedules::operator=(Schedules &&) noexcept = default;
 Schedules::~Schedules() = default;
 
 std::vector<Candidate> Schedules::ranked(size_t most) const {
   std::scoped_lock lock(state->mutex);
-  std::vector<Candidate> candidates = state->space.ranked(most);
+  std::vector<Candidate> candidates = onLargeStack([&] { return state->space.ranked(most); });
   state->session.check(mlir::success(!candidates.empty()));
   return candidates;
 }
 
 std::vector<Candidate> Schedules::all() const {
   std::scoped_lock lock(state->mutex);
-  return state->space.all();
+  return onLargeStack([&] { return state->space.all(); });
 }
 
 std::vector<Candidate> Schedules::neighbours(const std::string &schedule) const {
   std::scoped_lock lock(state->mutex);
-  return state->space.neighbours(schedule);
+  return onLargeStack([&] { return state->space.neighbours(schedule); });
 }
 
 GpuCode compileForGpu(const Program &program, const Problem &problem, const Gpu &gpu,
                       const std::string &schedule) {
-  Session session(program, problem);
-  Plan plan = lower(session, gpu, schedule, Stage::Nvvm);
-  std::string ptx = session.check(translateToPtx(session.module()));
-  return {std::move(ptx), std::move(plan), session.takeRemarks()};
+  return onLargeStack([&]() -> GpuCode {
+    Session session(program, problem);
+    Plan plan = lower(session, gpu, schedule, Stage::Nvvm);
+    std::string ptx = session.check(translateToPtx(session.module()));
+    return {std::move(ptx), std::move(plan), session.takeRemarks()};
+  });
 }
 
 std::string emitMlir(const Program &program, const Problem &problem, const Gpu &gpu,
                      const std::string &schedule, Stage stage) {
-  Session session(program, problem);
-  lower(session, gpu, schedule, stage);
-  std::string text;
-  llvm::raw_string_ostream(text) << session.module() << "\n";
-  return text;
+  return onLargeStack([&] {
+    Session session(program, problem);
+    lower(session, gpu, schedule, stage);
+    std::string text;
+    llvm::raw_string_ostream(text) << session.module() << "\n";
+    return text;
+  });
 }
 
 std::optional<Assembly> assemble(const std::string &ptx, const Gpu &gpu) {

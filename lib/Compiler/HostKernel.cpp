@@ -1,5 +1,6 @@
 #include "Compiler/HostKernel.h"
 
+#include "Compiler/LargeStack.h"
 #include "Compiler/Session.h"
 #include "Conversion/ToLoops/ToLoops.h"
 #include "Target/HostCode.h"
@@ -118,16 +119,20 @@ struct HostKernel::State : CompiledKernel {};
 
 HostKernel::HostKernel(const Program &program, const Problem &problem)
     : state(std::make_unique<State>()) {
-  Session session(program, problem);
-  session.run("convert-isaac-to-loops");
-  mlir::ModuleOp module = session.module();
-  for (llvm::StringRef message : module->getAttrOfType<mlir::ArrayAttr>(loops::checksAttributeName)
-                                     .getAsValueRange<mlir::StringAttr>())
-    state->checkMessages.push_back(message.str());
-  state->tableCount = module->getAttrOfType<mlir::IntegerAttr>(loops::tablesAttributeName).getInt();
-  session.check(loops::lowerToLlvm(module));
-  state->code = HostCode::compile(module);
-  session.check(mlir::success(state->code != nullptr));
+  onLargeStack([&] {
+    Session session(program, problem);
+    session.run("convert-isaac-to-loops");
+    mlir::ModuleOp module = session.module();
+    for (llvm::StringRef message :
+         module->getAttrOfType<mlir::ArrayAttr>(loops::checksAttributeName)
+             .getAsValueRange<mlir::StringAttr>())
+      state->checkMessages.push_back(message.str());
+    state->tableCount =
+        module->getAttrOfType<mlir::IntegerAttr>(loops::tablesAttributeName).getInt();
+    session.check(loops::lowerToLlvm(module));
+    state->code = HostCode::compile(module);
+    session.check(mlir::success(state->code != nullptr));
+  });
 
   const Signature &signature = program.signature;
   for (auto [number, parameter] : llvm::enumerate(signature.parameters)) {

@@ -1,5 +1,6 @@
 #include "Compiler/Operations.h"
 
+#include "Compiler/LargeStack.h"
 #include "Compiler/Session.h"
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Dependences.h"
@@ -52,16 +53,18 @@ static double countTerms(ReduceOp reduce) {
 }
 
 std::map<Unit, double> countOperations(const Program &program, const Problem &problem) {
-  Session session(program, problem);
-  std::map<Unit, double> operations;
-  session.module().walk([&](ReduceOp reduce) {
-    for (Value term : reduce.getTerms()) {
-      Unit unit = Unit::Scalar;
-      int each = 1 + countTerm(term, unit);
-      operations[unit] += countTerms(reduce) * each;
-    }
+  return onLargeStack([&] {
+    Session session(program, problem);
+    std::map<Unit, double> operations;
+    session.module().walk([&](ReduceOp reduce) {
+      for (Value term : reduce.getTerms()) {
+        Unit unit = Unit::Scalar;
+        int each = 1 + countTerm(term, unit);
+        operations[unit] += countTerms(reduce) * each;
+      }
+    });
+    return operations;
   });
-  return operations;
 }
 
 } // namespace isaac

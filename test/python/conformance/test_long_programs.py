@@ -1,4 +1,7 @@
-"""Each statement reads the last one several times, so inlining them all would never end."""
+"""Programs far longer or deeper than most."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -20,6 +23,7 @@ def blur(t, x):
     ],
 )
 def test_chain_of_statements(run, formula, step):
+    """Each statement reads the last one several times, so inlining them all would never end."""
     lines = [f"let t{i + 1}[m, n] = {formula.replace('last', f't{i}')}" for i in range(STATEMENTS)]
     body = "\n".join(["let t0[m, n] = x[m, n]", *lines, f"y[m, n] = t{STATEMENTS}[m, n]"])
     x = sample("f32", 8, 64)
@@ -28,3 +32,13 @@ def test_chain_of_statements(run, formula, step):
         expected = step(expected, x)
     actual = run(f"kernel f(x: f32[M, N]) -> (y: f32[M, N]) {{\n{body}\n}}", x)
     np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-3)
+
+
+def test_deepest_expression_on_a_thread_with_little_stack(run):
+    source = f"kernel f(x: f32[N]) -> (y: f32[N]) {{ y[i] = x[i]{' + x[i]' * 990} }}"
+    usual = threading.stack_size(256 * 1024)
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            assert (pool.submit(run, source, np.ones(8, np.float32)).result() == 991).all()
+    finally:
+        threading.stack_size(usual)
