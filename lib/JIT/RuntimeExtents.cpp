@@ -53,15 +53,23 @@ static int64_t usefulDivisor(const Binding &binding, unsigned symbol) {
   return divisor;
 }
 
+/// Ranges double. But a product with some hundreds or thousands of rows takes one or two waves of
+/// tiles, whose size sets its time, so there each doubling takes two ranges.
+static int64_t nextBound(int64_t bound) {
+  constexpr int64_t fineFrom = 512, fineUntil = 4096;
+  if (bound < fineFrom || bound >= fineUntil)
+    return 2 * bound;
+  return bound + static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bound)) / 2);
+}
+
 static Value rangeAround(int64_t value, const ExtentRange &declared, int64_t useful) {
   int64_t divisor = declared.multipleOf;
   int64_t low = std::max<int64_t>(declared.min, 1);
   int64_t high = declared.max;
   if (high == 0) {
-    // Where there are two kinds of value, aligned and not, the ranges are twice as long.
+    // Where there are two kinds of value, aligned and not, each range grows fourfold.
     bool hasTwoKinds = divisor % useful != 0;
-    int64_t growth = hasTwoKinds ? 4 : 2;
-    for (high = hasTwoKinds ? 16 : 8; high < value; high *= growth)
+    for (high = hasTwoKinds ? 16 : 8; high < value; high = hasTwoKinds ? 4 * high : nextBound(high))
       low = std::max(low, high + 1);
     if (value % useful == 0)
       divisor = std::lcm(divisor, useful);

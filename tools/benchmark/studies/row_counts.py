@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from statistics import geometric_mean
 
 from benchmark.case import Case, bf16
 from benchmark.measure import ColdInputs, set_up_torch
@@ -10,8 +9,7 @@ from benchmark.suites.problems import gemm, streaming
 from benchmark.timing import QUICK, race
 
 MOST_ROWS = 1000
-# Both ends of the ranges that share a kernel, and counts between them.
-SAMPLES = (4, 9, 16, 24, 33, 64, 100, 129, 256, 400, 600, 1000)
+SAMPLES = range(42, MOST_ROWS, 83)  # A dozen, evenly spread, so that their sum stands for all the calls.
 FAMILIES: list[Callable[[int], Case]] = [
     lambda rows: gemm("gemm", bf16, rows, 4096, 4096),
     lambda rows: streaming("softmax", bf16, rows, 4096),
@@ -30,15 +28,17 @@ def compare(family: Callable[[int], Case]) -> None:
         for rows in range(1, MOST_ROWS + 1):
             shared(first[:rows], *others)
 
-    ratios = []
+    races = []
     for case, own in zip(cases, specialized, strict=True):
         capture = ColdInputs(case, QUICK).capture
         times = race({"shared": capture(shared), "own": capture(own)}, QUICK)
-        ratios.append(times["shared"] / times["own"])
-        print(f"{case.name:32}{times['shared']:7.2f} us, specialised {times['own']:7.2f} us, {ratios[-1]:.2f}x")
+        races.append(times)
+        print(f"{case.name:32}{times['shared']:7.2f} us, specialised {times['own']:7.2f} us")
+    total = sum(times["shared"] for times in races) / sum(times["own"] for times in races)
+    worst = max(times["shared"] / times["own"] for times in races)
     print(
         f"{largest.kernel}: {shared.variants_compiled + shared.variants_loaded} kernels, which take "
-        f"{geometric_mean(ratios):.3f}x the specialised time, and at worst {max(ratios):.2f}x\n"
+        f"{total:.3f}x the specialised time in all, and at worst {worst:.2f}x\n"
     )
 
 
