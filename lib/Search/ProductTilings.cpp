@@ -1,5 +1,6 @@
 #include "Search/Tilings.h"
 
+#include "Search/Cost.h"
 #include "Transforms/Analysis/MatrixInstruction.h"
 
 namespace mlir::isaac {
@@ -96,18 +97,26 @@ std::pair<double, double> estimateSharedBytes(const Workload &workload, const Ch
 
 namespace {
 
+/// A convolution has thousands of shapes of tile, each with a hundred ways to fill and empty it.
+/// Only so many of the shapes get them all.
+constexpr size_t completedShapes = 192;
+
 class ProductTiler {
 public:
-  ProductTiler(const Workload &workload, const Gpu &gpu, bool swap, Propose propose)
+  /// A sketch has only the few ways that tell how good a shape can be.
+  ProductTiler(const Workload &workload, const Gpu &gpu, bool swap, Propose propose,
+               bool isSketch = false)
       : workload(workload), product(*workload.product), gpu(gpu), propose(propose),
-        rows(swap ? product.rhs : product.lhs), columns(swap ? product.lhs : product.rhs) {
+        isSketch(isSketch), rows(swap ? product.rhs : product.lhs),
+        columns(swap ? product.lhs : product.rhs) {
     base.sizes.assign(workload.getRank(), 1);
     base.swap = swap;
     base.wgmma = gpu.hasWgmma && !product.operandType.isF64();
     base.reads = gpu.hasTma ? Staging::Tma : Staging::Threads;
   }
 
-  void run() {
+  /// Proposes the rows and columns of tiles, with who multiplies them and who copies them.
+  void proposeShapes() {
     auto byTma = [&](const Workload::Side &side) {
       return gpu.hasTma && llvm::all_of(side.streams, [&](size_t stream) {
                return workload.streams[stream].suitsTma;
@@ -150,6 +159,9 @@ public:
     }
   }
 
+  /// Proposes the ways to complete one of those.
+  void complete(const Choice &shape) { addDepths(shape); }
+
 private:
   int64_t getBits() const { return product.operandType.getIntOrFloatBitWidth(); }
 
@@ -191,7 +203,7 @@ private:
             for (const Sizes &sizes : factorize(workload, columns.axes, across, 2)) {
               for (auto [axis, size] : llvm::zip(columns.axes, sizes))
                 choice.sizes[axis] = size;
-              addDepths(choice);
+              propose(choice);
             }
           previous = tiles;
         }
@@ -228,10 +240,12 @@ private:
     if (choice.lhsInRegisters && product.depth.size() > 1 && 2 * workload.extents[inner] <= least)
       addShallowDepths(choice);
     int64_t needed = llvm::alignTo(workload.extents[inner], least);
+    int64_t usual = std::min<int64_t>(llvm::PowerOf2Ceil(needed), 4 * least);
     for (int64_t depth = least; depth <= 8 * least && (depth == least || depth < 2 * needed);
          depth *= 2) {
-      if (depth * 4 < std::min(needed, 8 * least) && product.products == 1 &&
-          product.depth.size() == 1 && getBits() < 64)
+      bool isShallow = depth * 4 < std::min(needed, 8 * least) && product.products == 1 &&
+                       product.depth.size() == 1 && getBits() < 64;
+      if (isShallow || (isSketch && depth != usual && 2 * depth != usual))
         continue;
       for (int64_t axis : product.depth)
         choice.sizes[axis] = axis == inner ? depth : 1;
@@ -288,7 +302,8 @@ private:
     }
     for (int64_t cluster : {1, 2})
       for (int64_t teams : {1, 2}) {
-        if ((cluster > 1 && (!gpu.hasClusters || choice.copiers || along < 2 || tiles < 64)) ||
+        if ((cluster > 1 &&
+             (isSketch || !gpu.hasClusters || choice.copiers || along < 2 || tiles < 64)) ||
             (teams > 1 && (warps > 4 || tiles <= gpu.multiprocessors || !choice.wgmma)))
           continue;
         choice.cluster = cluster, choice.teams = teams,
@@ -310,7 +325,10 @@ private:
       if (stream.isWrite && product.loop == 1 && stream.contiguous >= 0)
         bytes += stream.getFootprint(choice.sizes) * double(stream.elementBytes),
             suitsTma &= stream.suitsTma;
-    addStages(choice);
+    bool isStaged = false;
+    Choice direct = choice;
+    if (!isSketch)
+      addStages(direct);
     choice.writes = suitsTma ? Staging::Tma : Staging::Threads;
     for (int64_t chunks : {1, 2, 3, 4, 5, 7, 8}) {
       choice.chunks = chunks;
@@ -319,8 +337,9 @@ private:
         return choice.sizes[axis] % (chunks * (axis == columns.axes.front() ? 8 : 1)) == 0;
       });
       if (bytes >= 2048 && buffers <= 66000 && chunks != 2 && divides) {
+        isStaged = true;
         addStages(choice);
-        if (Choice wide = choice; !suitsTma && !choice.spans) {
+        if (Choice wide = choice; !suitsTma && !choice.spans && !isSketch) {
           wide.spans = true;
           addStages(wide);
         }
@@ -328,6 +347,8 @@ private:
           break;
       }
     }
+    if (isSketch && !isStaged)
+      addStages(direct);
   }
 
   /// Those that a consumer needs in its loop, and those that the epilogue's reads would add.
@@ -396,6 +417,7 @@ private:
   const Workload::Product &product;
   const Gpu &gpu;
   Propose propose;
+  bool isSketch;
   const Workload::Side &rows, &columns;
   Choice base;
 };
@@ -403,8 +425,25 @@ private:
 } // namespace
 
 void proposeProductTilings(const Workload &workload, const Gpu &gpu, Propose propose) {
+  std::vector<Choice> shapes;
   for (bool swap : {false, true})
-    ProductTiler(workload, gpu, swap, propose).run();
+    ProductTiler(workload, gpu, swap, [&](const Choice &shape) {
+      shapes.push_back(shape);
+    }).proposeShapes();
+  if (shapes.size() > 2 * completedShapes) {
+    for (Choice &shape : shapes) {
+      double best = INFINITY;
+      auto estimate = [&](const Choice &choice) {
+        best = std::min(best, modelLaunch(workload, gpu, choice).value_or(INFINITY));
+      };
+      ProductTiler(workload, gpu, shape.swap, estimate, /*isSketch=*/true).complete(shape);
+      shape.microseconds = best;
+    }
+    std::ranges::stable_sort(shapes, {}, &Choice::microseconds);
+    shapes.resize(completedShapes);
+  }
+  for (const Choice &shape : shapes)
+    ProductTiler(workload, gpu, shape.swap, propose).complete(shape);
 }
 
 } // namespace mlir::isaac
