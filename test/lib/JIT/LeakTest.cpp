@@ -17,6 +17,9 @@ static int countFrom(const char *variable, int fallback) {
   return text ? std::stoi(text) : fallback;
 }
 
+/// Modules are unloaded 32 at a time, so the same number are waiting before and after.
+static int compileCount() { return (countFrom("ISAAC_LEAK_COMPILES", 32) + 31) / 32 * 32; }
+
 static std::string sourceOfScale(int factor) {
   return "kernel scale(x: f32[N]) -> (y: f32[N]) { y[i] = x[i] * " + std::to_string(factor) + " }";
 }
@@ -63,10 +66,6 @@ void expectNoLeak(int warmUp, int count, const std::function<void(int)> &action)
 
 class GpuLeak : public GpuTest {};
 class CpuLeak : public FolderTest {};
-
-const int calls = countFrom("ISAAC_LEAK_CALLS", 10000);
-/// Modules are unloaded 32 at a time, so the same number are waiting before and after.
-const int compiles = (countFrom("ISAAC_LEAK_COMPILES", 32) + 31) / 32 * 32;
 } // namespace
 
 TEST_F(GpuLeak, Calls) {
@@ -78,7 +77,7 @@ TEST_F(GpuLeak, Calls) {
     (i % 2 == 0 ? scale : withWorkspace)({TensorView(x.data(), {32})}, {y.view({32})},
                                          {.stream = stream});
   };
-  expectNoLeak(5000, calls, [&](int i) {
+  expectNoLeak(5000, countFrom("ISAAC_LEAK_CALLS", 10000), [&](int i) {
     call(i);
     if (i % 100 != 0)
       return;
@@ -91,7 +90,7 @@ TEST_F(GpuLeak, Calls) {
 TEST_F(GpuLeak, Compilations) {
   CurrentContext context;
   Buffer<float> x(32), y(32);
-  expectNoLeak(40, compiles, [&](int i) {
+  expectNoLeak(40, compileCount(), [&](int i) {
     compile(sourceOfScale(i))({x.view({32})}, {y.view({32})});
     EXPECT_THROW(compile(sourceOfScale(i) + "}"), CompileError);
   });
@@ -101,12 +100,12 @@ TEST_F(GpuLeak, Archives) {
   CurrentContext context;
   std::filesystem::path file = writeTwoSteps(folder);
   Buffer<float> x(32), y(32);
-  expectNoLeak(40, 8 * compiles, [&](int) { load(file)({x.view({32})}, {y.view({32})}); });
+  expectNoLeak(40, 8 * compileCount(), [&](int) { load(file)({x.view({32})}, {y.view({32})}); });
 }
 
 TEST_F(CpuLeak, Compilations) {
   std::vector<float> x(32), y(32);
-  expectNoLeak(8, compiles, [&](int i) {
+  expectNoLeak(8, compileCount(), [&](int i) {
     compile(sourceOfScale(i))({hostView(x.data(), {32})}, {hostView(y.data(), {32})});
   });
 }
