@@ -2,6 +2,7 @@
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Passes.h"
 #include "Transforms/Program/Groups.h"
+#include "Transforms/Program/Scopes.h"
 
 namespace mlir::isaac {
 #define GEN_PASS_DEF_FUSE

@@ -45,15 +45,6 @@ std::vector<Group> formGroups(KernelOp kernel, bool rows);
 /// Moves each reduction that is read once for each term of another into that one.
 void nestReductions(KernelOp kernel);
 
-/// Makes one index of those that every access in `launch` walks as one, and drops what is unused.
-void collapseIndices(LaunchOp launch);
-
-/// Reads both halves of a complex number at once.
-void joinComplexReads(LaunchOp launch);
-
-/// Joins the independent reductions of a scope that have the same extents.
-void mergeSiblingReductions(LaunchOp launch);
-
 } // namespace mlir::isaac
 
 #endif // ISAAC_TRANSFORMS_PROGRAM_GROUPS_H

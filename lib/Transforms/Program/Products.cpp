@@ -1,7 +1,6 @@
 #include "Transforms/Program/Products.h"
 
 #include "Transforms/Analysis/Access.h"
-#include "Transforms/Analysis/Cloner.h"
 #include "dialect/TileOps.h"
 
 namespace mlir::isaac {
@@ -143,50 +142,6 @@ SmallVector<Value> splitIntoPieces(FoldingBuilder &builder, Value value) {
 }
 
 } // namespace
-
-void repairResults(FoldingBuilder &builder, ReduceOp reduce, double scale) {
-  Type type = reduce.getType(0), wide = builder.getF64Type();
-  Operation *firstUser = reduce->getNextNode();
-  builder.setInsertionPoint(firstUser);
-  auto unscale = [&](Value fast) {
-    return builder.make<arith::MulFOp>(fast, builder.number(type, scale));
-  };
-  auto replace = [&](Value fast, Value repaired) {
-    fast.replaceUsesWithIf(
-        repaired, [&](OpOperand &use) { return !use.getOwner()->isBeforeInBlock(firstUser); });
-  };
-  // An earlier rewrite's repair already sums the source's terms.
-  if (llvm::any_of(reduce->getBlock()->getOps<ReduceOp>(),
-                   [](ReduceOp other) { return bool(other.getGuard()); })) {
-    for (Value fast : reduce.getResults())
-      replace(fast, unscale(fast));
-    return;
-  }
-  Value isBad = builder.zero(builder.getI1Type());
-  for (Value result : reduce.getResults())
-    isBad = builder.make<arith::OrIOp>(
-        isBad,
-        builder.make<arith::CmpFOp>(arith::CmpFPredicate::UGE, builder.make<math::AbsFOp>(result),
-                                    builder.number(type, INFINITY)));
-  auto buildTerms = [&](ValueRange indices) {
-    Cloner cloner(builder, reduce.getIndices(), indices);
-    for (ProductOp product : reduce.getOps<ProductOp>())
-      cloner.mapping.map(product.getResult(),
-                         builder.multiplyWide(cloner.clone(product.getOperands()), type));
-    return llvm::map_to_vector(reduce.getTerms(), [&](Value term) {
-      return type == wide ? cloner.clone(term)
-                          : builder.make<arith::ExtFOp>(wide, cloner.clone(term));
-    });
-  };
-  ReduceOp again = buildReduce(builder, reduce.getCombiners(), reduce.getExtents(),
-                               SmallVector<Type>(reduce.getNumResults(), wide), buildTerms, isBad);
-  for (auto [fast, slow] : llvm::zip(reduce.getResults(), again.getResults())) {
-    Value unscaled = unscale(fast);
-    replace(fast,
-            builder.select(isBad, type == wide ? slow : builder.make<arith::TruncFOp>(type, slow),
-                           unscaled));
-  }
-}
 
 void splitF32Products(FoldingBuilder &builder, const Contraction &contraction) {
   ReduceOp reduce = contraction.reduce;

@@ -1,62 +1,10 @@
-// Tidies the scopes of a launch: fewer reductions, fewer reads and fewer indices.
+// Makes one index of several, where a launch walks them as one.
 
 #include "Transforms/Analysis/Access.h"
-#include "Transforms/Analysis/Cloner.h"
-#include "Transforms/Analysis/Contraction.h"
-#include "Transforms/Program/Groups.h"
-#include "mlir/Analysis/TopologicalSortUtils.h"
+#include "Transforms/Analysis/FoldingBuilder.h"
+#include "Transforms/Program/Scopes.h"
 
 namespace mlir::isaac {
-
-//===------------------------------------------------------------------------------------------===//
-// Siblings
-//===------------------------------------------------------------------------------------------===//
-
-static void joinReductions(ReduceOp first, ReduceOp second) {
-  FoldingBuilder builder(second);
-  SmallVector<Combiner> combiners = first.getCombiners();
-  combiners.append(second.getCombiners());
-  SmallVector<Type> types(first.getResultTypes());
-  llvm::append_range(types, second.getResultTypes());
-  ReduceOp joined = buildReduce(builder, combiners, first.getExtents(), types, [&](auto indices) {
-    SmallVector<Value> terms;
-    for (ReduceOp part : {first, second}) {
-      Cloner cloner(builder, part.getIndices(), indices);
-      cloner.mapping.map(getInputs(part), getInputs(part));
-      terms.append(cloner.clone(part.getTerms()));
-    }
-    return terms;
-  });
-  first.replaceAllUsesWith(joined.getResults().take_front(first.getNumResults()));
-  second.replaceAllUsesWith(joined.getResults().take_back(second.getNumResults()));
-  first.erase();
-  second.erase();
-  sortTopologically(joined->getBlock());
-}
-
-static bool joinOnePair(LaunchOp launch) {
-  auto reduces = llvm::filter_to_vector(launch.getOps<ReduceOp>(),
-                                        [](ReduceOp reduce) { return !reduce.getGuard(); });
-  for (auto [number, first] : llvm::enumerate(reduces)) {
-    Dependences dependences(first.getResults());
-    for (ReduceOp second : llvm::drop_begin(reduces, number + 1))
-      if (llvm::equal(first.getExtents(), second.getExtents()) &&
-          hasProduct(first) == hasProduct(second) && !dependences.get(second.getResults())) {
-        joinReductions(first, second);
-        return true;
-      }
-  }
-  return false;
-}
-
-void mergeSiblingReductions(LaunchOp launch) {
-  while (joinOnePair(launch))
-    eraseDeadOps(launch);
-}
-
-//===------------------------------------------------------------------------------------------===//
-// Indices
-//===------------------------------------------------------------------------------------------===//
 
 static MutableOperandRange getMutableExtents(IndexScope scope) {
   return TypeSwitch<Operation *, MutableOperandRange>(scope).Case<LaunchOp, ReduceOp, EachOp>(
@@ -85,43 +33,6 @@ static void trimView(const Access &access) {
       extent = bound;
   if (!llvm::equal(extents, access.buffer.getExtents()))
     replaceView(access, extents, access.buffer.getStrides(), llvm::to_vector(access.subscripts));
-}
-
-/// Reads the halves of a complex number as one integer, which vectors and TMA can then move.
-static void joinHalves(FoldingBuilder &builder, const Access &real, const Access &imaginary) {
-  Type half = builder.getIntegerType(8 * real.getElementBytes()),
-       whole = builder.getIntegerType(16 * real.getElementBytes());
-  builder.setInsertionPoint(real.op->getParentOfType<LaunchOp>());
-  auto strides = llvm::map_to_vector(real.buffer.getStrides(),
-                                     [&](Value stride) { return builder.floorDiv(stride, 2); });
-  Value pairs = builder.make<BufferOp>(ArrayType::get(strides.size(), whole),
-                                       real.buffer.getMemory(), real.buffer.getExtents(), strides);
-  builder.setInsertionPoint(real.op->isBeforeInBlock(imaginary.op) ? real.op : imaginary.op);
-  Value bits = builder.read(pairs, real.subscripts, real.mask);
-  for (Value part : {real.value, imaginary.value}) {
-    part.replaceAllUsesWith(
-        builder.make<arith::BitcastOp>(part.getType(), builder.make<arith::TruncIOp>(half, bits)));
-    bits = builder.make<arith::ShRUIOp>(
-        bits, builder.constant(builder.getIntegerAttr(whole, 8 * real.getElementBytes())));
-  }
-}
-
-void joinComplexReads(LaunchOp launch) {
-  FoldingBuilder builder(launch);
-  launch.walk([&](ReadOp read) {
-    Access imaginary = *Access::of(read);
-    if (imaginary.buffer.getOffset() != 1 ||
-        imaginary.getAlignment() % (2 * imaginary.getElementBytes()) != 0 ||
-        llvm::any_of(imaginary.buffer.getStrides(),
-                     [&](Value stride) { return builder.analysis.getDivisor(stride) % 2 != 0; }))
-      return;
-    for (ReadOp other : read->getBlock()->getOps<ReadOp>())
-      if (Access real = *Access::of(other);
-          real.buffer.getOffset() == 0 && other.getType() == read.getType() &&
-          llvm::equal(real.buffer->getOperands(), imaginary.buffer->getOperands()) &&
-          llvm::equal(other->getOperands().drop_front(), read->getOperands().drop_front()))
-        return joinHalves(builder, real, imaginary);
-  });
 }
 
 static size_t findDimension(const Access &access, Value index) {
