@@ -191,7 +191,7 @@ private:
       else if (stream.suitsTma && gpu.hasTma && !isComputed)
         addTmaCopy(side, stream);
       else if (!choice.spans || !isInRegisters(side) ||
-               !(stream.hasSpans(choice.sizes) || stream.looseClasses))
+               !(stream.hasSpans(choice.sizes) || stream.looseAxes))
         addThreadCopy(side, stream);
       else if (failed(addSpanCopy(side, stream)))
         return failure();
@@ -270,7 +270,7 @@ private:
     if (int64_t pitch = gpu.hasTma ? stream.getLoosePitch(choice.sizes) : 0) {
       double boxRows = bytes / double(pitch * stream.elementBytes);
       step.l2 +=
-          boxTime * double(stream.looseClasses) * getCopyRate(stream) +
+          boxTime * getCopyRate(stream) +
           std::max(getL2Time(1.2 * bytes), (rowTime + misalignedRowTime) * (boxRows + bytes / 128));
     } else if (choice.copiers) {
       step.threadCopies += bytes * asyncByteTime;
@@ -280,12 +280,11 @@ private:
       return failure();
     }
     addPrefetches(stream, bytes / 128);
-    // The lanes of different classes meet in the same banks.
+
     double gets = countAlong(stream.axes, choice.sizes) / 32 *
                   double(&side == &left ? choice.columnWarps : choice.rowWarps);
-    double conflicts = std::max(double(stream.looseClasses) / 3, 1.0);
-    step.sharedMemory += gets * conflicts + bytes * copiedByteTime;
-    step.serial += gets * conflicts * spanElementTime / overlapping;
+    step.sharedMemory += gets + bytes * copiedByteTime;
+    step.serial += gets * spanElementTime / overlapping;
     return success();
   }
 

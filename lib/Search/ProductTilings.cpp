@@ -145,7 +145,7 @@ public:
       choice.lhsInRegisters = inRegisters;
       choice.spans = inRegisters && !byTma(rows);
       bool isLoose = llvm::all_of(rows.streams, [&](size_t stream) {
-        return workload.streams[stream].suitsTma || workload.streams[stream].looseClasses;
+        return workload.streams[stream].suitsTma || workload.streams[stream].looseAxes;
       });
       bool needsCopiers = !isReady(columns) || (inRegisters ? !isLoose : !isReady(rows));
       for (int64_t copiers : needsCopiers ? Sizes{4, 8} : Sizes{0}) {

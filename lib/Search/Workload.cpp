@@ -56,8 +56,8 @@ int64_t Workload::Stream::getLoosePitch(ArrayRef<int64_t> shape) const {
   int64_t length = 1;
   for (int64_t axis : getMembers(looseAxes))
     length += (shape[axis] - 1) * strides[axis];
-  int64_t pitch = LooseRows::getPitch(length, 1, elementBytes);
-  return looseClasses && pitch <= (looseClasses > 1 ? 256 : 512) ? pitch : 0;
+  int64_t pitch = LooseRows::getPitch(length + looseSlack, looseSlack ? 16 : 1, elementBytes);
+  return looseAxes && pitch <= (looseSlack ? 256 : 512) ? pitch : 0;
 }
 
 double Workload::Stream::getSpanBytes(ArrayRef<int64_t> shape) const {
@@ -165,7 +165,7 @@ private:
     stream.suitsTma = matchTma(analysis, access, reason).has_value();
     if (std::optional<LooseRows> rows =
             stream.suitsTma ? std::nullopt : LooseRows::match(analysis, access)) {
-      stream.looseClasses = rows->classes;
+      stream.looseSlack = rows->getSlack();
       stream.looseAxes = dependences.get(llvm::to_vector(rows->place.terms.keys()));
     }
     stream.isMasked = bool(access.mask);

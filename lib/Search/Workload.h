@@ -42,9 +42,9 @@ struct Workload {
     /// For each dimension, the axes that walk it. Several make a window.
     SmallVector<SourceSet> dimensions;
     bool isArgument = false, suitsTma = false, isMasked = false;
-    /// If TMA can fetch it only as loose rows: their classes, and the axes along a row.
-    int64_t looseClasses = 0;
+    /// If TMA can fetch it only as loose rows: the axes along a row, and its slack.
     SourceSet looseAxes = 0;
+    int64_t looseSlack = 0;
     /// Whether an index skips elements, as that of a strided convolution does.
     bool isStrided = false;
     /// Whether an earlier loop makes the same access.

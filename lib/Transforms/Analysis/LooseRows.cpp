@@ -51,14 +51,18 @@ std::optional<LooseRows> LooseRows::match(IndexAnalysis &analysis, const Access 
 
   int64_t dim = rows.across.front();
   std::optional<int64_t> stride = matchInteger(strides[dim]);
-  rows.classes = width / std::gcd(width, stride.value_or(1));
+  if (!stride || *stride < width || rows.across.size() > 3)
+    return std::nullopt;
+  rows.skew = *stride % width;
+  rows.group = width / std::gcd(width, rows.skew);
   LinearForm start = analysis.getForm(access.subscripts[dim]);
   auto *walker = llvm::find_if(start.terms,
                                [](auto term) { return isWalker(term.first) && term.second == 1; });
-  if (!stride || walker == start.terms.end() || analysis.getRange(extents[dim]).min < rows.classes)
+  // A group that the buffer ends in would be fetched whole.
+  if (walker == start.terms.end() || analysis.getDivisor(extents[dim]) % rows.group != 0)
     return std::nullopt;
   start.terms.erase(walker);
-  return analysis.getDivisor(start) % rows.classes == 0 ? std::optional(rows) : std::nullopt;
+  return analysis.getDivisor(start) % rows.group == 0 ? std::optional(rows) : std::nullopt;
 }
 
 } // namespace mlir::isaac

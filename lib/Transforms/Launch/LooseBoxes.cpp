@@ -5,8 +5,6 @@
 #include "Transforms/Analysis/LooseRows.h"
 #include "dialect/SharedOps.h"
 
-#include <numeric>
-
 namespace mlir::isaac {
 namespace {
 
@@ -30,61 +28,52 @@ public:
     sides.emplace_back(rows.place, builder.analysis);
     for (int64_t dim : rows.across)
       sides.emplace_back(builder.form(access.subscripts[dim]), builder.analysis);
-    rowLength = builder.mul(getExtent(rows.along.back()), getStride(rows.along.back()));
-    classStride = rows.classes > 1 ? *matchInteger(getStride(rows.across.front())) : 0;
+    rowLength = builder.add(builder.mul(getExtent(rows.along.back()), getStride(rows.along.back())),
+                            rows.getSlack());
   }
 
   LogicalResult planBox() {
     box = llvm::map_to_vector(sides, [](const Side &side) { return side.length; });
-    box[0] = LooseRows::getPitch(
-        box[0], std::gcd(builder.analysis.getDivisor(sides[0].corner), classStride), bytes);
-    if (rows.classes > 1)
-      box[1] = llvm::divideCeilSigned(box[1], rows.classes);
-    classElements = llvm::alignTo(countElements(box), 128 / bytes);
+    box[0] = LooseRows::getPitch(box[0] + rows.getSlack(),
+                                 builder.analysis.getDivisor(sides[0].corner), bytes);
+    if (rows.group > 1)
+      box[1] = llvm::alignTo(box[1], rows.group);
     // A box has at most 256 elements a side, so those of a long row go as wider ones.
     unit = int64_t(llvm::PowerOf2Ceil(llvm::divideCeilSigned(box[0], 256)));
-    return success(unit * bytes <= 8 && *llvm::max_element(box) <= 256 * unit &&
-                   llvm::all_of(llvm::drop_begin(box), [](int64_t size) { return size <= 256; }) &&
-                   std::gcd(builder.analysis.getDivisor(rowLength), classStride) % unit == 0);
+    return success(unit * bytes <= 8 && builder.analysis.getDivisor(rowLength) % unit == 0 &&
+                   llvm::all_of(llvm::drop_begin(box), [](int64_t size) { return size <= 256; }));
   }
 
   Value load() {
     OpBuilder::InsertionGuard restore(builder);
     builder.leaveLoops(access.subscripts);
-    auto flat =
-        RankedTensorType::get(rows.classes * classElements, getElementTypeOrSelf(access.value));
+    auto flat = RankedTensorType::get(countElements(box), getElementTypeOrSelf(access.value));
     Value shared = AllocOp::create(
         builder, builder.getType<SharedType>(flat, ArrayRef<int64_t>(1), 0, 0), /*offset=*/nullptr);
-    for (int64_t number : llvm::seq(rows.classes)) {
-      auto origin = llvm::map_to_vector(
-          sides, [&](const Side &side) { return builder.materialize(side.corner); });
-      origin[0] = builder.mul(builder.floorDiv(builder.add(origin[0], getSkew(number)), width),
-                              width / unit);
-      if (rows.classes > 1)
-        origin[1] = builder.floorDiv(origin[1], rows.classes);
-      TmaLoadOp::create(builder, buildMap(number), origin, shared,
-                        builder.index(number * classElements * bytes), /*queue=*/nullptr,
-                        /*multicast=*/false);
+    auto origin = llvm::map_to_vector(
+        sides, [&](const Side &side) { return builder.materialize(side.corner); });
+    origin[0] = builder.mul(builder.floorDiv(origin[0], width), width / unit);
+    if (rows.group > 1) {
+      origin[1] = builder.floorDiv(origin[1], rows.group);
+      origin.insert(&origin[1], builder.index(0));
     }
+    TmaLoadOp::create(builder, buildMap(), origin, shared, builder.index(0), /*queue=*/nullptr,
+                      /*multicast=*/false);
     return shared;
   }
 
   Value get(Value shared) {
-    LinearForm offsets = sides[0].walk, start = sides[0].corner;
-    int64_t step = 1;
-    for (size_t side = 1; side < sides.size(); ++side) {
-      LinearForm walk = sides[side].walk;
-      if (side == 1 && rows.classes > 1) {
-        Value row = builder.sum(walk), classes = builder.index(rows.classes);
-        Value number = builder.apply<FloorModOp>({row, classes});
-        offsets.add(number, classElements);
-        start.add(number, classStride % width);
-        walk = builder.form(builder.apply<FloorDivOp>({row, classes}));
-      }
-      offsets.add(walk, step *= box[side - 1]);
-    }
-    offsets.add(
-        builder.form(builder.apply<FloorModOp>({builder.sum(start), builder.index(width)})));
+    LinearForm offsets = sides[0].walk;
+    auto addRemainder = [&](const LinearForm &form, int64_t divisor, int64_t factor) {
+      offsets.add(
+          builder.form(builder.apply<FloorModOp>({builder.sum(form), builder.index(divisor)})),
+          factor);
+    };
+    addRemainder(sides[0].corner, width, 1);
+    if (rows.group > 1)
+      addRemainder(sides[1].walk, rows.group, rows.skew);
+    for (int64_t side = 1, step = 1; side < std::ssize(sides); ++side)
+      offsets.add(sides[side].walk, step *= box[side - 1]);
 
     Value mask;
     for (Value condition : getConjuncts(access.mask))
@@ -99,49 +88,48 @@ public:
 private:
   Value getExtent(int64_t dim) { return access.buffer.getExtents()[dim]; }
   Value getStride(int64_t dim) { return access.buffer.getStrides()[dim]; }
-  /// How far the rows of a class start past a multiple of 16 bytes.
-  int64_t getSkew(int64_t number) const { return number * classStride % width; }
 
-  Value buildMap(int64_t number) {
+  Value buildMap() {
     OpBuilder::InsertionGuard restore(builder);
     builder.setInsertionPoint(access.op->getParentOfType<GridOp>());
-    SmallVector<Value> extents{builder.floorDiv(builder.add(rowLength, getSkew(number)), unit)},
-        strides{builder.index(1)};
-    for (int64_t dim : rows.across) {
-      int64_t classes = dim == rows.across.front() ? rows.classes : 1;
-      extents.push_back(
-          builder.ceilDiv(builder.add(getExtent(dim), classes > 1 ? -number : 0), classes));
-      strides.push_back(builder.floorDiv(builder.mul(getStride(dim), classes), unit));
+    SmallVector<Value> extents, strides;
+    SmallVector<int64_t> sizes;
+    auto addDimension = [&](Value extent, Value stride, int64_t size) {
+      extents.push_back(extent), sizes.push_back(size);
+      strides.push_back(builder.floorDiv(stride, unit));
+    };
+    addDimension(builder.floorDiv(rowLength, unit), builder.index(unit), box[0] / unit);
+    for (auto [dim, size] : llvm::zip(rows.across, llvm::drop_begin(box))) {
+      int64_t group = dim == rows.across.front() ? rows.group : 1;
+      if (group > 1)
+        addDimension(builder.index(group), builder.add(getStride(dim), -rows.skew), group);
+      addDimension(builder.floorDiv(getExtent(dim), group), builder.mul(getStride(dim), group),
+                   size / group);
     }
     Value view = builder.make<BufferOp>(
         ArrayType::get(extents.size(), builder.getIntegerType(8 * bytes * unit)),
-        access.buffer.getMemory(), extents, strides,
-        (number * classStride - getSkew(number)) / unit);
-    SmallVector<int64_t> units = box;
-    units[0] /= unit;
+        access.buffer.getMemory(), extents, strides, /*offset=*/0);
     return builder.make<TensorMapOp>(
-        builder.getType<TensorMapType>(), view, llvm::to_vector(llvm::seq(int64_t(box.size()))),
-        units, SmallVector<int64_t>(box.size(), 1), /*swizzle=*/0, /*tf32=*/false);
+        builder.getType<TensorMapType>(), view, llvm::to_vector(llvm::seq(std::ssize(sizes))),
+        sizes, SmallVector<int64_t>(sizes.size(), 1), /*swizzle=*/0, /*tf32=*/false);
   }
 
   /// Whether TMA gives zeros wherever `condition` fails.
   bool isZeroFilled(Value condition) {
     IndexAnalysis &analysis = builder.analysis;
     std::optional<LinearForm> form = getConditionForm(analysis, condition);
-    auto isBoundOf = [&](int64_t dim, size_t firstBound) {
-      auto bounds = getBoundsForms(analysis, access.subscripts[dim], getExtent(dim));
-      return form && !bounds.empty() &&
-             llvm::any_of(llvm::drop_begin(bounds, firstBound),
-                          [&](auto &bound) { return isSameForm(*form, bound); });
+    auto isBoundOf = [&](int64_t dim) {
+      return form && llvm::any_of(getBoundsForms(analysis, access.subscripts[dim], getExtent(dim)),
+                                  [&](auto &bound) { return isSameForm(*form, bound); });
     };
     auto isWithin = [&](int64_t dim) {
       return analysis.getRange(access.subscripts[dim]).min >= 0 &&
              analysis.isLess(access.subscripts[dim], getExtent(dim));
     };
-    // A class's rows start with the end of another's.
-    return llvm::any_of(rows.across, [&](int64_t dim) { return isBoundOf(dim, 0); }) ||
-           (llvm::all_of(llvm::drop_end(rows.along), isWithin) &&
-            isBoundOf(rows.along.back(), rows.classes > 1));
+    // A skewed row lies between parts of its neighbours.
+    return llvm::any_of(rows.across, isBoundOf) ||
+           (rows.group == 1 && llvm::all_of(llvm::drop_end(rows.along), isWithin) &&
+            isBoundOf(rows.along.back()));
   }
 
   TileBuilder &builder;
@@ -152,7 +140,7 @@ private:
   SmallVector<Side, 0> sides;
   SmallVector<int64_t> box;
   Value rowLength;
-  int64_t classStride = 0, classElements = 0, unit = 1;
+  int64_t unit = 1;
 };
 
 } // namespace

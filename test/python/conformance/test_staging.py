@@ -85,3 +85,29 @@ def test_windows_staged_by_threads(ptx_device, element, image, filters, stride, 
     x[0, 0, 3, 0], w[:] = np.inf, np.abs(w)
     y = isaac.Library(ptx_device)["conv2d"](x, w, **geometry, schedule=pinned)
     assert_matches(y, convolve(x, w, **geometry))
+
+
+@pytest.mark.parametrize("element, depth", [("f16", 64), ("f32", 32)])
+@pytest.mark.parametrize("n, k", [(129, 72), (134, 72), (140, 68), (135, 200), (129, 71)])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_loose_rows_at_each_skew(ptx_device, element, depth, n, k, transposed):
+    n, k = (k, n) if transposed else (n, k)
+    a, b = sample(element, 24, k), sample(element, n, k).T if transposed else sample(element, k, n)
+    # What lies beside a row in its box must not reach the sum.
+    b[0, 8], a[:] = np.inf, np.abs(a)
+    pinned = product(f"24,64,{depth}", "warps=4,1 swap=true", IN_REGISTERS, "copiers=4", "split-f32=true")
+    gemm = isaac.Library(ptx_device)["gemm"]
+    assert_matches(gemm(a, b, schedule=pinned), exact(a) @ exact(b))
+
+
+@pytest.mark.parametrize(
+    "image, filters, stride, tile",
+    [((3, 40, 48), (64, 7), 2, "1,64,8,16,3,8,8"), ((1, 20, 304), (16, 5), 2, "1,16,1,128,8,8")],
+)
+def test_a_first_layer_reads_its_image_by_tma(ptx_device, image, filters, stride, tile):
+    pinned = product(tile, "warps=8,1", IN_REGISTERS, "copiers=4")
+    (count, taps), geometry = filters, {"stride": stride, "padding": filters[1] // 2}
+    x, w = sample("f16", 2, *image), sample("f16", count, image[0], taps, taps)
+    conv2d = isaac.Library(ptx_device)["conv2d"]
+    assert "cp.async.bulk.tensor" in conv2d.ptx(x, w, **geometry, schedule=pinned)
+    assert_matches(conv2d(x, w, **geometry, schedule=pinned), convolve(x, w, **geometry))
