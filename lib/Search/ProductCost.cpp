@@ -17,38 +17,54 @@ using Stream = Workload::Stream;
 // Times are in cycles.
 
 /// A launch's start, and what is left of it if its blocks fit beside those of the one before.
-constexpr double setUpTime = 2300, earlySetUpTime = 1900;
+constexpr double setUpTime = 2200, earlySetUpTime = 1700;
+/// What a prefetch leaves of that, and what a byte adds that every block stages before its loop.
+constexpr double prefetchedShare = 0.51, residentByteTime = 0.074;
+/// What shows of the shorter of a step's copies and its products, if they share a single stage.
+constexpr double oneStageShare = 0.29;
+/// From one wgmma of a warpgroup to its next, however narrow.
+constexpr double wgmmaTime = 20;
 /// The blocks of a split exchange their partial results.
-constexpr double clusterLatency = 900, mergedWordTime = 0.16;
+constexpr double clusterLatency = 160, mergedWordTime = 0.32;
 /// What two blocks that share their copies lose in waiting for each other, at first and each step.
-constexpr double pairSetUpTime = 700, pairStepTime = 17;
+constexpr double pairSetUpTime = 1400, pairStepTime = 17;
 
 /// What a step costs that nothing overlaps, with one warpgroup and with more that take turns: in
 /// itself, if it computes an operand, and for each cycle of its other instructions.
-constexpr double loneStepTime = 11, loneOperandTime = 120, loneIssueFactor = 1.8;
-constexpr double stepTime = 14, operandTime = 72, issueFactor = 0.79;
+constexpr double loneStepTime = 38, loneOperandTime = 220, loneIssueFactor = 0.98;
+constexpr double stepTime = 13, operandTime = 58, issueFactor = 0.54;
 /// For a byte of shared memory that the tensor cores read, and for one that TMA writes.
-constexpr double operandByteTime = 0.0064, copiedByteTime = 0.0012;
+constexpr double operandByteTime = 0.0072, copiedByteTime = 0.0012;
 
 /// What a multiprocessor can take from the L2 cache in a cycle, alone and when all do.
-constexpr double l2BytesAlone = 110, l2BytesTogether = 79;
+constexpr double l2BytesAlone = 95, l2BytesTogether = 88;
 /// What TMA takes for a box and for each of its rows, and more if they are misaligned or skip some.
-constexpr double boxTime = 29, rowTime = 1.2, misalignedRowTime = 0.68, stridedRowTime = 0.25;
+constexpr double boxTime = 52, rowTime = 1.2, misalignedRowTime = 0.61, stridedRowTime = 0.25;
+/// For a row that TMA fills up with zeros.
+constexpr double paddedRowTime = 1.9;
+/// For an instruction of one warp that copies.
+constexpr double copierInstructionTime = 0.99;
+/// What the L2 cache sends past the ends of a row that threads copy.
+constexpr double rowEndBytes = 51;
 /// What threads take to copy: for an instruction of a warp, and for a cache line.
-constexpr double copyInstructionTime = 0.49, copyLineTime = 1.1;
+constexpr double copyInstructionTime = 0.2, copyLineTime = 0.27;
 /// For a warp to take an element of each thread from a span.
-constexpr double spanElementTime = 1.3;
+constexpr double spanElementTime = 1.2;
 /// For a byte by cp.async whose rows lie differently in the lines of global and shared memory.
-constexpr double asyncByteTime = 0.04;
-constexpr double tmaLatency = 1100, threadCopyLatency = 1200;
+constexpr double asyncByteTime = 0.01;
+constexpr double tmaLatency = 980, threadCopyLatency = 710;
 /// The loads that a thread which copies can keep in registers.
 constexpr double maxLoadsInFlight = 96;
 
-constexpr double epilogueLatency = 120, barrierLatency = 150;
+constexpr double epilogueLatency = 120, barrierLatency = 170;
 /// For a byte that leaves shared memory: by TMA, by threads, and more in a part of a sector.
-constexpr double tmaStoreByteTime = 0.028, threadStoreByteTime = 0.092, shortStoreByteTime = 0.2;
+constexpr double tmaStoreByteTime = 0.025, threadStoreByteTime = 0.11, shortStoreByteTime = 0.073;
+/// The registers of a copier: for addresses, and for each word that it copies or computes with.
+constexpr double copierRegisters = 48, copiedWordRegisters = 0.89, computedWordRegisters = 4.3;
+/// The registers for each word of an operand that is picked from spans.
+constexpr double spanWordRegisters = 1.5;
 /// For each register that a warp lacks: at each step, in the epilogue, and in a copier.
-constexpr double stepSpillTime = 1.3, epilogueSpillTime = 7.8, copierSpillTime = 4.5;
+constexpr double stepSpillTime = 1.1, epilogueSpillTime = 10, copierSpillTime = 3.5;
 
 class ProductModel : public ProductEstimate {
 public:
@@ -73,7 +89,7 @@ public:
     addEpilogue();
     addSpills();
     addOverheads();
-    double cycles = combineLimits({getTilesTime(), memory}) + overheads.setUp +
+    double cycles = combineLimits({getTilesTime(), memory}) + overheads.setUp + overheads.filling +
                     overheads.prefetching + overheads.merging;
     microseconds = cycles / cyclesPerMicrosecond;
     return *this;
@@ -110,6 +126,9 @@ private:
     double multiplying = combineLimits({step.tensor, step.sharedMemory, step.issue}) + step.serial;
     step.total =
         combineLimits({multiplying, std::max(step.l2, step.threadCopies), step.copyLatency});
+    if (choice.stages == 1 && steps * tilesInTurn > 1)
+      step.total +=
+          oneStageShare * std::min(multiplying, std::max(step.l2, step.threadCopies)) / together;
     double loop = steps * step.total;
     double after = epilogue.waiting + combineLimits({epilogue.issue, epilogue.l1});
     if (overlapping == 1)
@@ -119,8 +138,14 @@ private:
   }
 
   void addOverheads() {
-    overheads.setUp = (each < double(choice.occupancy) ? earlySetUpTime : setUpTime) +
+    overheads.setUp = (each < double(choice.occupancy) ? earlySetUpTime : setUpTime) *
+                          (choice.prefetch ? prefetchedShare : 1) +
                       (choice.cluster > 1 ? pairSetUpTime : 0);
+
+    for (const Stream &stream : workload.streams)
+      if (workload.isResident(stream, choice))
+        overheads.filling += residentByteTime * together * stream.getFootprint(choice.sizes) *
+                             double(stream.elementBytes);
     double words = countAlong(workload.loops.front().axes, choice.sizes) *
                    double(workload.loops[1].resultWords);
     overheads.merging = choice.split > 1 ? clusterLatency + mergedWordTime * words : 0;
@@ -142,6 +167,10 @@ private:
     auto products = double(product.products), columnWarps = double(choice.columnWarps);
     step.tensor =
         rows * columns * depth * products / getTensorRate(gpu, product.operandType, choice.wgmma);
+
+    if (choice.wgmma)
+      step.tensor = std::max(step.tensor, wgmmaTime * rows / 64 * columnWarps * products * depth *
+                                              operandBytes / 32 / (warps / 4 * overlapping));
 
     // wgmma reads its right operand for each 64 rows, and mma.sync's warps each read their own.
     double operands =
@@ -237,6 +266,9 @@ private:
     double rowBytes = getRowBytes(stream, 1), misalignment = getMisalignment(stream);
     double eachRow =
         rowTime + misalignedRowTime * misalignment + (stream.isStrided ? stridedRowTime : 0);
+    if (int64_t axis = stream.contiguous; int64_t size = choice.sizes[axis])
+      if (workload.extents[axis] % size != 0)
+        eachRow += paddedRowTime / workload.countTiles(toSet(axis), choice.sizes);
     bool isMulticast =
         choice.cluster > 1 && !llvm::is_contained(side.axes, choice.tileOrder.front());
     // What lies past the extents is not fetched.
@@ -300,8 +332,12 @@ private:
                         (isInRegisters(side) ? 0 : side.work / double(side.streams.size()));
     double row = stream.contiguous < 0 ? 1 : double(shape[stream.contiguous]);
     double lines = elements / (isDirect ? 4 * std::min(width, 2.0) : std::min(row, 32 * width));
-    step.threadCopies += elements / 32 * perElement * copyInstructionTime + lines * copyLineTime;
-    step.l2 += getL2Time(elements * double(stream.elementBytes));
+    step.threadCopies +=
+        elements / 32 * perElement *
+            (copyInstructionTime +
+             (hasCopiers ? copierInstructionTime / (double(choice.copiers) * together) : 0)) +
+        lines * copyLineTime;
+    step.l2 += getL2Time(elements * (double(stream.elementBytes) + rowEndBytes / row));
     addPrefetches(stream, lines);
     // What is copied as it stands, in words, goes by cp.async and needs no registers.
     double bytes = width * double(stream.elementBytes);
@@ -312,7 +348,9 @@ private:
     }
     double loads = elements / width / 32 / (hasCopiers ? double(choice.copiers) : warps);
     copies.loadsInFlight += loads;
-    copies.copierWords += hasCopiers ? loads * std::max(bytes / 4, 1.0) : 0;
+    double words = hasCopiers ? loads * std::max(bytes / 4, 1.0) : 0;
+    copies.copierWords += words;
+    copies.copierRegisters += words * (side.isPlain ? copiedWordRegisters : computedWordRegisters);
   }
 
   /// The first blocks prefetch these lines of their first steps.
@@ -358,6 +396,12 @@ private:
           instructions += count * countAlong(axes, choice.sizes) / 32;
     epilogue.waiting = epilogueLatency;
     for (const Stream &stream : workload.streams)
+      if (int64_t span = stream.getSpanLength(choice.sizes);
+          stream.isWrite && span * stream.elementBytes < 32 &&
+          span < stream.getSpanLength(workload.extents))
+        epilogue.l1 +=
+            stream.getFootprint(choice.sizes) * double(stream.elementBytes) * shortStoreByteTime;
+    for (const Stream &stream : workload.streams)
       if (isStagedRead(stream))
         epilogue.l1 += stream.getFootprint(choice.sizes) * double(stream.elementBytes) / 64;
       else if (stream.loop != product.loop)
@@ -372,9 +416,7 @@ private:
            bytes = elements * double(stream.elementBytes);
     int64_t axis = stream.contiguous;
     epilogue.waiting += barrierLatency * double(choice.chunks);
-    if (int64_t span = stream.getSpanLength(choice.sizes);
-        span * stream.elementBytes < 32 && span < stream.getSpanLength(workload.extents))
-      epilogue.l1 += bytes * shortStoreByteTime;
+
     if (choice.writes != Staging::Tma || axis < 0) {
       epilogue.l1 += bytes * threadStoreByteTime;
       if (choice.spans && stream.isNarrow())
@@ -406,7 +448,7 @@ private:
     constexpr int addressing = 30;
     RegisterShares shares(32 * int64_t(warps) * choice.teams, 32 * choice.copiers,
                           int64_t(copies.copierWords), choice.occupancy, gpu);
-    double copierNeeds = addressing + 0.81 * copies.copierWords;
+    double copierNeeds = copierRegisters + copies.copierRegisters;
     registers.copierPressure = copierNeeds / double(shares.producer);
     step.threadCopies += copierSpillTime * double(choice.copiers) *
                          std::max(copierNeeds - double(shares.producer), 0.0);
@@ -418,8 +460,8 @@ private:
                      double(workload.loops[product.loop].resultWords);
     registers.needed = addressing + registers.sums;
     if (isInRegisters(left))
-      registers.needed +=
-          rows * depth * double(left.operands) * operandBytes / double(128 * choice.rowWarps);
+      registers.needed += (choice.spans ? spanWordRegisters : 1) * rows * depth *
+                          double(left.operands) * operandBytes / double(128 * choice.rowWarps);
     if (!choice.wgmma)
       registers.needed += 0.5 * columns * depth * double(right.operands) * operandBytes /
                           double(128 * choice.columnWarps);

@@ -26,7 +26,7 @@ struct ProductEstimate {
 
   /// What the launch pays once.
   struct Overheads {
-    double setUp = 0, prefetching = 0, merging = 0;
+    double setUp = 0, filling = 0, prefetching = 0, merging = 0;
   };
 
   /// How one step's operands reach shared memory.
@@ -34,7 +34,7 @@ struct ProductEstimate {
     /// By TMA: the shortest row, and the largest part of a tensor's rows that are misaligned.
     double rowBytes = 128, misalignment = 0;
     /// By threads: the loads of each, and the words that they fill in a copier.
-    double loadsInFlight = 0, copierWords = 0;
+    double loadsInFlight = 0, copierWords = 0, copierRegisters = 0;
   };
 
   /// Of a thread that multiplies.

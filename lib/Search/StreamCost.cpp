@@ -18,24 +18,26 @@ using Stream = Workload::Stream;
 using Loop = Workload::Loop;
 
 // In microseconds. A launch that prefetches has waited for its first loads by the time it starts.
-constexpr double launchTime = 0.74, prefetchedLaunchTime = 0.39;
-constexpr double loadLatency = 0.11, barrierLatency = 0.049, clusterLatency = 0.55;
-constexpr double memberLatency = 0.025, shuffleLatency = 0.022, partialLatency = 0.0027;
+constexpr double launchTime = 0.91, prefetchedLaunchTime = 0.39;
+constexpr double loadLatency = 0.031, barrierLatency = 0.064, clusterLatency = 0.34;
+constexpr double memberLatency = 0.02, shuffleLatency = 0.022, partialLatency = 0.0027;
 /// The instructions of any thread, of a step of a loop, and of a plain and a masked access.
-constexpr double threadInstructions = 24, stepInstructions = 5.6, accessInstructions = 1.1,
+constexpr double threadInstructions = 61, stepInstructions = 21, accessInstructions = 1,
                  maskedInstructions = 5.9;
 /// Instructions a cycle: of a multiprocessor, and of one warp alone.
 constexpr double issueRate = 4, warpIssueRate = 0.98;
 /// A multiprocessor's cycles for a line of the L1 cache, a byte of the L2 cache and a new block,
 /// and a thread's from one instruction to the next.
-constexpr double lineCycles = 0.67, l2ByteCycles = 0.025, blockCycles = 200,
-                 instructionCycles = 2.2;
+constexpr double lineCycles = 0.58, l2ByteCycles = 0.025, blockCycles = 200,
+                 instructionCycles = 1.4;
+/// The further passes of an access to a span, for each word that lies between two lanes' own.
+constexpr double spanConflicts = 1.8;
 /// Of the shorter of loading and computing, the part that shows: always, and with a lone block.
-constexpr double apartShare = 0.047, loneApartShare = 0.33;
+constexpr double apartShare = 0.025, loneApartShare = 0.53;
 /// The registers for each word that is live: with one pass over the data, and with several.
-constexpr double onePassRegisters = 0.81, multiPassRegisters = 1.2;
+constexpr double onePassRegisters = 0.92, multiPassRegisters = 1.2;
 /// What device memory loses at the end of each row, and what the L1 cache can keep for reuse.
-constexpr double rowEndBytes = 10, l1Bytes = 190000;
+constexpr double rowEndBytes = 18, l1Bytes = 190000;
 constexpr double lineBytes = 128, sectorBytes = 32;
 
 /// Where the lanes of a warp are in memory at one access: in so many pieces, of this span each.
@@ -152,7 +154,7 @@ private:
   double countValues(SourceSet axes) const {
     for (const Stream &stream : workload.streams)
       if (stream.axes == axes)
-        return stream.getFootprint(own);
+        return countOwn(stream);
     return countAlong(axes, own);
   }
 
@@ -244,7 +246,7 @@ private:
   /// Between global memory and registers.
   double addDirect(const Stream &stream, double tileBytes, double steps) {
     double width = getWidth(stream), bytes = width * double(stream.elementBytes);
-    double accesses = stream.getFootprint(own) / width;
+    double accesses = countOwn(stream) / width;
     Spread spread = getSpread(stream, bytes);
     bool straddles = stream.width == 1 && spread.spanBytes > sectorBytes;
     addInstructions(accesses * (stream.isMasked ? maskedInstructions : accessInstructions), steps);
@@ -272,11 +274,14 @@ private:
         choice.reads == Staging::Tma && stream.suitsTma ? 0 : tileBytes / threads / copyBytes;
     double bytes =
         std::min(16.0, (choice.spans ? getWidth(stream) : double(getRun(stream))) * elementBytes);
-    double accesses = stream.getFootprint(own) * elementBytes / bytes;
+    double accesses = countOwn(stream) * elementBytes / bytes;
     Spread spread = getSpread(stream, bytes);
-    double conflicts = workload.product ? spread.pieces * spread.spanBytes / 512
-                       : choice.spans   ? 1.3
-                                        : 1;
+    double conflicts = workload.product ? spread.pieces * spread.spanBytes / 512 : 1;
+    if (choice.spans) {
+      double apart = double(getRun(stream)) * elementBytes / std::max(bytes, 4.0);
+      bool isShared = choice.threads[stream.contiguous] > 1;
+      conflicts = 1.3 + (isShared ? spanConflicts * std::max(apart - 1, 0.0) : 0);
+    }
     addInstructions(accesses + 4 * copies + 8, steps);
     addPrefetches(stream, tileBytes / lineBytes, steps);
     tally.accesses += steps * copies;
@@ -290,6 +295,14 @@ private:
     if (stream.isArgument && !stream.isWrite && !stream.isRepeat)
       tally.prefetching +=
           getPrefetchMicroseconds(stream, lines * std::min(steps, double(choice.prefetch)));
+  }
+
+  /// A thread's elements of `stream`. The taps of a window share them only within a run.
+  double countOwn(const Stream &stream) const {
+    Sizes runs = own;
+    for (auto [run, sharers, length] : llvm::zip(runs, choice.threads, choice.runs))
+      run = sharers > 1 ? length : run;
+    return stream.getFootprint(runs) * countAlong(stream.axes, own) / countAlong(stream.axes, runs);
   }
 
   /// A thread's elements that are consecutive in memory.

@@ -118,7 +118,7 @@ void addLimits(Terms &terms, const ProductEstimate &estimate) {
                               {"epilogue issue", tiles * epilogue.issue},
                               {"epilogue l1", tiles * epilogue.l1},
                               {"epilogue waiting", tiles * epilogue.waiting},
-                              {"set-up", overheads.setUp},
+                              {"set-up", overheads.setUp + overheads.filling},
                               {"prefetching", overheads.prefetching},
                               {"merging", overheads.merging},
                               {"memory", estimate.memory}})
