@@ -12,6 +12,7 @@ using namespace isaac;
 /// Asks what a call would need, with each extent and type of the problem.
 static void probe(const Kernel &kernel, const Problem &problem) {
   std::vector<Argument> bindings;
+  bindings.reserve(problem.types.size() + problem.symbols.size());
   for (const auto &[name, type] : problem.types)
     bindings.push_back(named(name, type));
   for (const auto &[name, value] : problem.symbols)

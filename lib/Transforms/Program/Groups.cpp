@@ -294,12 +294,17 @@ bool Grouper::joinSiblings(size_t first, size_t second) {
     const Node &host = nodes[into], &guest = nodes[from];
     if (!host.loop.isPlain() || !guest.loop.isPlain() || !canShareLaunch(host, guest))
       return false;
+    // Interleaved indices are made of the launch's own, and not of a row's.
+    bool canBeRow = guest.loop.extents.empty() && llvm::all_of(guest.members, [](const auto &m) {
+                      return m.interleavings.empty();
+                    });
     for (Group::Member member : host.members) {
       bool isRow = llvm::is_contained(member.axes, Group::inner);
       if (member.interleavings.empty() &&
           llvm::map_to_vector(getVarying(member.map.getIndices()), getIndexExtent) ==
               guest.extents &&
-          (guest.loop.extents.empty() || (!isRow && guest.loop.extents == host.loop.extents))) {
+          (isRow ? canBeRow
+                 : guest.loop.extents.empty() || guest.loop.extents == host.loop.extents)) {
         absorb(into, from, member.axes);
         return true;
       }

@@ -33,6 +33,15 @@ PROGRAMS = {
           y[n, k, p] = sum(pad(x[n, c, 16 * p + r - 3], 0) * w[k, c, r] for c, r)""",
         [(9, 3, 71), (24, 3, 16)],
     ),
+    "flattened-beside-rows": (
+        f"""(x: f16[N, 4]) -> (s: f32[N, 4], flat: f32[4 * N - 1], last: f32[4]) {{
+          s[a, b] = x[a, b] - sum(x[a, j] for j)
+          let long[a, b] = x[a, b]{" + x[a, b]" * 300}
+          let sums[a, b] = sum(x[a, j] * x[j, b] for j < 4)
+          flat[i] = long[i // 4, i % 4]
+          last[b] = sums[2, b]""",
+        [(6, 4)],
+    ),
     "short-sum": (
         """(x: f16[N, 3]) -> (d: f32[N, N], y: f32[N, 3]) {
           d[i, j] = sum(x[i, c] * x[j, c] for c)

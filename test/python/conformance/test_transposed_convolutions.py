@@ -36,24 +36,14 @@ def check(device, source, inputs, dynamic=()):
         np.testing.assert_equal(run(kernel, schedule=schedule), expected, err_msg=schedule)
 
 
-@pytest.mark.parametrize(
-    ("at", "stride", "taps", "length"),
-    [
-        ("p + 1 - r", 2, 4, 40),
-        ("p + 1 - r", 2, 3, 39),
-        ("p - r", 2, 2, 40),
-        ("p - r", 2, 1, 39),
-        ("p - r", 3, 2, 61),
-        ("p + 2 - r", 4, 8, 80),
-        ("p + r - 3", 3, 5, 58),
-        ("p + 2 - 2 * r", 2, 3, 40),
-        ("p + 3 - 3 * r", 2, 3, 41),
-        ("p + 1 - 2 * r", 3, 4, 64),
-        ("p + 1 - 2 * r", 4, 3, 77),
-        ("39 - p + r", 2, 3, 40),
-        ("p - r", 8, 3, 5),
-    ],
-)
+# The subscript before it is divided, the stride, the taps and the output's length.
+PLAIN = [("p + 1 - r", 2, 4, 40), ("p + 1 - r", 2, 3, 39), ("p + 2 - r", 4, 8, 80)]
+SHORT = [("p - r", 2, 2, 40), ("p - r", 2, 1, 39), ("p - r", 3, 2, 61), ("p - r", 8, 3, 5)]
+FLIPPED = [("p + r - 3", 3, 5, 58), ("39 - p + r", 2, 3, 40)]
+DILATED = [("p + 2 - 2 * r", 2, 3, 40), ("p + 3 - 3 * r", 2, 3, 41), ("p - 2 * r", 3, 4, 64), ("p - 2 * r", 4, 3, 77)]
+
+
+@pytest.mark.parametrize(("at", "stride", "taps", "length"), PLAIN + SHORT + FLIPPED + DILATED)
 def test_strides_taps_and_dilations(ptx_device, at, stride, taps, length):
     check(ptx_device, one_dimension(FILTER, at, stride, length), draw(np.float16, (3, 32, 20), (32, 24, taps)))
 
