@@ -56,7 +56,7 @@ int64_t Workload::Stream::getLoosePitch(ArrayRef<int64_t> shape) const {
   int64_t length = 1;
   for (int64_t axis : getMembers(looseAxes))
     length += (shape[axis] - 1) * strides[axis];
-  int64_t pitch = LooseRows::getPitch(length + looseSlack, looseSlack ? 16 : 1, elementBytes);
+  int64_t pitch = LooseRows::getPitch(length + looseSlack, 1, elementBytes);
   return looseAxes && pitch <= (looseSlack ? 256 : 512) ? pitch : 0;
 }
 

@@ -67,6 +67,9 @@ private:
 /// Whether `value` is an integer zero or a positive float zero, or a tile of one.
 bool isZero(Value value);
 
+/// For an `scf.for` whose body, with its yield, is built afterwards.
+inline void buildNoBody(OpBuilder &, Location, Value, ValueRange) {}
+
 } // namespace mlir::isaac
 
 #endif // ISAAC_TRANSFORMS_ANALYSIS_FOLDINGBUILDER_H

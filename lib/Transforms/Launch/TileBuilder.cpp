@@ -84,8 +84,7 @@ Value TileBuilder::choose(Value condition, Value ifTrue, Value ifFalse) {
 
 SmallVector<Value> TileBuilder::buildLoop(Value first, Value end, Value stride, ValueRange initial,
                                           LoopBody body) {
-  auto loop = scf::ForOp::create(*this, first, end, stride, initial,
-                                 [](OpBuilder &, Location, Value, ValueRange) {});
+  auto loop = scf::ForOp::create(*this, first, end, stride, initial, buildNoBody);
   InsertionGuard restore(*this);
   setInsertionPointToEnd(loop.getBody());
   scf::YieldOp::create(*this, body(loop.getInductionVar(), loop.getRegionIterArgs()));

@@ -139,8 +139,6 @@ void Unroller::when(Value condition, function_ref<void()> build) {
   build();
 }
 
-static void buildNoBody(OpBuilder &, Location, Value, ValueRange) {}
-
 LogicalResult Unroller::unrollLoop(scf::ForOp loop) {
   // What the loop doesn't change is computed once. Indices are cheaper to compute than to keep.
   for (Value input : getInputs(loop))
