@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 PARTS = [sign * size for size in (0.0, 1e-10, 0.3, 0.99, 1.25, 20) for sign in (1, -1)]
+IN_C = ["sqrt", "exp", "log", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"]
 FUNCTIONS = {
-    **{name: getattr(cmath, name) for name in "sqrt exp log sin cos tan asin acos atan sinh cosh tanh".split()},
+    **{name: getattr(cmath, name) for name in IN_C},
     "rsqrt": lambda z: 1 / cmath.sqrt(z),
     "exp2": lambda z: 2**z,
     "expm1": lambda z: 2 * cmath.sinh(z / 2) * cmath.exp(z / 2),
