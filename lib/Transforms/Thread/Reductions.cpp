@@ -35,6 +35,22 @@ Term combineExponentials(FoldingBuilder &builder, ArrayRef<Term> terms) {
   return {top, combineAll(builder, Combiner::Sum, weights)[0]};
 }
 
+/// Just above the `f32` minimum `least`, or -inf if that is NaN. A term attains the minimum unless
+/// it is at least this, which takes one comparison where equality and a test for NaN take two.
+Value buildBoundAbove(FoldingBuilder &builder, Value least) {
+  Type type = least.getType();
+  auto integer = [&](int32_t value) { return builder.constant(builder.getI32IntegerAttr(value)); };
+  // Adding zero makes -0 positive.
+  Value bits = builder.make<arith::BitcastOp>(
+      builder.getI32Type(), builder.make<arith::AddFOp>(least, builder.number(type, 0)));
+  Value step =
+      builder.make<arith::OrIOp>(builder.make<arith::ShRSIOp>(bits, integer(31)), integer(1));
+  return builder.select(
+      builder.make<arith::CmpFOp>(arith::CmpFPredicate::UNO, least, least),
+      builder.number(type, -INFINITY),
+      builder.make<arith::BitcastOp>(type, builder.make<arith::AddIOp>(bits, step)));
+}
+
 /// Where the indices are known to rise, the best value comes first, and then the first that has it.
 std::optional<Term> combineRising(FoldingBuilder &builder, Combiner combiner,
                                   ArrayRef<Term> terms) {
@@ -46,14 +62,19 @@ std::optional<Term> combineRising(FoldingBuilder &builder, Combiner combiner,
       return std::nullopt;
     steps.push_back(int32_t(step.constant));
   }
-  Value best =
-            getBest(builder, combiner == Combiner::ArgMax ? Combiner::Max : Combiner::Min, terms),
-        first;
+  bool isMax = combiner == Combiner::ArgMax;
+  Value best = getBest(builder, isMax ? Combiner::Max : Combiner::Min, terms), first;
+  auto asMinimum = [&](Value x) -> Value { return isMax ? builder.make<arith::NegFOp>(x) : x; };
+  Value bound = best.getType().isF32() && terms.size() > 4
+                    ? buildBoundAbove(builder, asMinimum(best))
+                    : nullptr;
+  auto attains = [&](Value x) -> Value {
+    return bound ? builder.make<arith::CmpFOp>(arith::CmpFPredicate::ULT, asMinimum(x), bound)
+                 : buildAttains(builder, builder.getLoc(), x, best);
+  };
   for (auto [term, step] : llvm::reverse(llvm::zip(terms, steps))) {
     Value here = builder.constant(builder.getI32IntegerAttr(step));
-    first =
-        first ? builder.select(buildAttains(builder, builder.getLoc(), term[0], best), here, first)
-              : here;
+    first = first ? builder.select(attains(term[0]), here, first) : here;
   }
   return Term{best,
               builder.add(terms[0][1], builder.make<arith::ExtSIOp>(builder.getI64Type(), first))};

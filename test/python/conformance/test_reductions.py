@@ -1,5 +1,6 @@
 """Reductions, alone and feeding one another."""
 
+import isaac
 import numpy as np
 import pytest
 from reference import array, assert_matches, exact, sample, softmax
@@ -110,3 +111,14 @@ def test_gather_by_a_reduction(run):
 def test_long_reduction_keeps_all_64_bits(run, reduction):
     x = (np.arange(200_000).reshape(2, -1) % 1001 - 400) << 33
     assert_matches(run(by_row(reduction), x), getattr(np, reduction)(x, axis=1))
+
+
+@pytest.mark.parametrize("best", ["argmin", "argmax"])
+def test_the_first_best_among_neighbouring_and_special_values(ptx_device, best):
+    tiny, huge = np.finfo(np.float32).smallest_subnormal, np.finfo(np.float32).max
+    sizes = np.array([0, tiny, 1, 1 + 2**-23, huge, np.inf, np.nan], np.float32)
+    values = np.concatenate([sizes, -sizes])
+    x = np.array([[a] * 3 + [b, a, b, a, a] for a in values for b in values])
+    kernel = isaac.compile(f"kernel f(x: f32[M, N]) -> (y: i64[M]) {{ y[m] = {best}(x[m, n] for n) }}", device=ptx_device)
+    in_one_thread = "isaac-fuse,isaac-tile{sizes=32,8},isaac-assign-layouts{threads=32,1}"
+    np.testing.assert_array_equal(kernel(x, schedule=in_one_thread), getattr(x, best)(1))
