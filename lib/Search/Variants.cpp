@@ -87,11 +87,13 @@ SmallVector<int64_t> getParts(ModuleOp module, double blocks) {
 }
 
 SmallVector<std::string> getRewrites(ModuleOp module, const Gpu &gpu, bool varies) {
-  bool hasRaised = false, hasF32 = false;
+  bool hasRaised = false, hasF32 = false, hasFilter = false;
   module.walk([&](ReduceOp reduce) {
     if (std::optional<Contraction> contraction = Contraction::match(reduce))
       (contraction->isRaised() ? hasRaised : hasF32) |=
           contraction->isRaised() || reduce.getType(0).isF32();
+    else
+      hasFilter |= !getProducts(reduce.getTerms().front()).empty();
   });
   SmallVector<std::string> rewrites;
   for (bool splitsF32 : {false, true})
@@ -114,6 +116,8 @@ SmallVector<std::string> getRewrites(ModuleOp module, const Gpu &gpu, bool varie
                                  .list("parts", parts)
                                  .str());
       }
+  if (hasFilter && varies)
+    rewrites.append({"isaac-rewrite{band=true}", "isaac-rewrite{band=true repack=both}"});
   return rewrites;
 }
 

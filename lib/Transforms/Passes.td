@@ -53,6 +53,9 @@ def Rewrite : Isaac_Pass<"isaac-rewrite"> {
     `split-f32` writes each `f32` factor as three `bf16` pieces and keeps the six largest of their
     products. An element that then isn't finite is computed again by ordinary arithmetic.
 
+    `band` spreads a depthwise filter of 16 or more taps over a banded matrix, which a whole row of up
+    to 256 pixels is multiplied by. An element that then isn't finite is computed again too.
+
     `fold-taps` makes the phases of a strided window part of the channels, which leaves a window of
     stride 1 over a deeper input. It is meant to be followed by `repack`.
 
@@ -64,6 +67,7 @@ def Rewrite : Isaac_Pass<"isaac-rewrite"> {
   }];
   let options = [
     Option<"splitF32", "split-f32", "bool", "false", "Put f32 products on the tensor cores">,
+    Option<"band", "band", "bool", "false", "Put large depthwise filters on the tensor cores">,
     Option<"foldsTaps", "fold-taps", "bool", "false", "Give strided windows the stride 1">,
     Option<"repack", "repack", "Repack", "Repack::None", "The operands that may be repacked", [{
       llvm::cl::values(clEnumValN(Repack::None, "none", "neither"),

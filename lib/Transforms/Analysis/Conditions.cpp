@@ -64,6 +64,24 @@ static LinearForm roundConstant(IndexAnalysis &analysis, LinearForm form) {
   return form;
 }
 
+Interval getSupportedRange(IndexAnalysis &analysis, const LinearForm &sum, ValueRange values) {
+  Interval range = analysis.getRange(sum);
+  auto [atom, coefficient] = sum.terms.front();
+  for (Value condition : getSupport(values.front())) {
+    std::optional<LinearForm> bound = getConditionForm(analysis, condition);
+    int64_t factor = bound ? bound->terms.lookup(atom) / coefficient : 0;
+    if (!factor || !bound->add(sum, -factor).isConstant() ||
+        !llvm::all_of(
+            values, [&](Value value) { return llvm::is_contained(getSupport(value), condition); }))
+      continue;
+    if (factor > 0)
+      range.max = std::min(range.max, llvm::divideFloorSigned(-bound->constant - 1, factor));
+    else
+      range.min = std::max(range.min, llvm::divideCeilSigned(bound->constant + 1, -factor));
+  }
+  return range;
+}
+
 std::optional<LinearForm> getLessForm(IndexAnalysis &analysis, Value lhs, Value rhs,
                                       int64_t slack) {
   if (!isModest(analysis, lhs) || !isModest(analysis, rhs))

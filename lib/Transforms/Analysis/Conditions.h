@@ -12,6 +12,9 @@ SmallVector<Value> getConjuncts(Value mask);
 /// Conditions without which `value` is zero, from at most `budget` ops back.
 SmallVector<Value> getSupport(Value value, unsigned budget = 16);
 
+/// The range of `sum`, less the ends where all of `values` are zero.
+Interval getSupportedRange(IndexAnalysis &analysis, const LinearForm &sum, ValueRange values);
+
 /// A form that is negative exactly where `lhs < rhs + slack`, unless that could wrap. Its constant
 /// is rounded as far as the other terms' divisor allows, so the elements of an aligned vector get
 /// equal forms.

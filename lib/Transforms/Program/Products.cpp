@@ -2,6 +2,7 @@
 
 #include "Transforms/Analysis/Access.h"
 #include "dialect/TileOps.h"
+#include "mlir/IR/Matchers.h"
 
 namespace mlir::isaac {
 namespace {
@@ -28,6 +29,11 @@ Value narrow(FoldingBuilder &builder, Value value, Type type) {
     if (!builder.analysis.getRange(value).isWithin(INT8_MIN, INT8_MAX))
       return nullptr;
     return builder.make<arith::TruncIOp>(type, value);
+  }
+  if (APFloat known(0.0F); !type.isF32() && matchPattern(value, m_ConstantFloat(&known))) {
+    bool isRounded = false;
+    known.convert(cast<FloatType>(type).getFloatSemantics(), APFloat::rmTowardZero, &isRounded);
+    return isRounded ? nullptr : builder.constant(builder.getFloatAttr(type, known));
   }
   if (isa_and_nonnull<arith::ExtFOp>(op)) {
     Value source = op->getOperand(0);

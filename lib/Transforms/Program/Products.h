@@ -22,6 +22,12 @@ void repairResults(FoldingBuilder &builder, ReduceOp reduce, double scale);
 /// Makes the phases of a raised contraction's strided windows part of its channels.
 void foldTaps(FoldingBuilder &builder, ReduceOp reduce);
 
+/// Makes a raised contraction of a large 16-bit filter that has no index of its own.
+void spreadFilter(FoldingBuilder &builder, ReduceOp reduce);
+
+/// Makes the factors that have `index` plain reads of a map over all their indices, `depth` last.
+void storeFactorsWith(FoldingBuilder &builder, ReduceOp reduce, Value index, Value depth);
+
 /// Makes the left or right factors of a raised contraction plain reads of a new map, unless TMA can
 /// copy them already or their subscripts overlap in ways that a copy of their size can't hold.
 void repackFactors(FoldingBuilder &builder, ReduceOp reduce, bool left, bool right);

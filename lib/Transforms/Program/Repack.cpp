@@ -89,6 +89,13 @@ public:
     });
   }
 
+  /// Makes each of `indices` a coordinate, though the copy then repeats values.
+  void setCoordinates(ArrayRef<Value> indices) {
+    coordinates = llvm::map_to_vector(
+        indices, [](Value index) { return Coordinate{LinearForm().add(index, 1)}; });
+    overlaps = false;
+  }
+
   void repack(Value depth);
 
   /// The index that walks the source's contiguous dimension, if one does alone.
@@ -208,20 +215,7 @@ bool Side::findRange(Coordinate &coordinate) {
     covered += std::abs(factor) * (*extent - 1);
   }
 
-  Interval range = builder.analysis.getRange(coordinate.sum);
-  for (Value condition : getSupport(factors.front())) {
-    std::optional<LinearForm> bound = getConditionForm(builder.analysis, condition);
-    int64_t factor = 0;
-    if (!bound || bound->terms.size() != terms.size() ||
-        !isSameForm(getCoordinateSum(*bound, factor), coordinate.sum) ||
-        !llvm::all_of(factors,
-                      [&](Value f) { return llvm::is_contained(getSupport(f), condition); }))
-      continue;
-    if (factor > 0)
-      range.max = std::min(range.max, llvm::divideFloorSigned(-bound->constant - 1, factor));
-    else
-      range.min = std::max(range.min, llvm::divideCeilSigned(bound->constant + 1, -factor));
-  }
+  Interval range = getSupportedRange(builder.analysis, coordinate.sum, factors);
   coordinate.first = range.min;
   coordinate.extent = builder.index(range.max - range.min + 1);
   return range.min <= range.max;
@@ -282,6 +276,17 @@ void Side::repack(Value depth) {
 }
 
 } // namespace
+
+void storeFactorsWith(FoldingBuilder &builder, ReduceOp reduce, Value index, Value depth) {
+  Contraction contraction = *Contraction::match(reduce);
+  Dependences dependences(contraction.indices);
+  bool left = dependences.get(index) & contraction.rows;
+  SourceSet own = dependences.get(contraction.getFactors(left));
+  Side side(builder, contraction, left);
+  side.setCoordinates(llvm::filter_to_vector(
+      contraction.indices, [&](Value each) { return dependences.get(each) & own; }));
+  side.repack(depth);
+}
 
 void repackFactors(FoldingBuilder &builder, ReduceOp reduce, bool left, bool right) {
   std::optional<Contraction> contraction = Contraction::match(reduce);

@@ -98,7 +98,12 @@ struct RewritePass : impl::RewriteBase<RewritePass> {
       return signalPassFailure();
     }
     for (KernelOp kernel : getOperation().getOps<KernelOp>()) {
+      if (band)
+        forEachReduction(kernel, [](FoldingBuilder &builder, MapOp map) {
+          spreadFilter(builder, getReduction(map));
+        });
       if (splitF32)
+
         forEachReduction(kernel, [](FoldingBuilder &builder, MapOp map) {
           std::optional<Contraction> contraction = Contraction::match(getReduction(map));
           if (contraction && !contraction->isRaised())

@@ -57,9 +57,9 @@ def convolution(draw):
     batch, channel, filter_ = index(draw, 1, 2, 3), index(draw, 1, 3, 8, 16, 32, 64), index(draw, 4, 8, 24, 64)
     rank, dtype, is_last = draw.pick(1, 2, 2, 2), operand_type(draw), draw.chance(0.5)
     places = [index(draw, *((40, 64, 130) if rank == 1 else (3, 4, 7, 8))) for _ in range(rank)]
-    taps = [index(draw, 1, 2, 3, 3) for _ in places]
+    is_depthwise = draw.chance(0.2)
+    taps = [index(draw, *((3, 4, 5, 5) if is_depthwise else (1, 2, 3, 3))) for _ in places]
     stride, gap = draw.pick(1, 1, 2), draw.pick(1, 1, 1, 2, -1)
-    is_depthwise = draw.chance(0.15)
 
     def arrange(first, channels, space):
         return [first, *space, channels] if is_last else [first, channels, *space]
@@ -71,8 +71,9 @@ def convolution(draw):
         window.append((subscript, index(draw, size, size, size + 2, size - 1)[1]))
     dimensions = arrange(batch, channel, window)
     image = read(draw.parameter("input", dtype, [e for _, e in dimensions]), *(s for s, _ in dimensions))
+    padded = call("pad", image, draw.pick(0, 0, 0, 1))
     weights = draw.new_read(dtype, [channel, *taps] if is_depthwise else arrange(filter_, channel, taps))
-    total = reduction("sum", taps + [channel] * (not is_depthwise), op("*", call("pad", image, 0), weights))
+    total = reduction("sum", taps + [channel] * (not is_depthwise), op("*", padded, weights))
     let(draw, tuple(arrange(batch, channel if is_depthwise else filter_, places)), total)
 
 

@@ -9,6 +9,7 @@ OPTIONS = {
     "isaac-recognize": {"products": FLAGS, "online": FLAGS},
     "isaac-rewrite": {
         "split-f32": FLAGS,
+        "band": FLAGS,
         "fold-taps": FLAGS,
         "repack": ["lhs", "rhs", "both"],
         "parts": [2, 3, "1,4", "7,2,2", 300],

@@ -1,0 +1,95 @@
+// Makes a matrix product of a filter that has no index of its own, as in a depthwise convolution.
+//
+// `sum(x[q + s] * w[s] for s)` is `sum(x[t] * band[q, t] for t)`, where `band[q, t]` is `w[t - q]`
+// or zero. Most of those products are wasted, but the tensor cores are still faster for large
+// filters.
+
+#include "Transforms/Analysis/Access.h"
+#include "Transforms/Analysis/Cloner.h"
+#include "Transforms/Analysis/Conditions.h"
+#include "Transforms/Program/Products.h"
+#include "dialect/TileOps.h"
+
+namespace mlir::isaac {
+namespace {
+
+/// The waste grows with the row, and a small filter leaves the ordinary cores waiting for memory.
+constexpr int64_t longestRow = 256, fewestTaps = 16;
+
+/// A subscript `stride * pixel + tap` along which a read is contiguous.
+struct Window {
+  LinearForm sum;
+  Value tap;
+};
+
+std::optional<Window> findWindow(IndexAnalysis &analysis, ReduceOp reduce) {
+  for (ReadOp read : reduce.getOps<ReadOp>())
+    for (auto [dim, subscript] : llvm::enumerate(read.getSubscripts())) {
+      std::optional<Access> access = Access::of(read);
+      LinearForm sum = analysis.getForm(subscript);
+      sum.constant = 0;
+      auto isWalk = [](auto term) { return isWalker(term.first) && term.second > 0; };
+      auto taps = llvm::filter_to_vector(reduce.getIndices(),
+                                         [&](Value index) { return sum.terms.contains(index); });
+      if (access && matchInteger(access->buffer.getStrides()[dim]) == 1 && sum.terms.size() == 2 &&
+          llvm::all_of(sum.terms, isWalk) && taps.size() == 1 && sum.terms.lookup(taps[0]) == 1)
+        return Window{sum, taps[0]};
+    }
+  return std::nullopt;
+}
+
+} // namespace
+
+void spreadFilter(FoldingBuilder &builder, ReduceOp reduce) {
+  IndexAnalysis &analysis = builder.analysis;
+  std::optional<Window> window = findWindow(analysis, reduce);
+  auto product = reduce.getTerms().front().getDefiningOp<arith::MulFOp>();
+  int64_t taps = 1;
+  for (Value extent : reduce.getExtents())
+    taps *= std::min(matchInteger(extent).value_or(0), fewestTaps);
+  if (!window || !product || taps < fewestTaps || !product.getType().isF32() ||
+      reduce.getCombiners() != SmallVector{Combiner::Sum} || Contraction::match(reduce))
+    return;
+  LinearForm pixels = LinearForm(window->sum).add(window->tap, -1);
+  Value image = product.getLhs(), filter = product.getRhs();
+  if (Dependences(pixels.terms.front().first).get(filter))
+    std::swap(image, filter);
+  int64_t last = analysis.getRange(window->sum).max;
+  if (last >= longestRow)
+    return;
+
+  // The row starts where its padding ends, which keeps it aligned. The taps that meet that padding
+  // wrap around to the far end, where an infinite one still makes the sum NaN.
+  Value length = builder.index(last + 1);
+  int64_t padding = getSupportedRange(analysis, window->sum, image).min;
+  SmallVector<Value> extents = reduce.getExtents();
+  unsigned place = cast<BlockArgument>(window->tap).getArgNumber();
+  extents[place] = length;
+  auto buildTerm = [&](ValueRange indices) -> SmallVector<Value> {
+    auto cloneAt = [&](Value factor, Value tap, Value isReal) {
+      Cloner cloner(builder, reduce.getIndices(), indices);
+      cloner.mapping.map(window->tap, tap);
+      cloner.keepsInBounds = true;
+      return builder.select(isReal, cloner.clone(factor), builder.zero(factor.getType()));
+    };
+    Value position = builder.add(indices[place], padding);
+    Value tap = builder.sub(position, builder.materialize(pixels));
+    Value wrapped = builder.floorMod(tap, length);
+    return {builder.make<arith::MulFOp>(
+        cloneAt(image, tap, builder.less(position, length)),
+        cloneAt(filter, wrapped, builder.less(wrapped, getIndexExtent(window->tap))))};
+  };
+  builder.setInsertionPoint(reduce);
+  ReduceOp spread =
+      buildReduce(builder, reduce.getCombiners(), extents, reduce.getResultTypes(), buildTerm);
+  if (std::optional<Contraction> contraction = Contraction::match(spread))
+    raiseExactProducts(builder, *contraction, /*allowFp8=*/false);
+  if (!hasProduct(spread))
+    return;
+  // The band's zeros don't hide an infinity elsewhere in the row.
+  repairResults(builder, reduce, /*scale=*/1);
+  reduce.replaceAllUsesWith(spread);
+  storeFactorsWith(builder, spread, pixels.terms.front().first, spread.getIndices()[place]);
+}
+
+} // namespace mlir::isaac
