@@ -30,12 +30,18 @@ public:
         continue;
       if (column >= names.size() || names[column].empty())
         throw UsageError("the column of '" + cell + "' has no name in the first row");
+      if (cell.front() == '#')
+        throw UsageError("'" + cell + "' is a spreadsheet's error, or a comment within the table");
       // It would be taken for a list. Only a layout's name has a dot.
       if (StringRef(cell).contains(',') && !StringRef(names[column]).contains('.'))
         throw UsageError("'" + cell +
                          "' has a comma; a cell holds one value or range, with a decimal point and "
                          "no separator of thousands");
-      words.push_back(names[column] + "=" + cell);
+      // A column of whole numbers that has gaps is often saved as 16.0.
+      auto [whole, fraction] = StringRef(cell).split('.');
+      bool isWhole =
+          !whole.empty() && llvm::all_of(whole, llvm::isDigit) && fraction.trim('0').empty();
+      words.push_back(names[column] + "=" + (isWhole ? whole.str() : cell));
     }
     return words;
   }
@@ -85,9 +91,12 @@ std::vector<Bindings> readProblemFile(const std::string &path, const Bindings &c
   unsigned number = 0;
   for (StringRef line : llvm::split(text, text.contains('\n') ? '\n' : '\r')) {
     ++number;
-    line = line.split('#').first;
+    if (!table)
+      line = line.split('#').first;
+    bool namesSeparator =
+        number == 1 && line.starts_with("sep=") && line.drop_front(4).trim(",;\t\r").empty();
     // A spreadsheet's empty row is all separators.
-    if (line.trim(" \t\r,;\"").empty())
+    if (namesSeparator || line.trim(" \t\r,;\"").empty())
       continue;
     try {
       if (!table && problems.empty() && !line.contains('='))

@@ -176,6 +176,7 @@ def test_tuning_a_list_resumes(command, ptx_device, tmp_path):
     [
         b'\xef\xbb\xbfT,M,N,a.strides\r\n,2,8,"0,1"\r\n,,,\r\nf64,3,4:8:4,\r\n',
         b'"T";"M";"N";"a.strides";\n;2;8;0,1;\n"f64";3;"4:8:4";;',
+        b'sep=,\r\n# Sizes\r\nT,M,N,a.strides\r\n,2.0,8.00,"0,1"\r\nf64,3.0,4:8:4,\r\n',
         b"T\tM \tN\ta.strides\r\t2\t8\t0,1\rf64\t3\t4:8:4\r",
     ],
 )
@@ -197,6 +198,9 @@ def test_problems_from_a_spreadsheet(command, tmp_path, table):
         ('M,N\n2,"4', "isn't closed"),
         ("M=2,N=4", "part the bindings by spaces"),
         ("M N\n2 4", "a row of names"),
+        ("M,N\n2,4\n#N/A,4", "table:3: '#N/A' is a spreadsheet's error"),
+        ("M,N\n2,#DIV/0!", "'#DIV/0!' is a spreadsheet's error"),
+        ("M,N\n2,4.5", "'N' must be an integer"),
         ("M,N\n", "no problem"),
     ],
 )

@@ -119,6 +119,8 @@ def test_the_first_best_among_neighbouring_and_special_values(ptx_device, best):
     sizes = np.array([0, tiny, 1, 1 + 2**-23, huge, np.inf, np.nan], np.float32)
     values = np.concatenate([sizes, -sizes])
     x = np.array([[a] * 3 + [b, a, b, a, a] for a in values for b in values])
-    kernel = isaac.compile(f"kernel f(x: f32[M, N]) -> (y: i64[M]) {{ y[m] = {best}(x[m, n] for n) }}", device=ptx_device)
+    kernel = isaac.compile(
+        f"kernel f(x: f32[M, N]) -> (y: i64[M]) {{ y[m] = {best}(x[m, n] for n) }}", device=ptx_device
+    )
     in_one_thread = "isaac-fuse,isaac-tile{sizes=32,8},isaac-assign-layouts{threads=32,1}"
     np.testing.assert_array_equal(kernel(x, schedule=in_one_thread), getattr(x, best)(1))
