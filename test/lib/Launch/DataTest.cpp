@@ -144,6 +144,17 @@ TEST(Serialize, KeepsEveryField) {
   EXPECT_EQ(readArchive(serialize(sampleArchive())).kernels, sampleArchive().kernels);
 }
 
+TEST(Serialize, ReadsTheBytesOfFormat1) {
+  using namespace std::string_view_literals;
+  std::string_view bytes =
+#include "test/lib/Launch/Format1.inc"
+      ;
+  EXPECT_EQ(readArchive(bytes).kernels, sampleArchive().kernels);
+  // Enumerators are stored by their numbers, so new ones go after these.
+  EXPECT_EQ(static_cast<int>(ElementType::C128), 12);
+  EXPECT_EQ(static_cast<int>(Expr::Kind::Select), 23);
+}
+
 TEST(Serialize, RefusesNonsenseThatHasTheRightChecksum) {
   auto expectRefused = [](auto spoil) {
     detail::ArchiveContents archive = sampleArchive();
