@@ -32,7 +32,10 @@ Driver::Driver(const Api &api) : Api(api) {}
 
 Driver *Driver::tryCuda() { return startCuda().driver; }
 
-Driver *Driver::startedCuda() { return started; }
+Driver *Driver::startedCuda() {
+  Driver *driver = started;
+  return driver || !isCudaRunning() ? driver : tryCuda();
+}
 
 Driver &Driver::cuda() {
   const Startup &startup = startCuda();

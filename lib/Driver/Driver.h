@@ -25,7 +25,7 @@ public:
   static Driver &cuda();
   /// As `cuda`, but gives null.
   static Driver *tryCuda();
-  /// Null unless CUDA has been started.
+  /// Null unless CUDA has been started, here or by the program.
   static Driver *startedCuda();
 
   bool isSimulated() const { return faultText != nullptr; }

@@ -7,8 +7,22 @@ using namespace isaac::driver;
 // cuda.h renames functions to their versioned symbols, so a name is quoted only after expansion.
 #define ISAAC_QUOTE(symbol) #symbol
 
+constexpr const char *libraryName = "libcuda.so.1";
+
+bool isaac::driver::isCudaRunning() {
+  void *library = dlopen(libraryName, RTLD_LAZY | RTLD_NOLOAD);
+  if (!library)
+    return false;
+  // Before cuInit, this fails and starts nothing.
+  auto count = reinterpret_cast<decltype(&cuDeviceGetCount)>(dlsym(library, "cuDeviceGetCount"));
+  int gpus = 0;
+  bool isRunning = count && count(&gpus) == CUDA_SUCCESS;
+  dlclose(library);
+  return isRunning;
+}
+
 std::optional<Api> isaac::driver::loadCuda(std::string &error) {
-  void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  void *library = dlopen(libraryName, RTLD_NOW | RTLD_LOCAL);
   if (!library) {
     error = "no NVIDIA driver is installed (" + std::string(dlerror()) + ")";
     return std::nullopt;

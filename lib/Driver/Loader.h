@@ -11,6 +11,9 @@ namespace isaac::driver {
 /// Opens libcuda, fills the table and initialises CUDA. On failure `error` says why.
 std::optional<Api> loadCuda(std::string &error);
 
+/// Whether any part of the process has started CUDA.
+bool isCudaRunning();
+
 } // namespace isaac::driver
 
 #endif // ISAAC_DRIVER_LOADER_H

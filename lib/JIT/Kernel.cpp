@@ -67,13 +67,16 @@ std::string Kernel::emit(Artifact artifact, Arguments arguments, Outputs outputs
 }
 
 TuneResult Kernel::tune(Arguments arguments, Outputs outputs, const TuneOptions &options) const {
-  return impl->tune({impl->binder, impl->device, arguments, outputs, Needs::Inputs}, options);
+  return impl->tune({impl->binder, impl->device, arguments, outputs, Needs::Inputs, options.stream},
+                    options);
 }
 
 double Kernel::time(Arguments arguments, Outputs outputs, const CallOptions &options) const {
-  return impl->time({impl->binder, impl->device, arguments, outputs, Needs::Inputs}, options);
+  return impl->time({impl->binder, impl->device, arguments, outputs, Needs::Inputs, options.stream},
+                    options);
 }
 
 CheckResult Kernel::check(Arguments arguments, Outputs outputs, const CallOptions &options) const {
-  return impl->check({impl->binder, impl->device, arguments, outputs, Needs::Inputs}, options);
+  return impl->check(
+      {impl->binder, impl->device, arguments, outputs, Needs::Inputs, options.stream}, options);
 }

@@ -9,7 +9,7 @@ using detail::KernelImpl;
 constexpr size_t maxRememberedCalls = 4096;
 
 Request::Request(const Binder &binder, Device device, Arguments arguments, Outputs outputs,
-                 Needs needs)
+                 Needs needs, StreamHandle stream)
     : binding(binder.signature) {
   binder.bind(arguments, outputs, binding);
   for (unsigned i = 0; i < binder.firstOutput() && needs == Needs::Inputs; ++i)
@@ -18,6 +18,8 @@ Request::Request(const Binder &binder, Device device, Arguments arguments, Outpu
   checkAddresses(binder, binding, /*needsData=*/false);
   checkLayouts(binder, binding);
   placement = place(binder, binding, device, needs == Needs::Inputs ? Device::Cpu : Device::Cuda);
+  if (needs == Needs::Inputs)
+    placement.awaitGpu(stream);
 }
 
 void KernelImpl::allocateOutputs(Binding &binding, Placement &placement,
@@ -39,6 +41,7 @@ void KernelImpl::call(Arguments arguments, Outputs outputs, const CallOptions &o
   if (outputs.empty() && binder.firstOutput() < binding.size())
     allocateOutputs(binding, placement, options);
   checkAddresses(binder, binding, /*needsData=*/true);
+  placement.awaitGpu(options.stream);
 
   if (placement.device == Device::Cpu) {
     find(binding, nullptr, options.schedule)->run(binding, binding.addresses, nullptr);

@@ -12,7 +12,8 @@ namespace isaac {
 struct Request {
   enum class Needs : uint8_t { Layouts, Inputs };
 
-  Request(const Binder &binder, Device device, Arguments arguments, Outputs outputs, Needs needs);
+  Request(const Binder &binder, Device device, Arguments arguments, Outputs outputs, Needs needs,
+          StreamHandle stream = nullptr);
 
   Binding binding;
   Placement placement;

@@ -21,6 +21,14 @@ Queue Placement::enter(StreamHandle stream) const {
   return {Driver::cuda(), gpu, stream};
 }
 
+void Placement::awaitGpu(StreamHandle stream) const {
+  if (device == Device::Cuda || (pinned == 0 && !hasManaged) || !Driver::tryCuda())
+    return;
+  Queue queue(Driver::cuda(), Queue::anyGpu, stream);
+  queue.refuseCapture("run a kernel on the host");
+  queue.synchronize();
+}
+
 int Placement::gpuOrCurrent() const {
   if (gpu != Queue::anyGpu)
     return gpu;
@@ -50,7 +58,6 @@ Placement isaac::place(const Binder &binder, const Binding &binding, Device requ
   auto name = [&](unsigned index) { return "'" + binding.signature.parameters[index].name + "'"; };
   Placement placement = {requested};
   std::optional<unsigned> onGpu;
-  std::optional<int> managedBy;
   bool sawHost = false;
   for (unsigned i = 0; i < binding.size(); ++i) {
     if (!binding.slots[i].view)
@@ -64,7 +71,7 @@ Placement isaac::place(const Binder &binder, const Binding &binding, Device requ
       onGpu = i;
       placement.gpu = location.gpu;
     } else if (location.kind == MemoryKind::Managed) {
-      managedBy = location.gpu;
+      placement.hasManaged = true;
     } else if (location.kind != MemoryKind::Unknown) {
       sawHost = true;
       (location.kind == MemoryKind::Host ? placement.onHost : placement.pinned) |= bit;
@@ -80,7 +87,7 @@ Placement isaac::place(const Binder &binder, const Binding &binding, Device requ
     if (onGpu && placement.onHost != 0)
       binder.fail(name(*onGpu) + " is on a GPU, but " + name(std::countr_zero(placement.onHost)) +
                   " is on the host");
-    if (onGpu || (managedBy && placement.onHost == 0))
+    if (onGpu || (placement.hasManaged && placement.onHost == 0))
       placement.device = Device::Cuda;
     else
       placement.device = sawHost ? Device::Cpu : fallback;

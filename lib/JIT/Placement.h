@@ -15,9 +15,12 @@ struct Placement {
   /// A bit for each parameter in ordinary host memory, and for each in pinned memory.
   uint64_t onHost = 0;
   uint64_t pinned = 0;
+  bool hasManaged = false;
 
   /// Not for the cpu. The simulator has one stream of its own.
   driver::Queue enter(StreamHandle stream) const;
+  /// Puts a run on the host after the stream's work, if that may use the same memory.
+  void awaitGpu(StreamHandle stream) const;
   /// The tensors' GPU, else the current context's, else 0.
   int gpuOrCurrent() const;
   Location outputLocation() const;

@@ -82,6 +82,24 @@ TEST_F(GpuRuntime, RawPointersAreLocatedOrRefused) {
               throwsWith<ArgumentError>("'x' is on GPU 1, but 'y' is on GPU 0"));
 }
 
+TEST_F(GpuRuntime, ACallOnTheHostWaitsForItsStream) {
+  Kernel twoSteps = kernel(), onHost = compile(rowSumSource, {.device = Device::Cpu});
+  int64_t n = longLength();
+  Stream stream;
+  for (MemoryKind kind : {MemoryKind::Pinned, MemoryKind::Managed}) {
+    Buffer<float> x = upload(pattern(n)), y = upload(pattern(n), kind);
+    float last = 0;
+    auto readLast = [&] {
+      onHost({TensorView(y.data() + n - 1, {1, 1})}, {hostView(&last, {1})}, {.stream = stream});
+    };
+    readLast();
+    twoSteps({x.view({n}), 3}, {y.view({n})}, {.stream = stream});
+    readLast();
+    EXPECT_EQ(last, expectedOfTwoSteps(pattern(n), 3).back());
+    CapturedGraph graph(stream, [&] { EXPECT_THAT(readLast, throwsWith("being captured")); });
+  }
+}
+
 TEST_F(GpuRuntime, HostViewsAreCopiedOverAndBack) {
   std::vector<float> data = {1, -1, 2, -1, 3, -1, 7};
   kernel()({hostView(&data[4], {3}, {-2}), 10}, {hostView(&data[1], {3}, {2})});
