@@ -226,11 +226,14 @@ SmallVector<Value> Tiler::tileReduce(ReduceOp reduce) {
 }
 
 /// Few elements pass a guard, so each is reduced alone, by scalar code.
-Value Tiler::tileGuarded(Value value, Value guard, Value otherwise) {
+Value Tiler::tileGuarded(Value value, ReduceOp reduce, Value otherwise) {
   SmallVector<Value> indices = getEnclosingIndices(value.getDefiningOp());
   Position shape = getShapeOver(indices);
   auto widen = [&](Value tile) { return builder.broadcast(tile, shape); };
-  Value mask = widen(builder.both(get(guard), getInside(indices))), kept = widen(get(otherwise));
+  Value guard = reduce.getGuard(), mask = builder.both(get(guard), getInside(indices));
+  // What another block of a split writes may be anything here.
+  mask = widen(builder.both(mask, feedsLoop(reduce) ? nullptr : getShare(reduce)));
+  Value kept = widen(get(otherwise));
   auto sparse = SparseMapOp::create(builder, kept.getType(), mask, kept,
                                     llvm::map_to_vector(get(indices), widen));
 

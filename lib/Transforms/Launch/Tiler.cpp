@@ -58,9 +58,8 @@ Value Tiler::get(Value value) {
   if (reduce && reduce.getGuard() &&
       (reduce == op || (choice && choice.getCondition() == reduce.getGuard()))) {
     // A choice by the same guard replaces elements in place, which spares a tile of registers.
-    Value tile = choice
-                     ? tileGuarded(choice.getTrueValue(), reduce.getGuard(), choice.getFalseValue())
-                     : tileGuarded(value, reduce.getGuard(), builder.zero(value.getType()));
+    Value tile = choice ? tileGuarded(choice.getTrueValue(), reduce, choice.getFalseValue())
+                        : tileGuarded(value, reduce, builder.zero(value.getType()));
     return tiles[value] = tile;
   }
   if (reduce == op) {
@@ -115,16 +114,21 @@ Value Tiler::tileRead(ReadOp read) {
                               operands, mask);
 }
 
+/// The blocks of a split share out the writes of the launch's own values.
+Value Tiler::getShare(Operation *op) {
+  if (!isa<LaunchOp>(op->getParentOp()) || split == 1)
+    return nullptr;
+  return builder.make<ShareOp>(
+      RankedTensorType::get(getShapeOver(getEnclosingIndices(op)), builder.getI1Type()));
+}
+
 void Tiler::tileWrite(WriteOp write) {
   SmallVector<Value> indices = getEnclosingIndices(write);
   Position shape = getShapeOver(indices);
   auto widen = [&](Value value) { return value ? builder.broadcast(value, shape) : value; };
   Value value = widen(get(write.getValue()));
-  Value mask = builder.both(get(write.getMask()), getInside(indices));
-  // The blocks of a split all have the launch's own values, so they share out their writes.
-  if (isa<LaunchOp>(write->getParentOp()) && split > 1)
-    mask = builder.both(mask,
-                        builder.make<ShareOp>(RankedTensorType::get(shape, builder.getI1Type())));
+  Value mask =
+      builder.both(builder.both(get(write.getMask()), getInside(indices)), getShare(write));
   WriteOp::create(builder, value, write.getArray(),
                   llvm::map_to_vector(get(write.getSubscripts()), widen), widen(mask));
 }

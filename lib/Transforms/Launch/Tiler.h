@@ -42,6 +42,7 @@ private:
   SmallVector<Value> get(ValueRange values);
   Position getShapeOver(ValueRange indices) const;
   Value getInside(ValueRange indices);
+  Value getShare(Operation *op);
 
   Value tileElementwise(Operation *op);
   Value tileRead(ReadOp read);
@@ -52,7 +53,7 @@ private:
   void shortenByFilter(ReduceOp reduce, Steps &steps);
   void bindStep(IndexScope scope, const Steps &steps, Value step);
   SmallVector<Value> tileReduce(ReduceOp reduce);
-  Value tileGuarded(Value value, Value guard, Value otherwise);
+  Value tileGuarded(Value value, ReduceOp reduce, Value otherwise);
   SmallVector<int64_t> getBlockLengths(ReduceOp reduce, const Steps &steps, bool isProduct) const;
   SmallVector<Value> buildSteps(ReduceOp reduce, const Steps &steps, ArrayRef<int64_t> blocks,
                                 ValueRange identities, Step step);
