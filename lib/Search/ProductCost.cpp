@@ -17,54 +17,61 @@ using Stream = Workload::Stream;
 // Times are in cycles.
 
 /// A launch's start, and what is left of it if its blocks fit beside those of the one before.
-constexpr double setUpTime = 2200, earlySetUpTime = 1700;
+constexpr double setUpTime = 2200, earlySetUpTime = 1900;
 /// What a prefetch leaves of that, and what a byte adds that every block stages before its loop.
-constexpr double prefetchedShare = 0.51, residentByteTime = 0.074;
+constexpr double prefetchedShare = 0.66, residentByteTime = 0.074;
 /// What shows of the shorter of a step's copies and its products, if they share a single stage.
 constexpr double oneStageShare = 0.29;
 /// From one wgmma of a warpgroup to its next, however narrow.
 constexpr double wgmmaTime = 20;
 /// The blocks of a split exchange their partial results.
-constexpr double clusterLatency = 160, mergedWordTime = 0.32;
+constexpr double clusterLatency = 200, mergedWordTime = 0.36;
 /// What two blocks that share their copies lose in waiting for each other, at first and each step.
-constexpr double pairSetUpTime = 1400, pairStepTime = 17;
+constexpr double pairSetUpTime = 1100, pairStepTime = 17;
 
 /// What a step costs that nothing overlaps, with one warpgroup and with more that take turns: in
 /// itself, if it computes an operand, and for each cycle of its other instructions.
-constexpr double loneStepTime = 38, loneOperandTime = 220, loneIssueFactor = 0.98;
-constexpr double stepTime = 13, operandTime = 58, issueFactor = 0.54;
+constexpr double loneStepTime = 28, loneOperandTime = 120, loneIssueFactor = 0.47;
+constexpr double stepTime = 13, operandTime = 75, issueFactor = 0.34;
 /// For a byte of shared memory that the tensor cores read, and for one that TMA writes.
-constexpr double operandByteTime = 0.0072, copiedByteTime = 0.0012;
+constexpr double operandByteTime = 0.0072, copiedByteTime = 0.00097;
 
+/// What device memory loses: of a large tensor that several tiles read, and by idle
+/// multiprocessors.
+constexpr double rereadShare = 0.16, idleShare = 0.13;
 /// What a multiprocessor can take from the L2 cache in a cycle, alone and when all do.
 constexpr double l2BytesAlone = 95, l2BytesTogether = 88;
 /// What TMA takes for a box and for each of its rows, and more if they are misaligned or skip some.
-constexpr double boxTime = 52, rowTime = 1.2, misalignedRowTime = 0.61, stridedRowTime = 0.25;
+constexpr double boxTime = 40, rowTime = 1.2, misalignedRowTime = 0.61, stridedRowTime = 0.25;
 /// For a row that TMA fills up with zeros.
-constexpr double paddedRowTime = 1.9;
-/// For an instruction of one warp that copies.
-constexpr double copierInstructionTime = 0.99;
+constexpr double paddedRowTime = 2.3;
+/// For a step of a warp that copies, and for each of its instructions.
+constexpr double copierStepTime = 16, copierInstructionTime = 1.3;
 /// What the L2 cache sends past the ends of a row that threads copy.
-constexpr double rowEndBytes = 51;
+constexpr double rowEndBytes = 110;
+/// What each of those instructions takes from the warps that multiply.
+constexpr double stolenIssueTime = 0.063;
 /// What threads take to copy: for an instruction of a warp, and for a cache line.
-constexpr double copyInstructionTime = 0.2, copyLineTime = 0.27;
+constexpr double copyInstructionTime = 0.18, copyLineTime = 0.27;
 /// For a warp to take an element of each thread from a span.
-constexpr double spanElementTime = 1.2;
+constexpr double spanElementTime = 0.92;
 /// For a byte by cp.async whose rows lie differently in the lines of global and shared memory.
-constexpr double asyncByteTime = 0.01;
-constexpr double tmaLatency = 980, threadCopyLatency = 710;
+constexpr double asyncByteTime = 0.011;
+constexpr double tmaLatency = 1100, threadCopyLatency = 710;
 /// The loads that a thread which copies can keep in registers.
 constexpr double maxLoadsInFlight = 96;
 
-constexpr double epilogueLatency = 120, barrierLatency = 170;
-/// For a byte that leaves shared memory: by TMA, by threads, and more in a part of a sector.
-constexpr double tmaStoreByteTime = 0.025, threadStoreByteTime = 0.11, shortStoreByteTime = 0.073;
+constexpr double epilogueLatency = 92, barrierLatency = 170;
+/// For a byte that leaves shared memory: by TMA and by threads. Then for a row that ends inside a
+/// sector: in its multiprocessor, and in the L2 cache that all share.
+constexpr double tmaStoreByteTime = 0.019, threadStoreByteTime = 0.069, shortStoreTime = 1.3,
+                 partialRowTime = 0.08;
 /// The registers of a copier: for addresses, and for each word that it copies or computes with.
-constexpr double copierRegisters = 48, copiedWordRegisters = 0.89, computedWordRegisters = 4.3;
+constexpr double copierRegisters = 22, copiedWordRegisters = 0.89, computedWordRegisters = 4.3;
 /// The registers for each word of an operand that is picked from spans.
 constexpr double spanWordRegisters = 1.5;
 /// For each register that a warp lacks: at each step, in the epilogue, and in a copier.
-constexpr double stepSpillTime = 1.1, epilogueSpillTime = 10, copierSpillTime = 3.5;
+constexpr double stepSpillTime = 0.85, epilogueSpillTime = 7.7, copierSpillTime = 3.5;
 
 class ProductModel : public ProductEstimate {
 public:
@@ -150,9 +157,14 @@ private:
                    double(workload.loops[1].resultWords);
     overheads.merging = choice.split > 1 ? clusterLatency + mergedWordTime * words : 0;
     for (const Stream &stream : workload.streams)
-      if (!stream.isRepeat)
-        memory += getMemoryMicroseconds(gpu, stream.bytes * getMemoryShare(stream, gpu)) *
-                  cyclesPerMicrosecond;
+      if (!stream.isRepeat) {
+        bool isReread =
+            stream.bytes > double(gpu.l2Bytes) &&
+            workload.countTiles(workload.loops.front().axes & ~stream.axes, choice.sizes) > 1;
+        double share = getMemoryShare(stream, gpu) + (isReread ? rereadShare : 0);
+        memory += getMemoryMicroseconds(gpu, stream.bytes * share) * cyclesPerMicrosecond *
+                  (1 + idleShare * (1 - busy));
+      }
   }
 
   //===----------------------------------------------------------------------------------------===//
@@ -196,6 +208,7 @@ private:
   }
 
   void addLatencies() {
+    step.threadCopies += copierStepTime * double(choice.copiers);
     step.threadCopies += threadCopyLatency *
                          std::min(copies.loadsInFlight, 1 + copies.loadsInFlight / 48) / together;
     // One stage is being read, and for a while so is the one before it.
@@ -337,6 +350,7 @@ private:
             (copyInstructionTime +
              (hasCopiers ? copierInstructionTime / (double(choice.copiers) * together) : 0)) +
         lines * copyLineTime;
+    step.serial += hasCopiers ? elements / 32 * perElement * stolenIssueTime : 0;
     step.l2 += getL2Time(elements * (double(stream.elementBytes) + rowEndBytes / row));
     addPrefetches(stream, lines);
     // What is copied as it stands, in words, goes by cp.async and needs no registers.
@@ -396,11 +410,8 @@ private:
           instructions += count * countAlong(axes, choice.sizes) / 32;
     epilogue.waiting = epilogueLatency;
     for (const Stream &stream : workload.streams)
-      if (int64_t span = stream.getSpanLength(choice.sizes);
-          stream.isWrite && span * stream.elementBytes < 32 &&
-          span < stream.getSpanLength(workload.extents))
-        epilogue.l1 +=
-            stream.getFootprint(choice.sizes) * double(stream.elementBytes) * shortStoreByteTime;
+      if (stream.isWrite)
+        addRowEnds(stream);
     for (const Stream &stream : workload.streams)
       if (isStagedRead(stream))
         epilogue.l1 += stream.getFootprint(choice.sizes) * double(stream.elementBytes) / 64;
@@ -408,6 +419,17 @@ private:
         instructions += stream.isWrite && choice.writes != Staging::None ? addStagedWrite(stream)
                                                                          : addDirectAccess(stream);
     epilogue.issue = instructions / std::min(3.0, 0.47 * warps);
+  }
+
+  /// The L2 cache is slow to take a part of a sector.
+  void addRowEnds(const Stream &stream) {
+    int64_t span = stream.getSpanLength(choice.sizes);
+    if (span >= stream.getSpanLength(workload.extents))
+      return;
+    bool isShort = span * stream.elementBytes < 32, isMisaligned = getMisalignment(stream) > 0.75;
+    epilogue.l1 += isShort ? stream.getFootprint(choice.sizes) / double(span) * shortStoreTime : 0;
+    if (isShort || isMisaligned)
+      memory += stream.bytes / double(span * stream.elementBytes) * partialRowTime;
   }
 
   /// These two give their instructions.

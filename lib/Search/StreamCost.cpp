@@ -18,22 +18,24 @@ using Stream = Workload::Stream;
 using Loop = Workload::Loop;
 
 // In microseconds. A launch that prefetches has waited for its first loads by the time it starts.
-constexpr double launchTime = 0.91, prefetchedLaunchTime = 0.39;
-constexpr double loadLatency = 0.031, barrierLatency = 0.064, clusterLatency = 0.34;
-constexpr double memberLatency = 0.02, shuffleLatency = 0.022, partialLatency = 0.0027;
+constexpr double launchTime = 1, prefetchedLaunchTime = 0.51;
+constexpr double loadLatency = 0.031, barrierLatency = 0.1, clusterLatency = 0.28;
+constexpr double memberLatency = 0.02, shuffleLatency = 0.014, partialLatency = 0.0021;
 /// The instructions of any thread, of a step of a loop, and of a plain and a masked access.
-constexpr double threadInstructions = 61, stepInstructions = 21, accessInstructions = 1,
-                 maskedInstructions = 5.9;
+constexpr double threadInstructions = 61, stepInstructions = 21, accessInstructions = 1.2,
+                 maskedInstructions = 4.5;
 /// Instructions a cycle: of a multiprocessor, and of one warp alone.
 constexpr double issueRate = 4, warpIssueRate = 0.98;
 /// A multiprocessor's cycles for a line of the L1 cache, a byte of the L2 cache and a new block,
 /// and a thread's from one instruction to the next.
-constexpr double lineCycles = 0.58, l2ByteCycles = 0.025, blockCycles = 200,
-                 instructionCycles = 1.4;
+constexpr double lineCycles = 0.75, l2ByteCycles = 0.025, blockCycles = 170,
+                 instructionCycles = 1.6;
 /// The further passes of an access to a span, for each word that lies between two lanes' own.
-constexpr double spanConflicts = 1.8;
+constexpr double spanConflicts = 1.4;
+/// The L1 cache gathers no parts of a sector that are written, and misses these of those read.
+constexpr double rereadShare = 0.13;
 /// Of the shorter of loading and computing, the part that shows: always, and with a lone block.
-constexpr double apartShare = 0.025, loneApartShare = 0.53;
+constexpr double apartShare = 0.025, loneApartShare = 0.47;
 /// The registers for each word that is live: with one pass over the data, and with several.
 constexpr double onePassRegisters = 0.92, multiPassRegisters = 1.2;
 /// What device memory loses at the end of each row, and what the L1 cache can keep for reuse.
@@ -256,13 +258,9 @@ private:
                    (std::ceil(spread.spanBytes / lineBytes) + (straddles ? 0.3 : 0));
     tally.lines += steps * lines;
     addPrefetches(stream, warps * lines, steps);
-    // The L1 cache gathers the parts of a sector that are read, but not those that are written.
-    if (stream.isWrite) {
-      double sectors =
-          std::min(std::ceil(spread.spanBytes / sectorBytes), spread.usedBytes / bytes);
-      tally.l2Bytes +=
-          steps * tileBytes * std::max(sectors * sectorBytes / spread.usedBytes - 1, 0.0);
-    }
+    double sectors = std::min(std::ceil(spread.spanBytes / sectorBytes), spread.usedBytes / bytes);
+    tally.l2Bytes += steps * tileBytes * (stream.isWrite ? 1 : rereadShare) *
+                     std::max(sectors * sectorBytes / spread.usedBytes - 1, 0.0);
     return accesses * std::max(bytes / 4, 1.0);
   }
 
