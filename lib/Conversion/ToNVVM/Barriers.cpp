@@ -129,7 +129,9 @@ void Emitter::waitForStage(QueueOp queue, Value set, ValueRange tiles) {
   Value stage = load(cursor.head), parities = load(cursor.parities);
   Value parity =
       arith::AndIOp::create(*this, arith::ShRUIOp::create(*this, parities, stage), i32(1));
-  waitForPhase(getBarrier(queue, stage, set), parity);
+  // A thread that waited but never arrived could be lapped, and then wait for a phase that is past.
+  when(team.isProducer && !queue.getProducers() ? isLeader() : Value(),
+       [&] { waitForPhase(getBarrier(queue, stage, set), parity); });
   LLVM::StoreOp::create(
       *this, arith::XOrIOp::create(*this, parities, arith::ShLIOp::create(*this, i32(1), stage)),
       cursor.parities);

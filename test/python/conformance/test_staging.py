@@ -111,3 +111,10 @@ def test_a_first_layer_reads_its_image_by_tma(ptx_device, image, filters, stride
     conv2d = isaac.Library(ptx_device)["conv2d"]
     assert "cp.async.bulk.tensor" in conv2d.ptx(x, w, **geometry, schedule=pinned)
     assert_matches(conv2d(x, w, **geometry, schedule=pinned), convolve(x, w, **geometry))
+
+
+def test_idle_copiers_are_not_lapped_by_tma(ptx_device):
+    """The copiers stage the filter once. A warp of them that then waited for each stage could miss a phase."""
+    pinned = product("1,8,4,16,2,4,4 resident=1", "warps=4,1", IN_REGISTERS, "stages=1 copiers=16")
+    x, w = sample("f16", 24, 2, 64, 64), sample("f16", 8, 2, 3, 3)
+    assert_matches(isaac.Library(ptx_device)["conv2d"](x, w, padding=1, schedule=pinned), convolve(x, w, padding=1))
