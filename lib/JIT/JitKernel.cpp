@@ -38,7 +38,10 @@ static Target targetOf(const Driver &driver, int ordinal) {
   if (driver.isSimulated())
     return simulatedTarget();
   GpuInfo info = driver.describe(ordinal);
-  std::optional<Gpu> gpu = findGpu(info.computeCapability / 10, info.computeCapability % 10);
+  const char *arch = std::getenv("ISAAC_ARCH");
+  std::optional<Gpu> gpu = arch && *arch
+                               ? namedGpu(arch)
+                               : findGpu(info.computeCapability / 10, info.computeCapability % 10);
   if (!gpu)
     throw Error("can't compile for " + info.name + ": " +
                 describeUnknownGpu("sm_" + std::to_string(info.computeCapability)));

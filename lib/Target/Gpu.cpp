@@ -64,7 +64,8 @@ std::optional<Gpu> findGpu(int major, int minor) {
     if (gpu.capability / 10 == major && runs)
       best = gpu;
   }
-  return best;
+  // The driver assembles this PTX for any later GPU, and none of those has less shared memory.
+  return best || major < 9 ? best : findArchitecture("sm_86");
 }
 
 std::string describeUnknownGpu(std::string_view name) {

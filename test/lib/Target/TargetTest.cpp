@@ -28,7 +28,8 @@ TEST(Gpu, PicksCodeThatTheDeviceRuns) {
   EXPECT_EQ(archOf(findGpu(8, 9)), "sm_89");
   EXPECT_EQ(archOf(findGpu(9, 0)), "sm_90a");
   EXPECT_EQ(archOf(findGpu(10, 3)), "sm_100");
-  EXPECT_EQ(archOf(findGpu(9, 1)), "none");
+  EXPECT_EQ(archOf(findGpu(9, 1)), "sm_86");
+  EXPECT_EQ(archOf(findGpu(14, 0)), "sm_86");
   EXPECT_EQ(archOf(findGpu(7, 5)), "none");
 }
 

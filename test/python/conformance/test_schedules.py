@@ -74,3 +74,11 @@ def test_offsets_past_two_to_the_31(device):
     x[:] = sample("i8", 5, 64)
     source = "kernel f(x: i8[R, C]) -> (y: i32[R]) { y[r] = sum(x[r, c] for c) }"
     assert_matches(isaac.compile(source, device=device)(x), x.sum(1))
+
+
+@pytest.mark.gpu
+def test_ampere_code_runs_on_a_later_gpu(monkeypatch):
+    monkeypatch.setenv("ISAAC_ARCH", "sm_80")
+    gemm, a = isaac.Library("cuda")["gemm"], sample("f16", 256, 256)
+    assert "cp.async.cg" in gemm.ptx(a, a)
+    assert_matches(gemm(a, a), exact(a) @ exact(a))
