@@ -45,7 +45,7 @@ void keepVaried(std::vector<Ranked> &order) {
     int64_t threads = countElements(choice->threads);
     llvm::hash_code kind = llvm::hash_combine(
         threads, llvm::Log2_64(countElements(choice->sizes) / threads), choice->rowWarps,
-        choice->teams, choice->lhsInRegisters, choice->swap, choice->spans);
+        choice->teams, choice->lhsInRegisters, choice->swap, choice->spans, choice->reads);
     time *= 1 + samePenalty * std::sqrt(seen[kind]++) +
             samePenalty * seen[llvm::hash_combine_range(choice->sizes)]++;
   }

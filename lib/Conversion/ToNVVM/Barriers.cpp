@@ -62,13 +62,15 @@ void Emitter::lower(InboxOp op) {
   pointers[op] = getSharedAddress(int64_t(*op.getOffset()));
   when(isLeader(), [&] {
     NVVM::MBarrierInitOp::create(*this, getBarrier(op), i32(1), Value());
-    expectBytes(getBarrier(op), resize(op.getBytes(), 32));
+    
     NVVM::FenceMbarrierInitOp::create(*this);
   });
 }
 
 void Emitter::lower(ReceiveOp op) {
-  waitForPhase(getBarrier(op.getInbox().getDefiningOp<InboxOp>()), i32(0), ".acquire.cluster");
+  auto inbox = op.getInbox().getDefiningOp<InboxOp>();
+  when(isLeader(), [&] { expectBytes(getBarrier(inbox), resize(inbox.getBytes(), 32)); });
+  waitForPhase(getBarrier(inbox), i32(0), ".acquire.cluster");
 }
 
 //===------------------------------------------------------------------------------------------===//
