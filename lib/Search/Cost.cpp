@@ -8,8 +8,9 @@
 namespace mlir::isaac {
 namespace {
 
-/// One hidden layer of rectified units over a model's terms, and two sums of those units.
-template <size_t TermCount, size_t UnitCount>
+/// One hidden layer of rectified units over a model's terms. Each member has a share of the units,
+/// and gives two sums of them.
+template <size_t TermCount, size_t UnitCount, size_t MemberCount>
 struct Network {
   using Units = std::array<float, UnitCount>;
 
@@ -20,16 +21,19 @@ struct Network {
   };
 
   struct Output {
-    /// The logarithm of a factor, which stays within `bound` of 0.
+    /// The logarithm of a factor, which stays within `bound` of 0. It is the worst that any member
+    /// expects, since they part ways where nothing was measured.
     float evaluate(const Units &units) const {
-      float sum = bias;
-#pragma clang loop vectorize(enable) interleave(enable)
-      for (size_t unit = 0; unit < UnitCount; ++unit)
-        sum += weights[unit] * units[unit];
-      return bound * std::tanh(sum / bound);
+      constexpr size_t share = UnitCount / MemberCount;
+      std::array<float, MemberCount> sums = biases;
+      for (size_t place = 0; place < share; ++place)
+        for (size_t member = 0; member < MemberCount; ++member)
+          sums[member] += weights[member * share + place] * units[member * share + place];
+      return bound * std::tanh(std::ranges::max(sums) / bound);
     }
 
-    float bound, bias;
+    float bound;
+    std::array<float, MemberCount> biases;
     Units weights;
   };
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-from network import BOUNDS, Network, predict, train
+from network import BOUNDS, MEMBERS, Network, predict, train
 from timings import CAPABILITY, HERE, TIMINGS, Floats, Timings, add_log, load
 
 ROOT = HERE.parents[1]
@@ -57,13 +57,13 @@ def format_networks(timings: Timings, networks: dict[str, Network]) -> str:
 
     lines = ["// Written by tools/cost-model/fit.py.", "", f"constexpr int measuredCapability = {CAPABILITY};"]
     for model, network in networks.items():
-        lines += ["", f"constexpr Network<{numbers(network.weights.shape)}> {model}Network = {{{{{{"]
+        lines += ["", f"constexpr Network<{numbers([*network.weights.shape, MEMBERS])}> {model}Network = {{{{{{"]
         inputs = zip(timings.launches[model].names, network.least, network.most, network.weights, strict=True)
         for name, least, most, weights in inputs:
             lines += [f"    // {name}", line(f"{{{numbers([least, most])}, {{{numbers(weights)}}}}},")]
         lines += ["    }},", line(f"{{{numbers(network.biases)}}},")]
-        for bound, bias, weights in zip(BOUNDS, network.output_biases, network.output_weights.T, strict=True):
-            lines.append(line(f"{{{numbers([bound, bias])}, {{{numbers(weights)}}}}},"))
+        for bound, biases, weights in zip(BOUNDS, network.output_biases.T, network.output_weights.T, strict=True):
+            lines.append(line(f"{{{bound:.4g}, {{{numbers(biases)}}}, {{{numbers(weights)}}}}},"))
         lines.append("};")
     return "\n".join(lines) + "\n"
 

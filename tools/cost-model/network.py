@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 from timings import Floats, Timings
 
-# Several small networks from different starts are averaged, which steadies them away from the data.
-MEMBERS, UNITS = 4, 12
+# Small networks from different starts agree near the data. The worst of their guesses counts.
+MEMBERS, UNITS = 4, 20
 # The outputs are the logarithms of a factor on the modelled time, and of the burden. These bound them.
 BOUNDS = np.array([0.9, 4.0], np.float32)
-STEPS, LEARNING_RATE = 200, 0.02
-DECAY = 0.022
+STEPS, LEARNING_RATE = 250, 0.02
+DECAY = 0.008
 # Errors in log time count by their square up to here, and then by their size.
 HUBER = 0.05
 # A schedule this much slower than its sweep's best, in log time, counts half.
@@ -39,7 +39,9 @@ class Network:
     def factors(self, terms: Floats) -> Floats:
         """Gives a column of factors on the time, and one of burdens."""
         units = np.maximum(np.clip(terms, self.least, self.most) @ self.weights + self.biases, 0)
-        return np.asarray(np.exp(BOUNDS * np.tanh((units @ self.output_weights + self.output_biases) / BOUNDS)))
+        shares = zip(np.hsplit(units, MEMBERS), np.vsplit(self.output_weights, MEMBERS), strict=True)
+        sums = np.stack([own @ weights for own, weights in shares], axis=1) + self.output_biases
+        return np.asarray(np.exp(BOUNDS * np.tanh(sums.max(axis=1) / BOUNDS)))
 
 
 class Learner:
@@ -152,8 +154,8 @@ def train(timings: Timings, included: NDArray[np.bool_]) -> dict[str, Network]:
             seen[model].max(axis=0),
             scaled,
             np.hstack(biases) - centers[model] @ scaled,
-            np.vstack(output_weights) / MEMBERS,
-            np.mean(output_biases, axis=0),
+            np.vstack(output_weights),
+            np.vstack(output_biases),
         )
 
     return {model: merge(model) for model in timings.launches}
