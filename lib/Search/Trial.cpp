@@ -20,20 +20,22 @@ int64_t boundSharedBytes(GridOp grid) {
     if (auto merge = dyn_cast<MergeOp>(op))
       for (Value partial : merge.getPartials()) {
         ThreadLayoutAttr layout = getLayout(partial);
-        int64_t copies = 1, weight = 1;
+        int64_t rows = 1, slots = 1, weight = 1;
         for (Mode mode : layout.getModes()) {
-          bool isShuffled =
-              llvm::is_contained(merge.getAxes(), mode.axis) && 32 % (weight * mode.extent) == 0;
-          copies *= getShape(partial)[mode.axis] == 1 && !isShuffled ? mode.extent : 1;
           weight *= mode.extent;
+          if (!llvm::is_contained(merge.getAxes(), mode.axis))
+            slots *= mode.extent;
+          else if (32 % weight != 0)
+            rows *= mode.extent;
         }
-        int64_t each = countElements(getShape(partial)) *
-                       std::max(getElementTypeOrSelf(partial).getIntOrFloatBitWidth() / 8, 4U);
-        bytes += copies > 1 ? llvm::alignTo(each * copies, 128) : 0;
+        // A table has a slot for each group of threads that merge, even where groups hold copies.
+        int64_t each =
+            slots * std::max(getElementTypeOrSelf(partial).getIntOrFloatBitWidth() / 8, 4U);
         auto registers = int64_t(layout.getRegisters(getShape(partial)).size());
+        bytes += rows > 1 ? llvm::alignTo(each * registers * rows, 128) : 0;
         int64_t blocks = grid.getClusterSize();
         if (merge.getCluster())
-          bytes += 256 + each / registers * blocks *
+          bytes += 256 + each * blocks *
                              (merge.getWritten() ? getShareLength(registers, blocks) : registers);
       }
     auto warps = op->getParentOfType<WarpsOp>();

@@ -76,6 +76,17 @@ def test_offsets_past_two_to_the_31(device):
     assert_matches(isaac.compile(source, device=device)(x), x.sum(1))
 
 
+def test_every_ranked_schedule_fits_in_shared_memory():
+    """Threads that hold copies of a result each take room in a cluster's inbox."""
+    source = """kernel f(x: c128[A, N, M, N]) -> (y: c128[M, N], z: c128[M, N]) {
+      y[m, n] = sum(x[a, b, m, n] + x[a, b, M - 1 - m, n] for b, a)
+      z[m, n] = sum(y[m, n] * a for a < A) * sum(y[m, n] + a for a < A) * y[M - 1 - m, n]
+    }"""
+    kernel = isaac.compile(source, device="sim", dynamic={"M": range(100000), "N": range(100000)})
+    x = isaac.Spec((2, 7, 33, 7), np.complex128)
+    assert all(".entry" in kernel.ptx(x, schedule=schedule) for schedule in kernel.schedules(x)[:8])
+
+
 @pytest.mark.gpu
 def test_ampere_code_runs_on_a_later_gpu(monkeypatch):
     monkeypatch.setenv("ISAAC_ARCH", "sm_80")
