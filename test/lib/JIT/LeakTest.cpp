@@ -77,12 +77,20 @@ TEST_F(GpuLeak, Calls) {
     (i % 2 == 0 ? scale : withWorkspace)({TensorView(x.data(), {32})}, {y.view({32})},
                                          {.stream = stream});
   };
-  expectNoLeak(5000, countFrom("ISAAC_LEAK_CALLS", 10000), [&](int i) {
-    call(i);
-    if (i % 100 != 0)
-      return;
-    EXPECT_THROW(scale({x.view({32})}, {y.view({31})}), ArgumentError);
-    CapturedGraph(stream, [&] { call(i / 100); }).replay(stream);
+  int calls = countFrom("ISAAC_LEAK_CALLS", 10000);
+  {
+    SCOPED_TRACE("on a stream");
+    expectNoLeak(5000, calls, [&](int i) {
+      call(i);
+      if (i % 100 != 0)
+        return;
+      EXPECT_THROW(scale({x.view({32})}, {y.view({31})}), ArgumentError);
+      stream.synchronize();
+    });
+  }
+  SCOPED_TRACE("in graphs");
+  expectNoLeak(50, calls / 100, [&](int i) {
+    CapturedGraph(stream, [&] { call(i); }).replay(stream);
     stream.synchronize();
   });
 }
