@@ -83,7 +83,8 @@ def Fuse : Isaac_Pass<"isaac-fuse"> {
   let description = [{
     A map joins the launch of a reduction that it reads at its own indices, and maps of one shape
     that read the same memory join each other. What one launch needs of another goes through
-    workspace. Indices that every access walks as one are then collapsed into one.
+    workspace. Indices that every access walks as one are then collapsed into one, and a filter
+    on indices masks the reads that it drops.
   }];
   let options = [
     Option<"rows", "rows", "bool", "true", "Write a row in the launch that reduces it">,

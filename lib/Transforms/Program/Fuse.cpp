@@ -240,6 +240,9 @@ struct FusePass : impl::FuseBase<FusePass> {
       eraseDeadOps(kernel);
       // Scopes share a read only if they name its view by one value.
       mergeEqualOps(kernel);
+      for (LaunchOp launch : llvm::to_vector(kernel.getOps<LaunchOp>()))
+        maskFilteredReads(launch);
+      eraseDeadOps(kernel);
     }
   }
 };

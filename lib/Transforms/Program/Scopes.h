@@ -13,6 +13,9 @@ void collapseIndices(LaunchOp launch);
 /// Reads both halves of a complex number at once.
 void joinComplexReads(LaunchOp launch);
 
+/// Masks the reads whose values a filter drops.
+void maskFilteredReads(LaunchOp launch);
+
 /// Joins the independent reductions of a scope that have the same extents.
 void mergeSiblingReductions(LaunchOp launch);
 

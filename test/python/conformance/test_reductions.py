@@ -124,3 +124,13 @@ def test_the_first_best_among_neighbouring_and_special_values(ptx_device, best):
     )
     in_one_thread = "isaac-fuse,isaac-tile{sizes=32,8},isaac-assign-layouts{threads=32,1}"
     np.testing.assert_array_equal(kernel(x, schedule=in_one_thread), getattr(x, best)(1))
+
+
+@pytest.mark.parametrize("length", [96, 77])
+@pytest.mark.parametrize("window", ["c <= r", "c > r", "r - 20 <= c and c < r + 3", "c < 2 * r - 31"])
+def test_a_filter_on_indices_keeps_each_of_its_terms(run, length, window):
+    x = sample("f16", length, length)
+    r, c = np.indices(x.shape)
+    kept = np.vectorize(lambda r, c: eval(window))(r, c)
+    source = f"kernel f(x: f16[R, C]) -> (y: f32[R]) {{ y[r] = sum(x[r, c] for c if {window}) }}"
+    assert_matches(run(source, x), (exact(x) * kept).sum(1))

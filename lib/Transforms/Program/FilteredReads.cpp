@@ -1,0 +1,95 @@
+// Spares the reads of terms that a filter drops.
+//
+// Under `if j <= i`, a read of `x[i, j]` gets the mask `j < 16 * (i // 16) + 16`. That is weaker
+// than the filter, but the same for all the elements of an aligned vector.
+
+#include "Transforms/Analysis/Access.h"
+#include "Transforms/Analysis/Conditions.h"
+#include "Transforms/Analysis/Contraction.h"
+#include "Transforms/Analysis/FoldingBuilder.h"
+#include "Transforms/Program/Scopes.h"
+#include "mlir/IR/Dominance.h"
+
+namespace mlir::isaac {
+namespace {
+
+/// The elements of the widest vector.
+constexpr int64_t grain = 16;
+
+/// The conditions without which nothing depends on `read`.
+SmallVector<Value> getFilter(ReadOp read) {
+  constexpr size_t maxUsers = 64;
+  std::optional<SmallVector<Value>> common;
+  SetVector<Value> values;
+  values.insert(read);
+  for (size_t next = 0; next < values.size(); ++next)
+    for (OpOperand &use : values[next].getUses()) {
+      Operation *user = use.getOwner();
+      if (auto choice = dyn_cast<arith::SelectOp>(user);
+          choice && &use == &choice.getTrueValueMutable()) {
+        SmallVector<Value> conditions = getConjuncts(choice.getCondition());
+        llvm::erase_if(conditions,
+                       [&](Value each) { return common && !llvm::is_contained(*common, each); });
+        common = conditions;
+      } else if (user->hasTrait<OpTrait::Elementwise>() && values.size() < maxUsers) {
+        values.insert_range(user->getResults());
+      } else {
+        return {};
+      }
+    }
+  return common.value_or(SmallVector<Value>());
+}
+
+/// Null unless the filter of `read` bounds the index along which it is contiguous.
+Value buildMask(FoldingBuilder &builder, ReadOp read, const DominanceInfo &dominance) {
+  std::optional<Access> access = Access::of(read);
+  if (!access || access->mask)
+    return nullptr;
+  LinearForm address = access->estimateAddress(builder.analysis);
+  builder.setInsertionPoint(read);
+  Value mask;
+  for (Value condition : getFilter(read)) {
+    std::optional<LinearForm> rest = getConditionForm(builder.analysis, condition);
+    if (!rest || !llvm::all_of(rest->terms.keys(),
+                               [&](Value atom) { return dominance.properlyDominates(atom, read); }))
+      continue;
+    auto *along = llvm::find_if(rest->terms, [&](auto term) {
+      return isWalker(term.first) && std::abs(term.second) == 1 &&
+             address.terms.lookup(term.first) == 1;
+    });
+    if (along == rest->terms.end() || rest->terms.size() == 1)
+      continue;
+    auto [index, sign] = *along;
+    rest->terms.erase(along);
+    if (!builder.analysis.getRange(*rest).isWithin(INT64_MIN / 2, INT64_MAX / 2))
+      continue;
+    Value rounded = builder.mul(builder.floorDiv(builder.materialize(*rest), grain), grain);
+    mask = builder.conjoin(mask, builder.less(builder.add(builder.mul(index, sign), rounded),
+                                              builder.index(sign < 0)));
+  }
+  return mask;
+}
+
+} // namespace
+
+void maskFilteredReads(LaunchOp launch) {
+  // TMA takes no such masks.
+  auto findProduct = [](ReduceOp reduce) {
+    return WalkResult(failure(Contraction::match(reduce).has_value()));
+  };
+  if (launch.walk(findProduct).wasInterrupted())
+    return;
+  FoldingBuilder builder(launch);
+  DominanceInfo dominance(launch);
+  llvm::MapVector<Value, SmallVector<std::pair<ReadOp, Value>>> masks;
+  launch.walk([&](ReadOp read) {
+    masks[read.getArray()].emplace_back(read, buildMask(builder, read, dominance));
+  });
+  // Where another scope needs the whole row, it is better read once for both.
+  for (const auto &reads : llvm::make_second_range(masks))
+    if (!llvm::is_contained(llvm::make_second_range(reads), Value()))
+      for (auto [read, mask] : reads)
+        read.getMaskMutable().assign(mask);
+}
+
+} // namespace mlir::isaac
