@@ -16,7 +16,7 @@ PROBLEMS = (
     "channel_moments-bf16-64x256x28x28",
     "add_transposed-f32-4096x4097",
     "max_pool-bf16-64x64x112x112",
-    "dot-f32-262144",
+    "geglu-bf16-8192x5120",
     "rotary-bf16-4x2048x32x128",
     "embedding_bag-f32-500000x128x4096x32",
     "attention_scores-bf16-8x512x12x64",
