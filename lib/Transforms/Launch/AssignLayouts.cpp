@@ -124,6 +124,17 @@ struct AssignLayoutsPass : impl::AssignLayoutsBase<AssignLayoutsPass> {
                << tile.getType();
       tile.setType(cast<RankedTensorType>(tile.getType()).cloneWithEncoding(layout));
     }
+    // Along an axis of size 1 the threads hold copies, which a merge would count once for each.
+    auto isCopied = [&](Mode mode) {
+      return llvm::all_of(tiles, [&](Value tile) { return getShape(tile)[mode.axis] == 1; });
+    };
+    auto findCopies = [&](MergeOp merge) {
+      return WalkResult(failure(llvm::any_of(layout.getModes(), [&](Mode mode) {
+        return mode.extent > 1 && llvm::is_contained(merge.getAxes(), mode.axis) && isCopied(mode);
+      })));
+    };
+    if (grid.walk(findCopies).wasInterrupted())
+      return grid.emitError("several threads can't share a reduction whose tile has the size 1");
     grid.setThreadCount(layout.getThreadCount());
     return success();
   }
