@@ -3,7 +3,6 @@
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/FoldingBuilder.h"
 #include "mlir/IR/Matchers.h"
-
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/SetVector.h"
 

@@ -3,6 +3,7 @@
 #include "Transforms/Analysis/Conditions.h"
 #include "Transforms/Analysis/Launches.h"
 #include "Transforms/Analysis/LooseRows.h"
+#include "Transforms/Launch/Staging.h"
 #include "dialect/SharedOps.h"
 
 namespace mlir::isaac {
@@ -10,11 +11,9 @@ namespace {
 
 /// A subscript, as its value at the tile's corner and what the tile's positions add to that.
 struct Side {
-  Side(const LinearForm &subscript, IndexAnalysis &analysis) : corner{{}, subscript.constant} {
-    for (auto [atom, factor] : subscript.terms)
-      (atom.getDefiningOp<IotaOp>() ? walk : corner).add(atom, factor);
-    length = analysis.getRange(walk).max + 1;
-  }
+  Side(const LinearForm &subscript, IndexAnalysis &analysis)
+      : corner(getCorner(subscript)), walk(LinearForm(subscript).add(corner, -1)),
+        length(analysis.getRange(walk).max + 1) {}
 
   LinearForm corner, walk;
   int64_t length;

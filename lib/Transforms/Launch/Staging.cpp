@@ -24,6 +24,14 @@ static SmallVector<std::pair<int64_t, int64_t>> getWalks(const LinearForm &subsc
   return walks;
 }
 
+LinearForm getCorner(const LinearForm &subscript) {
+  LinearForm corner{{}, subscript.constant};
+  for (auto [atom, factor] : subscript.terms)
+    if (!atom.getDefiningOp<IotaOp>())
+      corner.add(atom, factor);
+  return corner;
+}
+
 std::optional<TmaCopy> TmaCopy::plan(IndexAnalysis &analysis, const Access &access,
                                      ArrayRef<int64_t> order, ArrayRef<int64_t> used,
                                      StringRef &reason) {
@@ -55,20 +63,20 @@ std::optional<TmaCopy> TmaCopy::plan(IndexAnalysis &analysis, const Access &acce
     const LinearForm &subscript = copy.subscripts.emplace_back(matched->subscripts[place]);
     // Walks that share a dimension overlap, as the pixels and the taps of a window do.
     int64_t step = 0, count = 1;
-    for (auto [axis, factor] : getWalks(subscript))
+    auto walks = getWalks(subscript);
+    for (auto [axis, factor] : walks)
       step = std::gcd(step, factor);
-    for (auto [axis, factor] : getWalks(subscript)) {
+    for (auto [axis, factor] : walks) {
       strides[axis] = elements * factor / step;
       count += factor / step * (shape[axis] - 1);
     }
-    for (auto [axis, factor] : getWalks(subscript))
+    for (auto [axis, factor] : walks)
       if (!used.empty() && factor == step && used[axis] < shape[axis])
         count = getWindowSpan(shape[axis], used[axis], count - shape[axis]);
-    if (auto walks = getWalks(subscript); count > 1 && !copy.dims.empty())
+    if (count > 1 && !copy.dims.empty())
       copy.unusedRows =
           !used.empty() && walks.size() == 1 && step == 1 ? count - used[walks.front().first] : 0;
     count /= copy.dims.empty() ? copy.panels : 1;
-
     elements *= count;
     copy.dims.push_back(matched->dims[place]);
     copy.steps.push_back(std::max<int64_t>(step, 1));
@@ -88,10 +96,8 @@ std::optional<TmaCopy> TmaCopy::plan(IndexAnalysis &analysis, const Access &acce
 SmallVector<Value> TmaCopy::getOrigin(TileBuilder &builder, int64_t panel) const {
   SmallVector<Value> origin;
   for (const LinearForm &subscript : subscripts) {
-    LinearForm corner{{}, subscript.constant + (origin.empty() ? panel * box.front() : 0)};
-    for (auto [atom, factor] : subscript.terms)
-      if (!atom.getDefiningOp<IotaOp>())
-        corner.add(atom, factor);
+    LinearForm corner = getCorner(subscript);
+    corner.constant += origin.empty() ? panel * box.front() : 0;
     origin.push_back(builder.materialize(corner));
   }
   return origin;

@@ -8,6 +8,9 @@
 
 namespace mlir::isaac {
 
+/// The value of a tiled subscript at its tile's first position.
+LinearForm getCorner(const LinearForm &subscript);
+
 /// A tiled access as TMA copies: one box for each panel of the shared tile.
 struct TmaCopy {
   /// `order` lists the tile's axes as they should lie in shared memory, after the contiguous one.

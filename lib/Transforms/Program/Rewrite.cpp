@@ -103,7 +103,6 @@ struct RewritePass : impl::RewriteBase<RewritePass> {
           spreadFilter(builder, getReduction(map));
         });
       if (splitF32)
-
         forEachReduction(kernel, [](FoldingBuilder &builder, MapOp map) {
           std::optional<Contraction> contraction = Contraction::match(getReduction(map));
           if (contraction && !contraction->isRaised())
