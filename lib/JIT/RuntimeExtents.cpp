@@ -3,6 +3,7 @@
 #include "Launch/Matching.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <numeric>
@@ -53,13 +54,14 @@ static int64_t usefulDivisor(const Binding &binding, unsigned symbol) {
   return divisor;
 }
 
-/// Ranges double. But a product with some hundreds or thousands of rows takes one or two waves of
-/// tiles, whose size sets its time, so there each doubling takes two ranges.
+/// Where the ranges end. A few rows cost a product next to nothing. With some hundreds or
+/// thousands it takes one or two waves of tiles, whose size sets its time, so ranges are narrow
+/// there. Past that they double.
 static int64_t nextBound(int64_t bound) {
-  constexpr int64_t fineFrom = 512, fineUntil = 4096;
-  if (bound < fineFrom || bound >= fineUntil)
-    return 2 * bound;
-  return bound + static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bound)) / 2);
+  constexpr std::array<int64_t, 12> bounds = {64,  128,  256,  384,  512,  640,
+                                              768, 1024, 1536, 2048, 3072, 4096};
+  const auto *next = std::ranges::upper_bound(bounds, bound);
+  return next == bounds.end() ? 2 * bound : *next;
 }
 
 static Value rangeAround(int64_t value, const ExtentRange &declared, int64_t useful) {
@@ -69,7 +71,7 @@ static Value rangeAround(int64_t value, const ExtentRange &declared, int64_t use
   if (high == 0) {
     // Where there are two kinds of value, aligned and not, each range grows fourfold.
     bool hasTwoKinds = divisor % useful != 0;
-    for (high = hasTwoKinds ? 16 : 8; high < value; high = hasTwoKinds ? 4 * high : nextBound(high))
+    for (high = 16; high < value; high = hasTwoKinds ? 4 * high : nextBound(high))
       low = std::max(low, high + 1);
     if (value % useful == 0)
       divisor = std::lcm(divisor, useful);

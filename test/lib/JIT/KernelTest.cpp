@@ -159,7 +159,8 @@ TEST_F(KernelTest, AThousandRowCountsCompileAtMostTwelveKernels) {
 TEST_F(KernelTest, DeclaredExtentsGetRanges) {
   Kernel open = onSim({.runtimeExtents = {{"M"}}});
   EXPECT_EQ(open.problem({described({100, 8})}), "M=65..128 N=8");
-  EXPECT_EQ(open.problem({described({600, 8})}), "M=513..768 N=8");
+  EXPECT_EQ(open.problem({described({600, 8})}), "M=513..640 N=8");
+  EXPECT_EQ(open.problem({described({17, 8})}), "M=17..64 N=8");
   EXPECT_EQ(open.problem({described({5000, 8})}), "M=4097..8192 N=8");
   EXPECT_EQ(open.problem({described({100, 8}, {16, 1})}), "M=65..128 N=8 x.strides=16:1");
   EXPECT_EQ(open.problem({described({100, 8}, {1, 100})}), "M=68..256/4 N=8 x.strides=1:4..256/4");
