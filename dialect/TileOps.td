@@ -6,20 +6,25 @@
 include "dialect/Bases.td"
 include "dialect/Layouts.td"
 
-def Isaac_ProductOp : Isaac_Op<"product", [Pure, SameTypeOperands]> {
+def Isaac_ProductOp : Isaac_Op<"product", [Pure, AllTypesMatch<["lhs", "rhs"]>]> {
   let summary = "The product of two scalars that a matrix instruction can take, in a wider type";
   let description = [{
     A sum of these is a contraction: `isaac-tile` turns it into `isaac.gemm`. `f32` operands are
     already rounded to tf32. Tensor cores truncate as they accumulate, so `flush` may ask that the
-    sum move to ordinary additions after at most that many steps of the summed indices.
+    sum move to ordinary additions after at most that many steps of the summed indices. Where `filter`
+    is false a factor is zero, and the product may be left out whatever the other is.
 
     ```mlir
     %p = isaac.product %a, %b : bf16 -> f32
     ```
   }];
-  let arguments = (ins Isaac_Number:$lhs, Isaac_Number:$rhs, DefaultValuedAttr<I64Attr, "0">:$flush);
+  let arguments = (ins Isaac_Number:$lhs, Isaac_Number:$rhs, Optional<I1>:$filter,
+                       DefaultValuedAttr<I64Attr, "0">:$flush);
   let results = (outs Isaac_Number:$result);
-  let assemblyFormat = "$lhs `,` $rhs (`flush` $flush^)? attr-dict `:` type($lhs) `->` type($result)";
+  let assemblyFormat = [{
+    $lhs `,` $rhs (`if` $filter^)? (`flush` $flush^)? attr-dict `:` type($lhs) `->` type($result)
+  }];
+  let extraClassDeclaration = "OperandRange getFactors() { return getOperands().take_front(2); }";
   let hasVerifier = 1;
 }
 

@@ -78,7 +78,7 @@ double boundLaunch(const Workload &workload, const Gpu &gpu) {
     // The ordinary cores start 128 instructions a cycle.
     double rate = product->isRaised ? getTensorRate(gpu, product->operandType, gpu.hasWgmma) : 128;
     cycles = countAlong(workload.loops[product->loop].axes, workload.extents) *
-             double(product->products) / rate / gpu.multiprocessors;
+             workload.loops[1].keptShare * double(product->products) / rate / gpu.multiprocessors;
   }
   // The margin is for the correction, which may promise a little more than the hardware can do.
   constexpr double launchTime = 0.5, margin = 0.85;

@@ -96,17 +96,22 @@ void Options::prepare() {
 }
 
 bool Options::isLegal(size_t number) {
-  std::optional<bool> &verdict = verdicts[number];
+  std::optional<Verdict> &verdict = verdicts[number];
   if (!verdict)
     verdict = tryOut(example, gpu, choices[number]);
-  return *verdict;
+  return *verdict >= required;
 }
 
 std::optional<size_t> Options::findLegal() {
   prepare();
-  for (size_t number = 0; number < choices.size(); ++number)
-    if ((number < maxRefusals || number + 1 == choices.size()) && isLegal(number))
-      return number;
+  for (Verdict least : {Verdict::AsPlanned, Verdict::Degraded}) {
+    required = least;
+    for (size_t number = 0; number < choices.size(); ++number)
+      if ((number < maxRefusals || number + 1 == choices.size()) && isLegal(number)) {
+        estimate = choices[number].microseconds;
+        return number;
+      }
+  }
   return std::nullopt;
 }
 

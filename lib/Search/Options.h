@@ -3,6 +3,7 @@
 #ifndef ISAAC_SEARCH_OPTIONS_H
 #define ISAAC_SEARCH_OPTIONS_H
 
+#include "Search/Trial.h"
 #include "Search/Workload.h"
 
 namespace mlir::isaac {
@@ -16,13 +17,13 @@ public:
   void prepare();
   bool isPrepared() const { return prepared; }
 
-  /// The best guess at the time, before the passes have had their say. Until the choices are
-  /// prepared it is a lower bound.
+  /// The time of the best choice. It is a lower bound until `findLegal` has been called.
   double getEstimate() const { return estimate; }
   const Choice &operator[](size_t number) const { return choices[number]; }
   /// Without the last resort, which only `findLegal` gives.
   size_t size() const { return proposedCount; }
 
+  /// A degraded choice is legal only where `findLegal` found no other.
   bool isLegal(size_t number);
   /// The first legal choice.
   std::optional<size_t> findLegal();
@@ -38,7 +39,8 @@ private:
   double estimate;
   std::vector<Choice> choices;
   size_t proposedCount = 0;
-  std::vector<std::optional<bool>> verdicts;
+  std::vector<std::optional<Verdict>> verdicts;
+  Verdict required = Verdict::AsPlanned;
 };
 
 } // namespace mlir::isaac

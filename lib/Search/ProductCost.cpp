@@ -66,6 +66,8 @@ constexpr double epilogueLatency = 92, barrierLatency = 170;
 /// sector: in its multiprocessor, and in the L2 cache that all share.
 constexpr double tmaStoreByteTime = 0.019, threadStoreByteTime = 0.069, shortStoreTime = 1.3,
                  partialRowTime = 0.08;
+/// What the L2 cache loses for each store of a warp that starts and ends inside sectors.
+constexpr double narrowStoreTime = 0.03;
 /// The registers of a copier: for addresses, and for each word that it copies or computes with.
 constexpr double copierRegisters = 22, copiedWordRegisters = 0.89, computedWordRegisters = 4.3;
 /// The registers for each word of an operand that is picked from spans.
@@ -122,7 +124,10 @@ private:
     overlapping = std::min(each, together * double(choice.teams));
 
     // A nested product runs once for each step of the reduction around it.
-    double outer = std::ceil(workload.countTiles(workload.loops[1].ownAxes, choice.sizes) / split);
+    const Workload::Loop &loop = workload.loops[1];
+    // The blocks of a split wait for the one that the filter leaves most.
+    double outer = workload.countTiles(loop.ownAxes, choice.sizes);
+    outer = std::ceil(outer * std::min(loop.keptShare, 1 / split));
     bool isNested = product.loop > 1;
     tilesInTurn = isNested ? each * outer : each;
     steps =
@@ -403,22 +408,33 @@ private:
   }
 
   void addEpilogue() {
+    double instructions = addScope(0);
+    // Around a nested product, the launch's own body runs once for many of its loops.
+    for (double *part : {&instructions, &epilogue.l1, &epilogue.waiting})
+      *part *= each / tilesInTurn;
+    for (size_t number = 1; number < workload.loops.size(); ++number)
+      instructions += number == product.loop ? 0 : addScope(number);
+    epilogue.waiting += epilogueLatency;
+    epilogue.issue = instructions / std::min(3.0, 0.47 * warps);
+  }
+
+  /// Gives its instructions.
+  double addScope(size_t number) {
     double instructions = 0;
-    for (auto [number, loop] : llvm::enumerate(workload.loops))
-      if (number != product.loop)
-        for (auto [axes, count] : loop.work)
-          instructions += count * countAlong(axes, choice.sizes) / 32;
-    epilogue.waiting = epilogueLatency;
-    for (const Stream &stream : workload.streams)
+    for (auto [axes, count] : workload.loops[number].work)
+      instructions += count * countAlong(axes, choice.sizes) / 32;
+    for (const Stream &stream : workload.streams) {
+      if (stream.loop != number)
+        continue;
       if (stream.isWrite)
         addRowEnds(stream);
-    for (const Stream &stream : workload.streams)
       if (isStagedRead(stream))
         epilogue.l1 += stream.getFootprint(choice.sizes) * double(stream.elementBytes) / 64;
-      else if (stream.loop != product.loop)
+      else
         instructions += stream.isWrite && choice.writes != Staging::None ? addStagedWrite(stream)
                                                                          : addDirectAccess(stream);
-    epilogue.issue = instructions / std::min(3.0, 0.47 * warps);
+    }
+    return instructions;
   }
 
   /// The L2 cache is slow to take a part of a sector.
@@ -443,6 +459,8 @@ private:
       epilogue.l1 += bytes * threadStoreByteTime;
       if (choice.spans && stream.isNarrow())
         return elements / 32 * 2.5;
+      if (stream.width == 1)
+        memory += stream.bytes / double(32 * stream.elementBytes) * narrowStoreTime;
       return elements / 32 * (0.5 + 3 / double(stream.width));
     }
     double boxRows = bytes / getRowBytes(stream, axis == right.axes.front() ? choice.chunks : 1);
@@ -478,8 +496,7 @@ private:
     auto countLacking = [&] {
       return warps * std::max(registers.needed - registers.available, 0.0);
     };
-    registers.sums = rows * columns / (32 * warps) * (product.flush ? 2 : 1) *
-                     double(workload.loops[product.loop].resultWords);
+    registers.sums = rows * columns / (32 * warps) * workload.countAccumulators();
     registers.needed = addressing + registers.sums;
     if (isInRegisters(left))
       registers.needed += (choice.spans ? spanWordRegisters : 1) * rows * depth *

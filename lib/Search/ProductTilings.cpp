@@ -186,8 +186,8 @@ private:
         double previous = INFINITY;
         for (int64_t stretch = 8; stretch <= 256; stretch += stretch < 32 ? 8 : 16) {
           int64_t across = stretch * columnWarps;
-          int64_t accumulators = count * across / (32 * rowWarps * columnWarps) *
-                                 workload.loops[product.loop].resultWords * (product.flush ? 2 : 1);
+          double accumulators = double(count * across) / double(32 * rowWarps * columnWarps) *
+                                workload.countAccumulators();
           if (accumulators > (rowWarps * columnWarps > 8               ? 112
                               : choice.lhsInRegisters || !choice.wgmma ? 160
                                                                        : 208) ||
@@ -300,11 +300,13 @@ private:
       shared.split = split;
       addStages(shared);
     }
+    bool isShortened = llvm::any_of(workload.loops, [](auto &loop) { return loop.keptShare < 1; });
     for (int64_t cluster : {1, 2})
       for (int64_t teams : {1, 2}) {
         if ((cluster > 1 &&
              (isSketch || !gpu.hasClusters || choice.copiers || along < 2 || tiles < 64)) ||
-            (teams > 1 && (warps > 4 || tiles <= gpu.multiprocessors || !choice.wgmma)))
+            (teams > 1 &&
+             (warps > 4 || isShortened || tiles <= gpu.multiprocessors || !choice.wgmma)))
           continue;
         choice.cluster = cluster, choice.teams = teams,
         choice.band = isBanded ? std::max<int64_t>(std::lround(band / double(cluster)), 1) : 0;
@@ -321,8 +323,13 @@ private:
   void addWrites(Choice choice) {
     double bytes = 0;
     bool suitsTma = gpu.hasTma;
+    // A reduction around the product may leave too little to be worth staging.
+    auto isKept = [&](const Workload::Stream &stream) {
+      return product.loop == 1 ||
+             ((stream.axes & toSet(rows.axes)) && (stream.axes & toSet(columns.axes)));
+    };
     for (const Workload::Stream &stream : workload.streams)
-      if (stream.isWrite && product.loop == 1 && stream.contiguous >= 0)
+      if (stream.isWrite && isKept(stream) && stream.contiguous >= 0)
         bytes += stream.getFootprint(choice.sizes) * double(stream.elementBytes),
             suitsTma &= stream.suitsTma;
     bool isStaged = false;
@@ -358,10 +365,7 @@ private:
     auto getShare = [&](SourceSet axes) {
       return (axes & toSet(rows.axes) ? height : 1) * (axes & toSet(columns.axes) ? width : 1);
     };
-    double registers =
-               30 + height * width *
-                        double(workload.loops[product.loop].resultWords * (product.flush ? 2 : 1)),
-           early = 0;
+    double registers = 30 + height * width * workload.countAccumulators(), early = 0;
     if (product.loop > 1)
       registers +=
           12 + getShare(workload.loops.front().axes) * double(workload.loops[1].resultWords);

@@ -38,7 +38,7 @@ struct Branch {
     return true;
   }
 
-  /// A lower bound, until all its launches are prepared.
+  /// A lower bound, until it is settled.
   double getEstimate() const {
     double sum = 0;
     for (const Options *options : launches)
@@ -73,11 +73,17 @@ public:
 
   bool isExhausted() const { return frontier.empty(); }
 
-  /// Nothing if the next turns out to be illegal.
+  /// Nothing if the next turns out to be illegal, or not to be the next.
   std::optional<Candidate> takeNext() {
     auto [time, branch, launch, number] = takeFirst();
+    double hoped = branch->getEstimate();
     if (!branch->settle())
       return std::nullopt;
+    // The passes refused its best choices, so another branch may now be better.
+    if (branch->getEstimate() > hoped) {
+      frontier.push_back({0, branch});
+      return std::nullopt;
+    }
 
     SmallVector<size_t> numbers = branch->best;
     if (launch) {

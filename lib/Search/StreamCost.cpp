@@ -140,10 +140,22 @@ private:
   //===----------------------------------------------------------------------------------------===//
 
   double countSteps(const Loop &loop) const {
+    if (loop.slidingAxes)
+      return countSlidingSteps(loop);
     SourceSet inner = loop.axes & ~workload.loops.front().axes;
     double steps =
         inner ? std::ceil(workload.countTiles(inner, choice.sizes) / double(choice.split)) : 1;
-    return loop.isFiltered && steps > 1 ? std::max(0.875 * steps, 1.0) : steps;
+    return std::max(loop.keptShare * steps, 1.0);
+  }
+
+  /// A thread walks from the start of its first row's range to the end of its last's, which no
+  /// split shares out.
+  double countSlidingSteps(const Loop &loop) const {
+    double rows = 1;
+    for (int64_t axis : getMembers(loop.slidingAxes))
+      rows *= double(choice.sizes[axis] - (choice.threads[axis] - 1) * choice.runs[axis]);
+    double length = countAlong(loop.ownAxes, workload.extents) + double(loop.slide) * (rows - 1);
+    return 1 + length / countAlong(loop.ownAxes, choice.sizes);
   }
 
   void addInstructions(double count, double steps) {

@@ -5,25 +5,41 @@ namespace {
 
 /// A reduction this short is cheapest inside one thread.
 constexpr int64_t shortExtent = 12;
+/// The terms of such reductions that a thread takes at once. A window's taps share their reads, so
+/// with more of them it may pay to take more.
+constexpr int64_t usualWindow = 64, largeWindow = 256;
 constexpr int64_t maxElementsPerThread = 128;
 
 int64_t roundUpToPowerOfTwo(int64_t value) {
   return int64_t(llvm::PowerOf2Ceil(std::min<int64_t>(value, 1 << 30)));
 }
 
+/// The summed axes that walk a dimension together with one of the launch's own.
+SourceSet getTaps(const Workload &workload) {
+  SourceSet taps = 0, parallel = workload.loops.front().axes;
+  for (const Workload::Stream &stream : workload.streams)
+    for (SourceSet walkers : stream.dimensions)
+      for (int64_t pixels : getMembers(walkers & parallel))
+        for (int64_t axis : getMembers(walkers & ~parallel))
+          if (stream.strides[pixels] < stream.strides[axis] * workload.extents[axis])
+            taps |= SourceSet(1) << axis;
+  return taps;
+}
+
 /// Threads take the axes in the order of one access's strides, with its vectors along the first.
 class StreamTiler {
 public:
   StreamTiler(const Workload &workload, const Gpu &gpu, const Workload::Stream &guide,
-              Propose propose)
+              int64_t mostTerms, Propose propose)
       : workload(workload), gpu(gpu), propose(propose), extents(workload.extents) {
     base.sizes = base.threads = base.runs = Sizes(workload.getRank(), 1);
     int64_t window = 1;
     for (int64_t axis : llvm::reverse(llvm::seq<int64_t>(int64_t(workload.getRank())))) {
-      bool isWindow = !workload.isParallel(axis) && extents[axis] <= shortExtent &&
-                      window * extents[axis] <= 64 && !contains(workload.dynamicAxes, axis);
-      if (isWindow)
-        window *= base.sizes[axis] = base.runs[axis] = extents[axis];
+      bool isLong = mostTerms > usualWindow && contains(getTaps(workload), axis);
+      int64_t size = isLong && extents[axis] > mostTerms ? usualWindow : extents[axis];
+      if (!workload.isParallel(axis) && (isLong || size <= shortExtent) &&
+          window * size <= mostTerms && !contains(workload.dynamicAxes, axis))
+        window *= base.sizes[axis] = base.runs[axis] = size;
       else
         order.push_back(axis);
     }
@@ -201,11 +217,23 @@ private:
 /// Each thread has a small matrix of results, so that what it loads is used many times.
 void proposeReuseTilings(const Workload &workload, const Gpu &gpu, Propose propose) {
   const Workload::Product &product = *workload.product;
-  for (auto [rowThreads, columnThreads] : {std::pair(16, 16), {8, 16}, {32, 4}, {4, 32}, {8, 8}})
+  // Where the matrices of a batch are interleaved, neighbouring threads take neighbouring ones.
+  int64_t batch =
+      workload.streams[product.lhs.streams.empty() ? 0 : product.lhs.streams.front()].contiguous;
+  bool isInterleaved = batch >= 0 && workload.isParallel(batch) &&
+                       !llvm::is_contained(product.lhs.axes, batch) &&
+                       workload.extents[batch] >= 16;
+  static constexpr std::pair<int, int> many[] = {{16, 16}, {8, 16}, {32, 4}, {4, 32}, {8, 8}},
+                                       few[] = {{4, 4}, {2, 4}, {4, 2}};
+  for (auto [rowThreads, columnThreads] : isInterleaved ? ArrayRef(few) : ArrayRef(many))
     for (auto [rowRepeats, columnRepeats] :
          {std::pair(8, 8), {8, 4}, {4, 8}, {4, 4}, {2, 4}, {2, 2}, {1, 1}}) {
       Choice choice;
       choice.sizes = choice.threads = choice.runs = Sizes(workload.getRank(), 1);
+      if (isInterleaved) {
+        choice.sizes[batch] = choice.threads[batch] = 16;
+        choice.threadOrder.push_back(batch);
+      }
       for (auto [side, threads, repeats] : {std::tuple(&product.rhs, columnThreads, columnRepeats),
                                             {&product.lhs, rowThreads, rowRepeats}}) {
         Sizes sizes = factorize(workload, side->axes, int64_t(threads) * repeats, 1).front();
@@ -223,7 +251,7 @@ void proposeReuseTilings(const Workload &workload, const Gpu &gpu, Propose propo
         int64_t axis = product.depth.front();
         if (depth > 8 && depth >= 2 * workload.extents[axis])
           break;
-        choice.sizes[axis] = depth;
+        choice.sizes[axis] = isInterleaved ? depth / 4 : depth;
         bool suitsTma = gpu.hasTma && llvm::any_of(workload.streams, [&](auto &stream) {
                           return stream.loop == product.loop && stream.suitsTma;
                         });
@@ -286,12 +314,19 @@ void proposeStreamTilings(const Workload &workload, const Gpu &gpu, Propose prop
   // The largest access sets the order, and so does each large one that is contiguous another way.
   auto bySize = llvm::to_vector(llvm::make_pointer_range(workload.streams));
   llvm::stable_sort(bySize, [](auto *a, auto *b) { return a->bytes > b->bytes; });
+  SourceSet taps = getTaps(workload);
+  bool hasLargeWindow = countAlong(taps, workload.extents) > usualWindow ||
+                        llvm::any_of(getMembers(taps), [&](int64_t axis) {
+                          return workload.extents[axis] > shortExtent;
+                        });
   SmallVector<int64_t> guided;
   for (const Workload::Stream *stream : bySize)
     if (stream->bytes * 4 >= bySize.front()->bytes && guided.size() < 2 &&
         !llvm::is_contained(guided, stream->contiguous)) {
       guided.push_back(stream->contiguous);
-      StreamTiler(workload, gpu, *stream, propose).run();
+      StreamTiler(workload, gpu, *stream, usualWindow, propose).run();
+      if (hasLargeWindow)
+        StreamTiler(workload, gpu, *stream, largeWindow, propose).run();
     }
 }
 

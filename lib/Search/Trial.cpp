@@ -3,6 +3,7 @@
 #include "Search/Variants.h"
 #include "Target/ModuleGpu.h"
 #include "Transforms/Analysis/Dependences.h"
+#include "Transforms/Analysis/MatrixInstruction.h"
 #include "dialect/SharedOps.h"
 
 namespace mlir::isaac {
@@ -44,6 +45,26 @@ int64_t boundSharedBytes(GridOp grid) {
   return total;
 }
 
+/// Whether wgmma's own warps copy an operand, its instructions are narrow, or the copiers leave too
+/// few registers for its sums.
+bool isDegraded(GridOp grid, const Choice &choice) {
+  constexpr int64_t addressing = 30;
+  auto isSlow = [&](GemmOp gemm) {
+    if (!gemm.getAsync())
+      return false;
+    if (!choice.raw && llvm::any_of(gemm->getOperands(),
+                                    [](Value operand) { return operand.getDefiningOp<AllocOp>(); }))
+      return true;
+    auto warps = gemm->getParentOfType<WarpsOp>();
+    auto sums = int64_t(getLayout(gemm).getRegisters(getShape(gemm)).size());
+    if (warps && warps.getRegisters() && sums + addressing > int64_t(warps.getRegisters()))
+      return true;
+    int64_t stretch = gemm.getColumnGroup().getSize() / choice.columnWarps;
+    return 2 * getWgmmaShape(gemm)->width < std::min<int64_t>(stretch, 96);
+  };
+  return grid.walk([&](GemmOp gemm) { return WalkResult(failure(isSlow(gemm))); }).wasInterrupted();
+}
+
 /// A module with just the launch, and the host's values that it needs.
 OwningOpRef<ModuleOp> isolate(LaunchOp launch, const Gpu &gpu) {
   OwningOpRef<ModuleOp> module = ModuleOp::create(launch.getLoc());
@@ -64,22 +85,22 @@ OwningOpRef<ModuleOp> isolate(LaunchOp launch, const Gpu &gpu) {
 
 } // namespace
 
-bool tryOut(LaunchOp launch, const Gpu &gpu, Choice &choice) {
+Verdict tryOut(LaunchOp launch, const Gpu &gpu, Choice &choice) {
   ScopedDiagnosticHandler silence(launch.getContext(), [](Diagnostic &) {});
   OwningOpRef<ModuleOp> module = isolate(launch, gpu);
   if (failed(applyPasses(*module, choice.print(0))))
-    return false;
+    return Verdict::Refused;
   GridOp grid = *(*module->getOps<KernelOp>().begin()).getOps<GridOp>().begin();
   int64_t room =
       std::min(gpu.sharedBytesPerBlock, gpu.sharedBytesPerMultiprocessor / choice.occupancy - 1024);
   for (int64_t least = std::min<int64_t>(choice.stages, 2); boundSharedBytes(grid) > room;) {
     if (--choice.stages < std::max<int64_t>(least, 1))
-      return false;
+      return Verdict::Refused;
     for (QueueOp queue : grid.getOps<QueueOp>())
       if (queue.getMain())
         queue.setStages(choice.stages);
   }
-  return true;
+  return isDegraded(grid, choice) ? Verdict::Degraded : Verdict::AsPlanned;
 }
 
 } // namespace mlir::isaac

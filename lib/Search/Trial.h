@@ -8,8 +8,15 @@
 
 namespace mlir::isaac {
 
+enum class Verdict : uint8_t {
+  Refused,
+  /// Legal, but the passes found a slower way than the one that the cost model priced.
+  Degraded,
+  AsPlanned,
+};
+
 /// Schedules a copy of `launch`. Takes stages away from `choice` until it fits in shared memory.
-bool tryOut(LaunchOp launch, const Gpu &gpu, Choice &choice);
+Verdict tryOut(LaunchOp launch, const Gpu &gpu, Choice &choice);
 
 } // namespace mlir::isaac
 

@@ -4,6 +4,7 @@
 #include "Target/ModuleGpu.h"
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/Launches.h"
+#include "Transforms/Analysis/Unraised.h"
 #include "dialect/IndexAnalysis.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
@@ -89,9 +90,10 @@ SmallVector<int64_t> getParts(ModuleOp module, double blocks) {
 SmallVector<std::string> getRewrites(ModuleOp module, const Gpu &gpu, bool varies) {
   bool hasRaised = false, hasF32 = false, hasFilter = false;
   module.walk([&](ReduceOp reduce) {
-    if (std::optional<Contraction> contraction = Contraction::match(reduce))
-      (contraction->isRaised() ? hasRaised : hasF32) |=
-          contraction->isRaised() || reduce.getType(0).isF32();
+    if (Unraised::match(reduce))
+      hasF32 |= reduce.getType(0).isF32();
+    else if (Contraction::match(reduce))
+      hasRaised = true;
     else
       hasFilter |= !getProducts(reduce.getTerms().front()).empty();
   });

@@ -5,6 +5,7 @@
 
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Contraction.h"
+#include "Transforms/Analysis/Filter.h"
 #include "llvm/ADT/SetVector.h"
 
 namespace mlir::isaac {
@@ -90,6 +91,12 @@ double Workload::countTiles(SourceSet axes, ArrayRef<int64_t> shape) const {
   return count;
 }
 
+double Workload::countAccumulators() const {
+  const Loop &loop = loops[product->loop];
+  bool flushes = product->flush && countAlong(loop.ownAxes, extents) > double(product->flush);
+  return double(loop.resultWords * (flushes ? 2 : 1));
+}
+
 double Workload::getBytes() const {
   double bytes = 0;
   for (const Stream &stream : streams)
@@ -141,6 +148,57 @@ public:
   Workload workload;
 
 private:
+  /// The elements that a sliding range selects are those of a window.
+  static void addSlide(Workload::Stream &stream, const Workload::Loop &loop) {
+    if (!loop.slidingAxes || !(stream.axes & loop.ownAxes))
+      return;
+    int64_t stride = stream.strides[llvm::countr_zero(loop.ownAxes)];
+    stream.axes |= loop.slidingAxes;
+    for (int64_t axis : getMembers(loop.slidingAxes))
+      stream.strides[axis] += loop.slide * stride;
+    for (SourceSet &walkers : stream.dimensions)
+      walkers |= stride && (walkers & loop.ownAxes) ? loop.slidingAxes : 0;
+  }
+
+  void addFilter(ReduceOp reduce, Workload::Loop &loop) {
+    SmallVector<IndexBound> bounds = getFilterBounds(analysis, reduce);
+    auto isOfIndices = [](const IndexBound &bound) {
+      return llvm::all_of(bound.form.terms.keys(), isWalker);
+    };
+    // A product's block has one loop for all its rows.
+    bool isProduct = hasProduct(reduce);
+    if (bounds.empty() || (isProduct && !llvm::all_of(bounds, isOfIndices)))
+      return;
+    loop.keptShare = isProduct ? 0.6 : 0.875;
+    const IndexBound *lower = llvm::find_if_not(bounds, std::mem_fn(&IndexBound::isUpper));
+    const IndexBound *upper = llvm::find_if(bounds, std::mem_fn(&IndexBound::isUpper));
+    if (lower == bounds.end() || upper == bounds.end())
+      return;
+
+    int64_t axis = llvm::countr_zero(loop.ownAxes), &extent = workload.extents[axis];
+    SourceSet sliding = dependences.get(llvm::to_vector(lower->form.terms.keys()));
+    LinearForm width = LinearForm(upper->form).add(lower->form, -1);
+    // Ranges that are read from memory are taken to share out the extent, as a sparse matrix's do.
+    auto share = int64_t(std::ceil(double(extent) / countAlong(sliding, workload.extents)));
+    bool areSegments =
+        !isOfIndices(*lower) && llvm::none_of(reduce.getOps<ReadOp>(), [&](ReadOp read) {
+          SourceSet set = dependences.get(read.getSubscripts());
+          return (set & sliding) && (set & loop.ownAxes);
+        });
+    if (!sliding || (!width.isConstant() && !areSegments))
+      return;
+    int64_t kept = std::clamp<int64_t>(
+        width.isConstant() ? width.constant + upper->slack - lower->slack : share, 1, extent);
+    if (isProduct) {
+      constexpr double usualTile = 192;
+      loop.keptShare = std::min((double(kept) + usualTile) / double(extent), 1.0);
+    } else if (llvm::count(llvm::make_second_range(axes.axisOf), axis) == 1) {
+      loop.keptShare = 1, loop.slidingAxes = sliding, loop.slide = share;
+      extent = kept;
+      workload.dynamicAxes |= loop.ownAxes;
+    }
+  }
+
   void addStream(const Access &access, size_t loop) {
     Workload::Stream stream{access.isWrite(), access.getElementBytes(),
                             dependences.get(access.subscripts), Sizes(workload.getRank())};
@@ -171,6 +229,7 @@ private:
     stream.isMasked = bool(access.mask);
     stream.isArgument = bool(access.buffer.getMemory().getDefiningOp<ArgumentOp>());
     stream.loop = loop;
+    addSlide(stream, workload.loops[loop]);
     stream.bytes = stream.getFootprint(workload.extents) * double(stream.elementBytes);
     for (auto [other, memory] : llvm::zip(workload.streams, memories))
       stream.isRepeat |= !stream.isWrite && memory == access.buffer.getMemory() &&
@@ -258,6 +317,8 @@ private:
     size_t number = workload.loops.size();
     SourceSet own = toSet(axes.getAxes(scope.getIndices()));
     workload.loops.push_back({outer | own, own});
+    if (auto reduce = dyn_cast<ReduceOp>(*scope))
+      addFilter(reduce, workload.loops.back());
     llvm::SmallMapVector<SourceSet, double, 4> work;
     for (Operation &op : scope.getBlock()) {
       auto inner = dyn_cast<IndexScope>(op);
@@ -277,9 +338,6 @@ private:
                              : combiner >= Combiner::ArgMax ? 4
                              : fusesProducts                ? 0
                                                             : 1;
-      workload.loops[number].isFiltered = llvm::all_of(reduce.getTerms(), [](Value term) {
-        return isa_and_nonnull<arith::SelectOp, arith::ExtUIOp>(term.getDefiningOp());
-      });
       addProduct(reduce, number);
     }
     workload.loops[number].work.assign(work.begin(), work.end());

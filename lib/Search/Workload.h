@@ -65,8 +65,12 @@ struct Workload {
     SmallVector<std::pair<SourceSet, double>> work;
     /// The 32-bit words of a reduction's results.
     int64_t resultWords = 0;
-    /// Whether a filter may end it early.
-    bool isFiltered = false;
+    /// The part of its steps that a filter is expected to leave.
+    double keptShare = 1;
+    /// Or the filter leaves a range, as long as the axis counts here, which moves `slide` places
+    /// with each step along these axes.
+    SourceSet slidingAxes = 0;
+    int64_t slide = 0;
   };
 
   /// The left or right operands of the products.
@@ -107,6 +111,8 @@ struct Workload {
   /// The tiles of this shape along `axes`.
   double countTiles(SourceSet axes, ArrayRef<int64_t> shape) const;
   double getBytes() const;
+  /// The words for each result of the product, while its loop runs.
+  double countAccumulators() const;
   /// The tile of a side's operand as it is staged, with each window as one patch.
   Sizes getPatch(const Side &side, const Choice &choice) const;
   double countPatch(const Side &side, const Choice &choice) const;

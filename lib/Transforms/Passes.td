@@ -61,7 +61,7 @@ def Rewrite : Isaac_Pass<"isaac-rewrite"> {
 
     `repack` stores an operand that TMA can't copy as it stands, with its prologue applied, in a
     form that it can. The copy is indexed by the operand's subscripts, so a convolution's input
-    stays its own size.
+    stays its own size. With `both`, results whose last index is a batch are stored with that first.
 
     `parts` cuts a reduction into pieces whose results go to memory and meet in a second launch.
   }];

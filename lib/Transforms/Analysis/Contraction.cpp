@@ -1,5 +1,6 @@
 #include "Transforms/Analysis/Contraction.h"
 
+#include "Transforms/Analysis/Conditions.h"
 #include "dialect/TileOps.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -27,7 +28,12 @@ SmallVector<SignedProduct> getProducts(Value value) {
 }
 
 std::optional<Contraction> Contraction::match(ReduceOp reduce) {
-  Contraction found{reduce, {}, getEnclosingIndices(reduce)};
+  return match(reduce, llvm::map_to_vector(reduce.getTerms(), getProducts), /*filter=*/nullptr);
+}
+
+std::optional<Contraction>
+Contraction::match(ReduceOp reduce, SmallVector<SmallVector<SignedProduct>> sums, Value filter) {
+  Contraction found{reduce, std::move(sums), getEnclosingIndices(reduce)};
   size_t outer = found.indices.size();
   llvm::append_range(found.indices, reduce.getIndices());
   if (found.indices.size() >= Dependences::maxSources || reduce.getGuard() ||
@@ -37,11 +43,18 @@ std::optional<Contraction> Contraction::match(ReduceOp reduce) {
 
   Dependences dependences(found.indices);
   SourceSet left = 0, right = 0;
-  for (Value term : reduce.getTerms()) {
-    if (found.sums.emplace_back(getProducts(term)).empty())
+  for (MutableArrayRef<SignedProduct> sum : found.sums) {
+    if (sum.empty())
       return std::nullopt;
-    for (SignedProduct &product : found.sums.back()) {
+    for (SignedProduct &product : sum) {
       SourceSet lhs = dependences.get(product.lhs), rhs = dependences.get(product.rhs);
+      for (Value condition : getConjuncts(filter))
+        if (SourceSet set = dependences.get(condition); (set & ~lhs) && (set & ~rhs)) {
+          // Only a factor with no index of its own can hold such a condition.
+          if ((lhs & ~rhs) && (rhs & ~lhs))
+            return std::nullopt;
+          (rhs & ~lhs ? lhs : rhs) |= set;
+        }
       if (llvm::countr_zero(rhs & ~lhs) < llvm::countr_zero(lhs & ~rhs)) {
         std::swap(product.lhs, product.rhs);
         std::swap(lhs, rhs);

@@ -20,6 +20,9 @@ SmallVector<SignedProduct> getProducts(Value value);
 /// factor has indices that no right factor has and the reverse, and all have the summed indices.
 struct Contraction {
   static std::optional<Contraction> match(ReduceOp reduce);
+  /// As if `sums` were its terms. A factor may take on the indices of a `filter`.
+  static std::optional<Contraction>
+  match(ReduceOp reduce, SmallVector<SmallVector<SignedProduct>> sums, Value filter);
 
   /// The distinct left or right factors.
   SmallVector<Value> getFactors(bool left) const;

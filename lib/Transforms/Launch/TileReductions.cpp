@@ -1,7 +1,7 @@
 // The loop of a reduction, which GEMM and convolution share with every other.
 
 #include "Transforms/Analysis/Cloner.h"
-#include "Transforms/Analysis/Conditions.h"
+#include "Transforms/Launch/Staging.h"
 #include "Transforms/Launch/Tiler.h"
 #include "dialect/Combiner.h"
 #include "mlir/IR/Matchers.h"
@@ -11,27 +11,6 @@ namespace {
 
 /// A sum's rounding error grows with the terms that are added one after another.
 constexpr int64_t stepsPerBlock = 32;
-
-/// The conditions without which every term of `reduce` is the identity.
-SmallVector<Value> getFilter(ReduceOp reduce) {
-  Value filter;
-  for (auto [term, identity] : llvm::zip(
-           reduce.getTerms(), getIdentities(reduce.getCombiners(), reduce.getResultTypes()))) {
-    auto choice = term.getDefiningOp<arith::SelectOp>();
-    auto count = term.getDefiningOp<arith::ExtUIOp>();
-    Attribute otherwise;
-    Value condition;
-    if (choice && matchPattern(choice.getFalseValue(), m_Constant(&otherwise)) &&
-        otherwise == identity)
-      condition = choice.getCondition();
-    else if (count && count.getIn().getType().isInteger(1) && matchPattern(identity, m_Zero()))
-      condition = count.getIn();
-    if (!condition || (filter && condition != filter))
-      return {};
-    filter = condition;
-  }
-  return getConjuncts(filter);
-}
 
 /// Whether a result of `reduce` is needed in a later loop, and not only in writes.
 bool feedsLoop(ReduceOp reduce) {
@@ -44,45 +23,40 @@ bool feedsLoop(ReduceOp reduce) {
 
 } // namespace
 
+/// The bound that holds for all the elements of this thread or, if `isUniform`, of the whole block.
+/// Null if there is none.
+Value Tiler::buildHull(const IndexBound &bound, bool isUniform) {
+  Value tile = builder.index(bound.form.constant);
+  for (auto [atom, factor] : bound.form.terms)
+    tile = builder.apply<arith::AddIOp>(
+        {tile, builder.apply<arith::MulIOp>({get(atom), builder.index(factor)})});
+  if (!isa<RankedTensorType>(tile.getType()))
+    return tile;
+  if (!isUniform)
+    return builder.make<HullOp>(tile, /*lowest=*/!bound.isUpper);
+  LinearForm form = builder.form(tile), corner = getCorner(form);
+  if (llvm::any_of(corner.terms.keys(), [](Value atom) { return !getShape(atom).empty(); }))
+    return nullptr;
+  Interval places = builder.analysis.getRange(form.add(corner, -1));
+  return builder.add(builder.materialize(corner), bound.isUpper ? places.max : places.min);
+}
+
 void Tiler::shortenByFilter(ReduceOp reduce, Steps &steps) {
-  // Threads may then disagree on the bounds, so nothing in the loop may make them meet.
-  if (steps.most == 1 || reduce.getIndices().size() != 1 || !reduce.getOps<ReduceOp>().empty())
+  if (steps.most == 1)
     return;
-  Value index = reduce.getIndices()[0], extent = reduce.getExtents()[0];
-  int64_t size = sizes[axes.axisOf.lookup(index)];
-  Dependences onIndex(index);
-  // With `isUpper` the index is below `bound + slack`, and else at least that.
-  auto limit = [&](Value bound, bool isUpper, int64_t slack) {
-    if (isa<RankedTensorType>(bound.getType()))
-      bound = builder.make<HullOp>(bound, /*lowest=*/!isUpper);
-    bound = builder.add(builder.max(builder.min(bound, extent), builder.index(-slack)), slack);
-    if (isUpper)
-      steps.end = builder.min(steps.end, builder.ceilDiv(bound, size));
+  // Threads that meet in the loop must agree on its bounds.
+  bool isUniform = hasProduct(reduce) || !reduce.getOps<ReduceOp>().empty();
+  for (const IndexBound &bound : getFilterBounds(builder.analysis, reduce)) {
+    Value hull = buildHull(bound, isUniform);
+    if (!hull)
+      continue;
+    int64_t size = sizes[axes.axisOf.lookup(reduce.getIndices()[0])];
+    hull = builder.max(builder.min(hull, reduce.getExtents()[0]), builder.index(-bound.slack));
+    hull = builder.add(hull, bound.slack);
+    if (bound.isUpper)
+      steps.end = builder.min(steps.end, builder.ceilDiv(hull, size));
     else
-      steps.first = builder.max(steps.first, builder.floorDiv(bound, size));
-  };
-  for (Value condition : getFilter(reduce)) {
-    using enum arith::CmpIPredicate;
-    if (std::optional<LinearForm> form = getConditionForm(builder.analysis, condition)) {
-      int64_t sign = form->terms.lookup(index);
-      form->terms.erase(index);
-      if (std::abs(sign) != 1 || onIndex.get(llvm::to_vector(form->terms.keys())))
-        continue;
-      Value bound = builder.index(-sign * form->constant);
-      for (auto [atom, factor] : form->terms)
-        bound = builder.apply<arith::AddIOp>(
-            {bound, builder.apply<arith::MulIOp>({get(atom), builder.index(-sign * factor)})});
-      limit(bound, sign > 0, sign < 0);
-    } else if (auto test = condition.getDefiningOp<arith::CmpIOp>()) {
-      // A bound that is read from memory may be any i64, and so has no form.
-      arith::CmpIPredicate predicate = test.getPredicate();
-      bool isLeft = test.getLhs() == index;
-      Value bound = isLeft ? test.getRhs() : test.getLhs();
-      bool isUpper = isLeft == (predicate == slt || predicate == sle);
-      if ((isLeft || test.getRhs() == index) && !onIndex.get(bound) &&
-          llvm::is_contained({slt, sle, sgt, sge}, predicate))
-        limit(get(bound), isUpper, isUpper == (predicate == sle || predicate == sge));
-    }
+      steps.first = builder.max(steps.first, builder.floorDiv(hull, size));
   }
 }
 

@@ -72,9 +72,9 @@ Value Tiler::get(Value value) {
     tile = builder.constant(constant.getValue());
   } else if (auto read = dyn_cast<ReadOp>(op)) {
     tile = tileRead(read);
-  } else if (isa<ProductOp>(op)) {
+  } else if (auto product = dyn_cast<ProductOp>(op)) {
     // Outside a contraction it is an ordinary multiplication.
-    tile = builder.multiplyWide(builder.unify(get(op->getOperands())), value.getType());
+    tile = builder.multiplyWide(builder.unify(get(product.getFactors())), value.getType());
   } else {
     tile = tileElementwise(op);
   }

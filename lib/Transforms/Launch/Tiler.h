@@ -4,6 +4,7 @@
 #define ISAAC_TRANSFORMS_LAUNCH_TILER_H
 
 #include "Transforms/Analysis/Contraction.h"
+#include "Transforms/Analysis/Filter.h"
 #include "Transforms/Analysis/Launches.h"
 #include "Transforms/Launch/TileBuilder.h"
 
@@ -50,6 +51,7 @@ private:
   void tileEach(EachOp each);
 
   Steps planSteps(IndexScope scope);
+  Value buildHull(const IndexBound &bound, bool isUniform);
   void shortenByFilter(ReduceOp reduce, Steps &steps);
   void bindStep(IndexScope scope, const Steps &steps, Value step);
   SmallVector<Value> tileReduce(ReduceOp reduce);

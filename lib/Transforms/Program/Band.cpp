@@ -82,12 +82,12 @@ void spreadFilter(FoldingBuilder &builder, ReduceOp reduce) {
   builder.setInsertionPoint(reduce);
   ReduceOp spread =
       buildReduce(builder, reduce.getCombiners(), extents, reduce.getResultTypes(), buildTerm);
-  if (std::optional<Contraction> contraction = Contraction::match(spread))
-    raiseExactProducts(builder, *contraction, /*allowFp8=*/false);
+  if (std::optional<Unraised> sum = Unraised::match(spread))
+    raiseExactProducts(builder, *sum, /*allowFp8=*/false);
   if (!hasProduct(spread))
     return;
   // The band's zeros don't hide an infinity elsewhere in the row.
-  repairResults(builder, reduce, /*scale=*/1);
+  repairResults(builder, reduce);
   reduce.replaceAllUsesWith(spread);
   storeFactorsWith(builder, spread, pixels.terms.front().first, spread.getIndices()[place]);
 }

@@ -71,7 +71,7 @@ void foldTaps(FoldingBuilder &builder, ReduceOp reduce) {
 
   // The taps that are added have a weight of zero, which doesn't hide an infinity beside a window.
   if (isPadded && reduce.getType(0).isF32())
-    repairResults(builder, reduce, /*scale=*/1);
+    repairResults(builder, reduce);
 
   auto buildTerms = [&](ValueRange indices) {
     SmallVector<Value> digits = builder.getDigits(indices.back(), radices);

@@ -119,7 +119,8 @@ std::optional<Group::Member> Grouper::align(MapOp map, ReadOp read, const Group:
   for (auto [subscript, extent] : llvm::zip(read.getSubscripts(), MapOp(source.map).getExtents()))
     if (matchInteger(extent) != 1)
       subscripts.push_back(subscript), extents.push_back(extent);
-  if (!source.interleavings.empty() || llvm::is_contained(source.axes, Group::inner))
+  if (!source.interleavings.empty() || llvm::is_contained(source.axes, Group::inner) ||
+      source.map->hasAttr(storedAttrName))
     return std::nullopt;
 
   Group::Member member{map, SmallVector<int64_t>(indices.size(), Group::inner)};

@@ -278,7 +278,7 @@ void PhaseSplitter::run(bool sharesWindow) {
   for (auto [result, nanOrZero] : llvm::zip(results, dropped))
     result = builder.make<arith::AddFOp>(result, nanOrZero);
   if (multipliesZeros || !dropped.empty())
-    repairResults(builder, whole, /*scale=*/1);
+    repairResults(builder, whole);
   whole.replaceAllUsesWith(results);
   for (Operation *user : llvm::to_vector(map->getUsers()))
     redirect(cast<ReadOp>(user), phased);

@@ -1,6 +1,8 @@
 #include "Transforms/Program/Products.h"
 
 #include "Transforms/Analysis/Access.h"
+#include "Transforms/Analysis/Cloner.h"
+#include "Transforms/Analysis/Conditions.h"
 #include "dialect/TileOps.h"
 #include "mlir/IR/Matchers.h"
 
@@ -14,15 +16,16 @@ bool fitsIn(Type from, Type to) {
 }
 
 /// `value` in the operand type `type`, or null if that might change it. `f32` stands for tf32.
-Value narrow(FoldingBuilder &builder, Value value, Type type) {
+/// It looks at no more than `budget` operands, since a long program's share theirs.
+Value narrow(FoldingBuilder &builder, Value value, Type type, unsigned budget = 64) {
   if (type.isF32() ? isTf32(value) : value.getType() == type)
     return value;
   if (isZero(value))
     return builder.zero(type);
-  Operation *op = value.getDefiningOp();
+  Operation *op = budget > 0 ? value.getDefiningOp() : nullptr;
   if (auto choice = dyn_cast_or_null<arith::SelectOp>(op)) {
-    Value ifTrue = narrow(builder, choice.getTrueValue(), type);
-    Value ifFalse = narrow(builder, choice.getFalseValue(), type);
+    Value ifTrue = narrow(builder, choice.getTrueValue(), type, budget / 2);
+    Value ifFalse = narrow(builder, choice.getFalseValue(), type, budget / 2);
     return ifTrue && ifFalse ? builder.select(choice.getCondition(), ifTrue, ifFalse) : nullptr;
   }
   if (type.isInteger()) {
@@ -43,6 +46,14 @@ Value narrow(FoldingBuilder &builder, Value value, Type type) {
       return source;
     return fitsIn(source.getType(), type) ? builder.make<arith::TruncFOp>(type, value) : nullptr;
   }
+  // These give an operand, but for its sign.
+  if (isa_and_nonnull<arith::NegFOp, math::AbsFOp, arith::MaximumFOp, arith::MinimumFOp>(op)) {
+    if (!llvm::all_of(op->getOperands(), [&](Value operand) {
+          return narrow(builder, operand, type, budget / op->getNumOperands());
+        }))
+      return nullptr;
+    return value.getType() == type ? value : builder.make<arith::TruncFOp>(type, value);
+  }
   if (isa_and_nonnull<arith::SIToFPOp, arith::UIToFPOp>(op) && type.getIntOrFloatBitWidth() == 16 &&
       builder.analysis.getRange(op->getOperand(0))
           .isWithin(isa<arith::UIToFPOp>(op) ? 0 : -256, 256))
@@ -50,10 +61,50 @@ Value narrow(FoldingBuilder &builder, Value value, Type type) {
   return nullptr;
 }
 
+/// The products of `sum`, with each condition of its filter in the factors that can hold it.
+Contraction maskFactors(FoldingBuilder &builder, const Unraised &sum) {
+  Contraction masked = sum.contraction;
+  builder.setInsertionPoint(&masked.reduce.getBlock().back());
+  for (auto [products, type] : llvm::zip(masked.sums, masked.reduce.getResultTypes()))
+    for (SignedProduct &product : products)
+      for (auto [factor, left] : {std::pair(&product.lhs, true), {&product.rhs, false}}) {
+        if (*factor == sum.filter)
+          *factor = builder.constant(builder.getOneAttr(type));
+        Value mask;
+        for (Value condition : sum.getConditions(left))
+          mask = builder.conjoin(mask, condition);
+        *factor = builder.select(mask, *factor, builder.zero(type));
+      }
+  return masked;
+}
+
+/// Moves the scalings of `sum` to its results, which are first multiplied by `scale`. That can
+/// overflow, and so can a masked factor meet an infinity.
+void finishResults(FoldingBuilder &builder, const Unraised &sum, double scale) {
+  ReduceOp reduce = sum.contraction.reduce;
+  bool isExact =
+      scale == 1 && sum.scalings.empty() && sum.getConditions(true) == sum.getConditions(false);
+  if (isExact || reduce.getType(0).isInteger())
+    return;
+  repairResults(builder, reduce, [&](Value result) {
+    if (scale != 1)
+      result = builder.make<arith::MulFOp>(result, builder.number(result.getType(), scale));
+    Cloner cloner(builder);
+    cloner.keepsInBounds = true;
+    for (OpOperand *scaled : llvm::reverse(sum.scalings)) {
+      cloner.mapping.map(scaled->get(), result);
+      result = cloner.clone(scaled->getOwner()->getResult(0));
+    }
+    return result;
+  });
+}
+
 /// Replaces the terms by sums of what `expand` gives for each product.
-void replaceProducts(FoldingBuilder &builder, const Contraction &contraction, int64_t flush,
+void replaceProducts(FoldingBuilder &builder, const Contraction &contraction, Value filter,
+                     int64_t flush,
                      function_ref<SmallVector<std::pair<Value, Value>>(SignedProduct)> expand) {
   ReduceOp reduce = contraction.reduce;
+  builder.setInsertionPoint(&reduce.getBlock().back());
   for (auto [number, sum] : llvm::enumerate(contraction.sums)) {
     Type type = reduce.getType(number);
     Value total;
@@ -67,7 +118,7 @@ void replaceProducts(FoldingBuilder &builder, const Contraction &contraction, in
           ordered.push_back({lhs, rhs, product.negated});
       }
     for (const SignedProduct &product : ordered) {
-      Value term = ProductOp::create(builder, type, product.lhs, product.rhs, flush);
+      Value term = ProductOp::create(builder, type, product.lhs, product.rhs, filter, flush);
       if (product.negated)
         term = arith::NegFOp::create(builder, term);
       if (total && type.isInteger())
@@ -88,7 +139,8 @@ SmallVector<Value> getAllFactors(const Contraction &contraction) {
 
 } // namespace
 
-void raiseExactProducts(FoldingBuilder &builder, const Contraction &contraction, bool allowFp8) {
+void raiseExactProducts(FoldingBuilder &builder, const Unraised &sum, bool allowFp8) {
+  Contraction contraction = maskFactors(builder, sum);
   ReduceOp reduce = contraction.reduce;
   Type wide = reduce.getType(0);
   if (!llvm::all_equal(reduce.getResultTypes()))
@@ -103,7 +155,6 @@ void raiseExactProducts(FoldingBuilder &builder, const Contraction &contraction,
   if (wide.isInteger(32))
     choices = {builder.getI8Type()};
 
-  builder.setInsertionPoint(&reduce.getBlock().back());
   for (Type type : choices) {
     DenseMap<Value, Value> narrowed;
     if (!llvm::all_of(getAllFactors(contraction), [&](Value factor) {
@@ -111,7 +162,8 @@ void raiseExactProducts(FoldingBuilder &builder, const Contraction &contraction,
         }))
       continue;
     int64_t flush = isa<FloatType>(type) && type.getIntOrFloatBitWidth() == 8 ? 128 : 0;
-    return replaceProducts(builder, contraction, flush, [&](SignedProduct product) {
+    finishResults(builder, sum, /*scale=*/1);
+    return replaceProducts(builder, contraction, sum.filter, flush, [&](SignedProduct product) {
       return SmallVector{std::pair(narrowed[product.lhs], narrowed[product.rhs])};
     });
   }
@@ -149,16 +201,16 @@ SmallVector<Value> splitIntoPieces(FoldingBuilder &builder, Value value) {
 
 } // namespace
 
-void splitF32Products(FoldingBuilder &builder, const Contraction &contraction) {
+void splitF32Products(FoldingBuilder &builder, const Unraised &sum) {
+  Contraction contraction = maskFactors(builder, sum);
   ReduceOp reduce = contraction.reduce;
   if (!llvm::all_of(reduce.getResultTypes(), [](Type type) { return type.isF32(); }))
     return;
   // Splitting turns an infinity into NaN, and the scale can overflow.
-  repairResults(builder, reduce, 1 / pieceScale / pieceScale);
-  builder.setInsertionPoint(&reduce.getBlock().back());
+  finishResults(builder, sum, 1 / pieceScale / pieceScale);
   // Each instruction truncates the sum, and about 16 of them in a row make an error of 1e-6.
   int64_t flush = std::max<int64_t>(64 / int64_t(contraction.sums.front().size()), 16);
-  replaceProducts(builder, contraction, flush, [&](SignedProduct product) {
+  replaceProducts(builder, contraction, sum.filter, flush, [&](SignedProduct product) {
     SmallVector<Value> lhs = splitIntoPieces(builder, product.lhs);
     SmallVector<Value> rhs = splitIntoPieces(builder, product.rhs);
     SmallVector<std::pair<Value, Value>> pairs;

@@ -3,21 +3,22 @@
 #ifndef ISAAC_TRANSFORMS_PROGRAM_PRODUCTS_H
 #define ISAAC_TRANSFORMS_PROGRAM_PRODUCTS_H
 
-#include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/FoldingBuilder.h"
+#include "Transforms/Analysis/Unraised.h"
 
 namespace mlir::isaac {
 
 /// Makes the products `isaac.product`s, if all their factors are exact in one operand type. The fp8
 /// instructions keep only about 14 bits of a sum, so without `allowFp8` such factors are widened.
-void raiseExactProducts(FoldingBuilder &builder, const Contraction &contraction, bool allowFp8);
+void raiseExactProducts(FoldingBuilder &builder, const Unraised &sum, bool allowFp8);
 
 /// Makes each `f32` product six `isaac.product`s of `bf16` pieces.
-void splitF32Products(FoldingBuilder &builder, const Contraction &contraction);
+void splitF32Products(FoldingBuilder &builder, const Unraised &sum);
 
 /// For a rewrite that may turn a finite sum into one that isn't: such results are summed again from
-/// the terms as they are now, and the others are multiplied by `scale`.
-void repairResults(FoldingBuilder &builder, ReduceOp reduce, double scale);
+/// the terms as they are now, and the others are what `finish` makes of them.
+void repairResults(FoldingBuilder &builder, ReduceOp reduce,
+                   function_ref<Value(Value)> finish = {});
 
 /// Makes the phases of a raised contraction's strided windows part of its channels.
 void foldTaps(FoldingBuilder &builder, ReduceOp reduce);

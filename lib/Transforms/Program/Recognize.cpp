@@ -135,7 +135,7 @@ void mergeSumOfExponentials(FoldingBuilder &builder, MapOp total) {
 /// stands. A subtraction is left: the residue of `x * s - max(x * s)` could overflow `exp`.
 void contract(arith::AddFOp sum) {
   auto reduce = sum->getParentOfType<ReduceOp>();
-  if (reduce && Contraction::match(reduce))
+  if (reduce && (Contraction::match(reduce) || Unraised::match(reduce)))
     return;
   for (auto [product, addend] :
        {std::pair(sum.getLhs(), sum.getRhs()), {sum.getRhs(), sum.getLhs()}})
@@ -155,9 +155,8 @@ struct RecognizePass : impl::RecognizeBase<RecognizePass> {
     FoldingBuilder builder(&kernel.getBody()->front());
     for (MapOp map : kernel.getOps<MapOp>()) {
       ReduceOp reduce = getReduction(map);
-      std::optional<Contraction> contraction = reduce ? Contraction::match(reduce) : std::nullopt;
-      if (contraction && !contraction->isRaised())
-        raiseExactProducts(builder, *contraction,
+      if (std::optional<Unraised> sum = reduce ? Unraised::match(reduce) : std::nullopt)
+        raiseExactProducts(builder, *sum,
                            gpu.hasWgmma && llvm::all_of(reduce.getResults(), [&](Value result) {
                              return roundings.hideErrorsOf(result);
                            }));

@@ -6,13 +6,12 @@
 
 namespace mlir::isaac {
 
-void repairResults(FoldingBuilder &builder, ReduceOp reduce, double scale) {
+void repairResults(FoldingBuilder &builder, ReduceOp reduce, function_ref<Value(Value)> finish) {
   Type type = reduce.getType(0), wide = builder.getF64Type();
   Operation *firstUser = reduce->getNextNode();
   builder.setInsertionPoint(firstUser);
-  auto unscale = [&](Value fast) {
-    return builder.make<arith::MulFOp>(fast, builder.number(type, scale));
-  };
+  auto finished = llvm::map_to_vector(reduce.getResults(),
+                                      [&](Value fast) { return finish ? finish(fast) : fast; });
   auto replace = [&](Value fast, Value repaired) {
     fast.replaceUsesWithIf(
         repaired, [&](OpOperand &use) { return !use.getOwner()->isBeforeInBlock(firstUser); });
@@ -20,12 +19,12 @@ void repairResults(FoldingBuilder &builder, ReduceOp reduce, double scale) {
   // An earlier rewrite's repair already sums the source's terms.
   if (llvm::any_of(reduce->getBlock()->getOps<ReduceOp>(),
                    [](ReduceOp other) { return bool(other.getGuard()); })) {
-    for (Value fast : reduce.getResults())
-      replace(fast, unscale(fast));
+    for (auto [fast, value] : llvm::zip(reduce.getResults(), finished))
+      replace(fast, value);
     return;
   }
   Value isBad = builder.zero(builder.getI1Type());
-  for (Value result : reduce.getResults())
+  for (Value result : finished)
     isBad = builder.make<arith::OrIOp>(
         isBad,
         builder.make<arith::CmpFOp>(arith::CmpFPredicate::UGE, builder.make<math::AbsFOp>(result),
@@ -34,7 +33,7 @@ void repairResults(FoldingBuilder &builder, ReduceOp reduce, double scale) {
     Cloner cloner(builder, reduce.getIndices(), indices);
     for (ProductOp product : reduce.getOps<ProductOp>())
       cloner.mapping.map(product.getResult(),
-                         builder.multiplyWide(cloner.clone(product.getOperands()), type));
+                         builder.multiplyWide(cloner.clone(product.getFactors()), type));
     return llvm::map_to_vector(reduce.getTerms(), [&](Value term) {
       return type == wide ? cloner.clone(term)
                           : builder.make<arith::ExtFOp>(wide, cloner.clone(term));
@@ -42,12 +41,10 @@ void repairResults(FoldingBuilder &builder, ReduceOp reduce, double scale) {
   };
   ReduceOp again = buildReduce(builder, reduce.getCombiners(), reduce.getExtents(),
                                SmallVector<Type>(reduce.getNumResults(), wide), buildTerms, isBad);
-  for (auto [fast, slow] : llvm::zip(reduce.getResults(), again.getResults())) {
-    Value unscaled = unscale(fast);
+  for (auto [fast, value, slow] : llvm::zip(reduce.getResults(), finished, again.getResults()))
     replace(fast,
             builder.select(isBad, type == wide ? slow : builder.make<arith::TruncFOp>(type, slow),
-                           unscaled));
-  }
+                           value));
 }
 
 } // namespace mlir::isaac

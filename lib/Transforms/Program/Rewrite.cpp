@@ -17,10 +17,10 @@ constexpr int64_t maxParts = 1 << 16;
 SmallVector<Value> cloneMaskedTerms(FoldingBuilder &builder, Cloner &cloner, ReduceOp reduce) {
   if (hasProduct(reduce)) {
     for (ProductOp product : reduce.getOps<ProductOp>()) {
-      auto factors = llvm::map_to_vector(cloner.clone(product.getOperands()), [&](Value factor) {
-        return builder.select(cloner.mask, factor, builder.zero(factor.getType()));
-      });
-      cloner.mapping.map(product.getResult(), builder.remake(product, factors));
+      SmallVector<Value> operands = cloner.clone(product.getOperands());
+      for (Value &factor : MutableArrayRef(operands).take_front(2))
+        factor = builder.select(cloner.mask, factor, builder.zero(factor.getType()));
+      cloner.mapping.map(product.getResult(), builder.remake(product, operands));
     }
     return cloner.clone(reduce.getTerms());
   }
@@ -77,6 +77,33 @@ void cutReduction(FoldingBuilder &builder, MapOp map, int64_t parts) {
       buildReduce(builder, reduce.getCombiners(), count, reduce.getResultTypes(), readPartials));
 }
 
+/// A block makes one matrix of a batch. If the results interleave the matrices, it would write
+/// single elements, so they go to memory with the batch first and another launch transposes them.
+void storeBatchFirst(FoldingBuilder &builder, MapOp map) {
+  std::optional<Contraction> contraction = Contraction::match(getReduction(map));
+  size_t rank = map.getIndices().size();
+  if (!contraction || !contraction->isRaised() ||
+      ((contraction->rows | contraction->columns) >> (rank - 1) & 1) ||
+      !llvm::all_of(map->getUsers(), llvm::IsaPred<ReadOp>))
+    return;
+  auto rotate = [](SmallVector<Value> values, size_t first) {
+    std::rotate(values.begin(), values.begin() + first, values.end());
+    return values;
+  };
+  builder.setInsertionPoint(map);
+  MapOp stored = buildMap(builder, rotate(map.getExtents(), rank - 1), [&](ValueRange indices) {
+    return Cloner(builder, map.getIndices(), rotate(indices, 1)).clone(getElements(map));
+  });
+  stored->setDiscardableAttr(storedAttrName, builder.getUnitAttr());
+  for (auto [old, array] : llvm::zip(map.getResults(), stored.getResults()))
+    for (Operation *user : llvm::to_vector(old.getUsers())) {
+      auto read = cast<ReadOp>(user);
+      builder.setInsertionPoint(read);
+      read.replaceAllUsesWith(
+          builder.read(array, rotate(read.getSubscripts(), rank - 1), read.getMask()));
+    }
+}
+
 struct RewritePass : impl::RewriteBase<RewritePass> {
   using RewriteBase::RewriteBase;
 
@@ -104,9 +131,8 @@ struct RewritePass : impl::RewriteBase<RewritePass> {
         });
       if (splitF32)
         forEachReduction(kernel, [](FoldingBuilder &builder, MapOp map) {
-          std::optional<Contraction> contraction = Contraction::match(getReduction(map));
-          if (contraction && !contraction->isRaised())
-            splitF32Products(builder, *contraction);
+          if (std::optional<Unraised> sum = Unraised::match(getReduction(map)))
+            splitF32Products(builder, *sum);
         });
       if (foldsTaps)
         forEachReduction(kernel, [](FoldingBuilder &builder, MapOp map) {
@@ -116,6 +142,8 @@ struct RewritePass : impl::RewriteBase<RewritePass> {
         forEachReduction(kernel, [&](FoldingBuilder &builder, MapOp map) {
           repackFactors(builder, getReduction(map), repack != Repack::Rhs, repack != Repack::Lhs);
         });
+      if (repack == Repack::Both)
+        forEachReduction(kernel, storeBatchFirst);
       size_t number = 0;
       forEachReduction(kernel, [&](FoldingBuilder &builder, MapOp map) {
         if (number < parts.size() && parts[number] > 1 && !getReduction(map).getExtents().empty())
