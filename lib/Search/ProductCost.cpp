@@ -91,7 +91,9 @@ public:
   std::optional<ProductEstimate> estimate() {
     placeTiles();
     addMultiplies();
-    if (failed(addCopies(left)) || failed(addCopies(right)) ||
+    if (workload.feeder)
+      addFeeder(*workload.feeder);
+    if ((!left.isFed && failed(addCopies(left))) || failed(addCopies(right)) ||
         copies.loadsInFlight > maxLoadsInFlight)
       return std::nullopt;
     addLatencies();
@@ -212,6 +214,16 @@ private:
     step.serial += choice.cluster > 1 ? pairStepTime : 0;
   }
 
+  /// Its products end before the operand is computed, so only another warpgroup can hide them.
+  void addFeeder(const Workload::Product &feeder) {
+    double inner = countAlong(toSet(feeder.depth), choice.sizes);
+    double cycles = rows * depth * inner / getTensorRate(gpu, feeder.operandType, choice.wgmma);
+    step.tensor += cycles;
+    step.serial += (cycles + step.issue + loneOperandTime) / (warps / 4 * overlapping);
+    step.sharedMemory += rows * (depth / 64 + 1) * inner * operandBytes * operandByteTime;
+    step.l2 += boxTime + getL2Time(depth * inner * operandBytes);
+  }
+
   void addLatencies() {
     step.threadCopies += copierStepTime * double(choice.copiers);
     step.threadCopies += threadCopyLatency *
@@ -235,7 +247,7 @@ private:
       bool isComputed = !isInRegisters(side) && !side.isPlain;
       if (choice.raw && isComputed)
         addRawCopy(side, stream);
-      else if (stream.suitsTma && gpu.hasTma && !isComputed)
+      else if (stream.suitsTma && gpu.hasTma && !isComputed && (isInRegisters(side) || !workload.mixesInRow(stream, side)))
         addTmaCopy(side, stream);
       else if (!choice.spans || !isInRegisters(side) ||
                !(stream.hasSpans(choice.sizes) || stream.looseAxes))
@@ -251,6 +263,11 @@ private:
       const Stream &stream = workload.streams[number];
       if (!stream.suitsTma || !side.isPlain)
         continue;
+      // TMA gives zeros only past the tensor's end, and not where a window's summed axis ends.
+      for (SourceSet walkers : stream.dimensions)
+        for (int64_t axis : product.depth)
+          if (contains(walkers, axis) && (walkers & toSet(side.axes)) && workload.extents[axis] % choice.sizes[axis] != 0 && !choice.copiers)
+            return false;
       if (stream.contiguous != product.depth.front())
         return choice.sizes[stream.contiguous] % 16 == 0;
       // TMA makes one patch of a strided window too, whose neighbouring pixels then lie apart.
@@ -412,8 +429,8 @@ private:
     // Around a nested product, the launch's own body runs once for many of its loops.
     for (double *part : {&instructions, &epilogue.l1, &epilogue.waiting})
       *part *= each / tilesInTurn;
-    for (size_t number = 1; number < workload.loops.size(); ++number)
-      instructions += number == product.loop ? 0 : addScope(number);
+    for (size_t number = 1; number < product.loop; ++number)
+      instructions += addScope(number);
     epilogue.waiting += epilogueLatency;
     epilogue.issue = instructions / std::min(3.0, 0.47 * warps);
   }
@@ -501,6 +518,8 @@ private:
     if (isInRegisters(left))
       registers.needed += (choice.spans ? spanWordRegisters : 1) * rows * depth *
                           double(left.operands) * operandBytes / double(128 * choice.rowWarps);
+    if (left.isFed)
+      registers.needed += rows * depth / (64 * warps);
     if (!choice.wgmma)
       registers.needed += 0.5 * columns * depth * double(right.operands) * operandBytes /
                           double(128 * choice.columnWarps);
@@ -508,7 +527,7 @@ private:
 
     // The assembler starts most of the epilogue's loads at once. A thread has every fourth column.
     for (const Stream &stream : workload.streams)
-      if (stream.loop != product.loop && !stream.isWrite && !isStagedRead(stream)) {
+      if (stream.loop < product.loop && !stream.isWrite && !isStagedRead(stream)) {
         double holders = stream.axes & toSet(left.axes) ? 32 * warps : 4;
         registers.needed +=
             0.77 * std::min(stream.getFootprint(choice.sizes) / holders, registers.sums);

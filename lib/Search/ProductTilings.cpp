@@ -79,7 +79,12 @@ std::pair<double, double> estimateSharedBytes(const Workload &workload, const Ch
         (isResident(number) ? resident : stage) += bytes;
     }
   }
-  if (product.loop > 1)
+  auto getFeederBytes = [&](const Workload::Side &side) {
+    return 2 * countAlong(toSet(side.axes) | toSet(workload.feeder->depth), choice.sizes);
+  };
+  if (workload.feeder)
+    stage += getFeederBytes(workload.feeder->rhs), resident += getFeederBytes(workload.feeder->lhs);
+  if (product.loop > 1 || workload.feeder)
     resident *= double(choice.teams + 1);
   for (const Workload::Stream &stream : workload.streams)
     if (stream.isWrite && choice.writes != Staging::None)
@@ -117,11 +122,8 @@ public:
 
   /// Proposes the rows and columns of tiles, with who multiplies them and who copies them.
   void proposeShapes() {
-    auto byTma = [&](const Workload::Side &side) {
-      return gpu.hasTma && llvm::all_of(side.streams, [&](size_t stream) {
-               return workload.streams[stream].suitsTma;
-             });
-    };
+    if (workload.feeder)
+      return addFedShapes();
     if (!base.wgmma) {
       base.copiers = byTma(rows) && byTma(columns) ? 0 : 4;
       // cp.async needs aligned words.
@@ -130,16 +132,9 @@ public:
       });
       return addShapes(base);
     }
-    auto isReady = [&](const Workload::Side &side) {
-      return side.isPlain && byTma(side) && llvm::all_of(side.streams, [&](size_t stream) {
-               int64_t axis = workload.streams[stream].contiguous;
-               return axis == product.depth.front() ||
-                      (axis == side.axes.front() && getBits() == 16);
-             });
-    };
     for (bool inRegisters : {false, true}) {
       // An operand that several products share is read only once into registers.
-      if (inRegisters && isReady(rows) && product.products < 2 * rows.operands)
+      if (inRegisters && isReady(product, rows) && product.products < 2 * rows.operands)
         continue;
       Choice choice = base;
       choice.lhsInRegisters = inRegisters;
@@ -147,7 +142,7 @@ public:
       bool isLoose = llvm::all_of(rows.streams, [&](size_t stream) {
         return workload.streams[stream].suitsTma || workload.streams[stream].looseAxes;
       });
-      bool needsCopiers = !isReady(columns) || (inRegisters ? !isLoose : !isReady(rows));
+      bool needsCopiers = !isReady(product, columns) || (inRegisters ? !isLoose : !isReady(product, rows));
       for (int64_t copiers : needsCopiers ? Sizes{4, 8} : Sizes{0}) {
         choice.copiers = copiers;
         addShapes(choice);
@@ -165,6 +160,33 @@ public:
 private:
   int64_t getBits() const { return product.operandType.getIntOrFloatBitWidth(); }
 
+  bool byTma(const Workload::Side &side) const {
+    return gpu.hasTma && llvm::all_of(side.streams, [&](size_t stream) { return workload.streams[stream].suitsTma; });
+  }
+
+  /// Whether wgmma can read a side of `owner` as TMA copies it.
+  bool isReady(const Workload::Product &owner, const Workload::Side &side) const {
+    return side.isPlain && byTma(side) && llvm::all_of(side.streams, [&](size_t number) {
+             const Workload::Stream &stream = workload.streams[number];
+             return (stream.contiguous == owner.depth.front() || (stream.contiguous == side.axes.front() && getBits() == 16)) &&
+                    !workload.mixesInRow(stream, side);
+           });
+  }
+
+  /// The feeder takes its whole depth at once, and leaves the rows' operand in registers.
+  void addFedShapes() {
+    constexpr int64_t maxDepth = 256;
+    const Workload::Product &feeder = *workload.feeder;
+    int64_t axis = feeder.depth.front();
+    if (!rows.isFed || workload.extents[axis] > maxDepth || contains(workload.dynamicAxes, axis))
+      return;
+    Choice choice = base;
+    choice.sizes[axis] = llvm::alignTo(workload.extents[axis], getInstructionDepth(feeder.operandType));
+    choice.lhsInRegisters = choice.wgmma;
+    choice.copiers = isReady(product, columns) && isReady(feeder, feeder.lhs) && isReady(feeder, feeder.rhs) ? 0 : 4;
+    addShapes(choice);
+  }
+
   void addShapes(Choice choice) {
     double height = countAlong(toSet(rows.axes), workload.extents),
            width = countAlong(toSet(columns.axes), workload.extents);
@@ -176,8 +198,10 @@ private:
                                       {128, 2, 2}, {128, 2, 4}, {128, 4, 2}, {256, 4, 2},
                                       {64, 4, 4},  {128, 4, 4}};
     for (auto [count, rowWarps, columnWarps] :
-         choice.wgmma ? ArrayRef(warpgroups) : ArrayRef(warps)) {
-      if (double(count) >= 2 * height && count > (choice.wgmma ? 64 : 32))
+         choice.wgmma || rows.isFed ? ArrayRef(warpgroups) : ArrayRef(warps)) {
+      if (rows.isFed && columnWarps > 1)
+        continue;
+      if (double(count) >= 2 * height && count > (choice.wgmma || rows.isFed ? 64 : 32))
         continue;
       choice.rowWarps = rowWarps, choice.columnWarps = columnWarps;
       for (const Sizes &down : factorize(workload, rows.axes, count, 2)) {
@@ -372,6 +396,8 @@ private:
     if (choice.lhsInRegisters)
       registers += 8 + height * countAlong(toSet(product.depth), choice.sizes) / 4 *
                            double(rows.operands * getBits()) / 32;
+    if (rows.isFed)
+      registers += height * countAlong(toSet(product.depth), choice.sizes) / 8;
     if (!choice.wgmma)
       registers += (height * double(rows.operands) + width / 2 * double(columns.operands)) *
                    (getBits() == 64 ? 4 : 2);

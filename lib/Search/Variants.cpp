@@ -163,6 +163,8 @@ std::vector<Variant> proposeVariants(ModuleOp specialized) {
     SmallVector<std::string> passes{"isaac-fuse"};
     if (varies && getMaps(module).size() > 1)
       passes.append({"isaac-fuse{rows=false}", "isaac-fuse{nest=false}"});
+    if (varies && llvm::count_if(getMaps(module), getReduction) > 1)
+      passes.emplace_back("isaac-fuse{chain=true}");
     return passes;
   });
 }

@@ -91,6 +91,12 @@ double Workload::countTiles(SourceSet axes, ArrayRef<int64_t> shape) const {
   return count;
 }
 
+bool Workload::mixesInRow(const Stream &stream, const Side &side) const {
+  return stream.contiguous >= 0 && llvm::any_of(stream.dimensions, [&](SourceSet walkers) {
+    return contains(walkers, stream.contiguous) && (walkers & toSet(side.axes)) && (walkers & toSet(product->depth));
+  });
+}
+
 double Workload::countAccumulators() const {
   const Loop &loop = loops[product->loop];
   bool flushes = product->flush && countAlong(loop.ownAxes, extents) > double(product->flush);
@@ -249,6 +255,8 @@ private:
       Operation *op = slice[next].getDefiningOp();
       if (auto stream = streamOf.find(op); stream != streamOf.end())
         side.streams.push_back(stream->second);
+      else if (isa_and_nonnull<ReduceOp>(op))
+        side.isFed = true;
       else if (op && !isHostValue(slice[next]) && !op->getNumRegions())
         side.work += countInstructions(op), slice.insert_range(op->getOperands());
     }
@@ -286,8 +294,11 @@ private:
       product.sums = product.products = reduce.getNumResults();
     }
     SourceSet left = dependences.get(lhs), right = dependences.get(rhs);
-    if (!(left & ~right) || !(right & ~left) || (workload.product && workload.product->isRaised))
+    bool isFed = product.isRaised && !reduce.getOps<ReduceOp>().empty();
+    if (!(left & ~right) || !(right & ~left) || (workload.product && workload.product->isRaised && !isFed))
       return;
+    if (isFed && (workload.feeder = workload.product) && (toSet(workload.feeder->lhs.axes) & own))
+      std::swap(workload.feeder->lhs, workload.feeder->rhs);
     product.lhs = describeSide(lhs, left & ~right);
     product.rhs = describeSide(rhs, right & ~left);
     product.operandType = lhs.front().getType();

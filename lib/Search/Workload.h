@@ -86,6 +86,8 @@ struct Workload {
     SmallVector<size_t> streams;
     /// Whether the operands are those reads as they stand.
     bool isPlain = false;
+    /// Whether they are computed from the results of another product.
+    bool isFed = false;
     /// The instructions that compute them, for each element.
     double work = 0;
   };
@@ -121,6 +123,8 @@ struct Workload {
     SourceSet varying = product->loop > 1 ? ~loops.front().axes : ~SourceSet(0);
     return choice.split == 1 && countTiles(stream.axes & varying, choice.sizes) == 1;
   }
+  /// Whether both a summed axis and one of `side` walk the contiguous dimension of `stream`.
+  bool mixesInRow(const Stream &stream, const Side &side) const;
   /// Whether the option `epilogue` stages `stream`.
   bool isEpilogueTile(const Stream &stream) const {
     return stream.loop == 0 && !stream.isWrite && stream.suitsTma && product->loop == 1 &&
@@ -135,6 +139,8 @@ struct Workload {
   std::vector<Loop> loops;
   /// Of a sum of products, or of any reduction with the same reuse.
   std::optional<Product> product;
+  /// The product that each step of that one makes first. Its left side is that of the fed operand.
+  std::optional<Product> feeder;
 };
 
 /// The product of `shape` along `axes`.

@@ -88,7 +88,9 @@ def Fuse : Isaac_Pass<"isaac-fuse"> {
   }];
   let options = [
     Option<"rows", "rows", "bool", "true", "Write a row in the launch that reduces it">,
-    Option<"nest", "nest", "bool", "true", "Compute a reduction inside the one that consumes it">
+    Option<"nest", "nest", "bool", "true", "Compute a reduction inside the one that consumes it">,
+    Option<"chain", "chain", "bool", "false",
+           "Compute a product again in each reduction that consumes it, even in another product">
   ];
 }
 

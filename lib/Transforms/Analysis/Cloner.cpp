@@ -1,6 +1,7 @@
 #include "Transforms/Analysis/Cloner.h"
 
 #include "Transforms/Analysis/Dependences.h"
+#include "dialect/TileOps.h"
 
 namespace mlir::isaac {
 
@@ -18,6 +19,8 @@ Value Cloner::clone(Value value) {
     mapping.map(reduce.getResults(), cloneReduce(reduce));
   else if (auto read = dyn_cast<ReadOp>(op))
     mapping.map(value, cloneRead(read));
+  else if (auto product = dyn_cast<ProductOp>(op); product && widensProducts)
+    mapping.map(value, builder.multiplyWide(clone(product.getFactors()), value.getType()));
   else
     mapping.map(value, builder.remake(op, clone(op->getOperands())));
   return mapping.lookup(value);

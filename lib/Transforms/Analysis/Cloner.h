@@ -25,6 +25,8 @@ public:
 
   /// Masks each read by its own bounds instead, which adds no dependence on other indices.
   bool keepsInBounds = false;
+  /// Makes each `isaac.product` an ordinary multiplication, for scalar code.
+  bool widensProducts = false;
 
 protected:
   virtual Value cloneRead(ReadOp read);

@@ -66,6 +66,7 @@ Contraction::match(ReduceOp reduce, SmallVector<SmallVector<SignedProduct>> sums
   }
   found.rows = left & ~right;
   found.columns = right & ~left;
+  found.batch = left & right & ~found.depth;
   if (!found.rows || !found.columns || (left & right & found.depth) != found.depth)
     return std::nullopt;
   return found;
@@ -77,6 +78,10 @@ SmallVector<Value> Contraction::getFactors(bool left) const {
     for (const SignedProduct &product : sum)
       factors.insert(left ? product.lhs : product.rhs);
   return factors.takeVector();
+}
+
+SmallVector<Value> Contraction::getIndices(SourceSet set) const {
+  return llvm::map_to_vector(llvm::reverse(getMembers(set)), [&](int64_t number) { return indices[number]; });
 }
 
 bool Contraction::isRaised() const {

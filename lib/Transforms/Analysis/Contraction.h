@@ -26,6 +26,8 @@ struct Contraction {
 
   /// The distinct left or right factors.
   SmallVector<Value> getFactors(bool left) const;
+  /// The indices in `set`, the innermost first.
+  SmallVector<Value> getIndices(SourceSet set) const;
   /// Whether the products are `isaac.product`s.
   bool isRaised() const;
 
@@ -38,7 +40,7 @@ struct Contraction {
   SmallVector<SmallVector<SignedProduct>> sums;
   /// The enclosing indices and then the summed ones, which the sets below number.
   SmallVector<Value> indices;
-  SourceSet rows = 0, columns = 0, depth = 0;
+  SourceSet rows = 0, columns = 0, depth = 0, batch = 0;
 };
 
 /// Whether `op` holds an `isaac.product`.

@@ -41,6 +41,30 @@ void swapOperands(GemmOp gemm) {
   gemm.setColumnsAttr(rows);
 }
 
+/// `tile` in the layout of `relayout`. What comes from reads is computed again, and what comes from a
+/// product's results changes in place.
+Value carryLayout(Value tile, Relayout &relayout, ThreadLayoutAttr layout) {
+  if (getShape(tile).empty() || getLayout(tile) == layout)
+    return tile;
+  if (Relayout::isRecomputable(tile))
+    return relayout.clone(tile);
+  auto carry = [&](OpOperand &operand) { operand.set(carryLayout(operand.get(), relayout, layout)); };
+  tile.setType(cast<RankedTensorType>(tile.getType()).cloneWithEncoding(layout));
+  if (auto gemm = tile.getDefiningOp<GemmOp>())
+    carry(gemm.getAccumulatorMutable());
+  else
+    llvm::for_each(tile.getDefiningOp()->getOpOperands(), carry);
+  return tile;
+}
+
+void setOperandLayouts(TileBuilder &builder, ArrayRef<GemmOp> gemms, const MatrixLayouts &layouts) {
+  Relayout left(builder, layouts.lhs), right(builder, layouts.rhs);
+  for (GemmOp gemm : gemms) {
+    gemm.getLhsMutable().set(carryLayout(gemm.getLhs(), left, layouts.lhs));
+    gemm.getRhsMutable().set(right.clone(gemm.getRhs()));
+  }
+}
+
 /// Makes each run of products asynchronous, with one wait after it.
 void startAsynchronously(ArrayRef<GemmOp> gemms) {
   SmallVector<Value> finished;
@@ -83,9 +107,10 @@ struct AssignLayoutsPass : impl::AssignLayoutsBase<AssignLayoutsPass> {
   /// 1. wgmma needs a GPU that has it, no f64, and warps in fours along the rows.
   /// 2. mma.sync takes no fp8.
   /// 3. Each warp has a multiple of 16 rows and of 8 columns, and the depth is whole instructions.
-  /// 4. The products of a launch have the same layouts, and their operands come only from reads.
-  FailureOr<MatrixLayouts> getProductLayouts(GridOp grid, ArrayRef<GemmOp> gemms, const Gpu &gpu) {
-    if (warps.size() != 2 || llvm::any_of(warps, [](int64_t n) { return n < 1 || n > 32; }) ||
+  /// 4. These products have the same layouts, and their operands come only from reads, unless they
+  ///    are `fed`.
+  FailureOr<MatrixLayouts> getProductLayouts(GridOp grid, ArrayRef<GemmOp> gemms, const Gpu &gpu, bool fed = false) {
+ if (warps.size() != 2 || llvm::any_of(warps, [](int64_t n) { return n < 1 || n > 32; }) ||
         warps[0] * warps[1] > 32)
       return grid.emitError(
           "a product needs 'warps' along its rows and its columns, at most 32 in all");
@@ -104,7 +129,7 @@ struct AssignLayoutsPass : impl::AssignLayoutsBase<AssignLayoutsPass> {
                    "is a multiple of ")
                << getInstructionDepth(type);
       if ((common && (common->lhs != layouts->lhs || common->rhs != layouts->rhs)) ||
-          !Relayout::isRecomputable(gemm.getLhs()) || !Relayout::isRecomputable(gemm.getRhs()))
+          !(fed || Relayout::isRecomputable(gemm.getLhs())) || !Relayout::isRecomputable(gemm.getRhs()))
         return grid.emitError(
             "the products of a launch need one shape, and operands that come from reads");
       if (countRegisters(layouts->accumulator, getShape(gemm)) > maxAccumulators)
@@ -158,17 +183,27 @@ struct AssignLayoutsPass : impl::AssignLayoutsBase<AssignLayoutsPass> {
       return success();
     }
 
+    // A product in one step may feed the last, whose depth is then its columns.
+    GemmOp last = gemms.back(), feeder = gemms.front();
+    bool isFed = gemms.size() == 2 && feeder.getDepth() != last.getDepth() && feeder->getBlock() == last->getBlock();
+    ArrayRef<GemmOp> own = ArrayRef(gemms).drop_front(isFed);
     if (swap)
-      llvm::for_each(gemms, swapOperands);
-    FailureOr<MatrixLayouts> layouts = getProductLayouts(grid, gemms, gpu);
+      llvm::for_each(own, swapOperands);
+    FailureOr<MatrixLayouts> layouts = getProductLayouts(grid, own, gpu, isFed);
     if (failed(layouts) || failed(setLayouts(grid, tiles, layouts->accumulator)))
       return failure();
     TileBuilder builder(grid);
-    Relayout left(builder, layouts->lhs), right(builder, layouts->rhs);
-    for (GemmOp gemm : gemms) {
-      gemm.getLhsMutable().set(left.clone(gemm.getLhs()));
-      gemm.getRhsMutable().set(right.clone(gemm.getRhs()));
+    if (isFed) {
+      if (feeder.getColumns() != last.getDepth())
+        swapOperands(feeder);
+      FailureOr<MatrixLayouts> feeding = getProductLayouts(grid, feeder, gpu);
+      if (failed(feeding))
+        return failure();
+      if (feeding->accumulator != layouts->lhs)
+        return grid.emitError("a product feeds another only as its left operand, and with one warp along the columns");
+      setOperandLayouts(builder, feeder, *feeding);
     }
+    setOperandLayouts(builder, own, *layouts);
     if (wgmma)
       startAsynchronously(gemms);
     eraseDeadOps(grid);

@@ -336,7 +336,9 @@ LogicalResult Promoter::run() {
       inRegisters.insert_range(getSourceReads(gemm.getRhs()));
     else
       stageOperand(gemm, gemm.getRhsMutable(), gemm.getColumns());
-    if (!gemm.getAsync() || options.lhsInRegisters)
+    // Of two products, the option is for the one that the other feeds.
+    bool isFeeder = gemm.getDepth() != gemms.back().getDepth();
+    if (!gemm.getAsync() || (options.lhsInRegisters && !isFeeder) || !Relayout::isRecomputable(gemm.getLhs()))
       inRegisters.insert_range(getSourceReads(gemm.getLhs()));
     else
       stageOperand(gemm, gemm.getLhsMutable(), gemm.getRows());
@@ -356,7 +358,7 @@ LogicalResult Promoter::run() {
   if (options.epilogue && !gemms.empty())
     for (WriteOp write : writes)
       for (ReadOp read : getSourceReads(write.getValue()))
-        if (getShape(read) == getShape(gemms.front()))
+        if (getShape(read) == getShape(gemms.back()))
           stageRead(read, /*onlyWide=*/true);
   if (options.writes != Staging::None)
     for (WriteOp write : writes)

@@ -91,7 +91,7 @@ struct TilePass : impl::TileBase<TilePass> {
       int64_t depth = 1;
       for (auto [number, axis] : llvm::enumerate(axes.getAxes(product->indices))) {
         depth *= product->depth >> number & 1 ? shape[axis] : 1;
-        if (!((product->rows | product->columns | product->depth) >> number & 1) &&
+        if ((product->batch >> number & 1) &&
             shape[axis] != 1)
           return op.emitError("a product needs the size 1 along its batch axis ") << axis;
       }

@@ -140,26 +140,22 @@ SmallVector<Value> Tiler::accumulateTerms(ReduceOp reduce, ValueRange partials) 
 }
 
 SmallVector<Value> Tiler::accumulateProducts(const Contraction &contraction, ValueRange partials) {
-  auto getIndices = [&](SourceSet set) {
-    return llvm::map_to_vector(llvm::reverse(getMembers(set)),
-                               [&](int64_t number) { return contraction.indices[number]; });
-  };
-  SmallVector<int64_t> rows = axes.getAxes(getIndices(contraction.rows));
-  SmallVector<int64_t> columns = axes.getAxes(getIndices(contraction.columns));
-  SmallVector<int64_t> depth = axes.getAxes(getIndices(contraction.depth));
+  SmallVector<int64_t> rows = axes.getAxes(contraction.getIndices(contraction.rows));
+  SmallVector<int64_t> columns = axes.getAxes(contraction.getIndices(contraction.columns));
+  SmallVector<int64_t> depth = axes.getAxes(contraction.getIndices(contraction.depth));
   llvm::stable_sort(depth, [&](int64_t a, int64_t b) { return sizes[a] > sizes[b]; });
 
-  Value inside = getInside(getIndices(contraction.depth));
+  Value inside = getInside(contraction.getIndices(contraction.depth));
   DenseMap<Value, Value> operands;
   for (bool left : {true, false})
     for (Value factor : contraction.getFactors(left))
       operands[factor] = builder.broadcast(
           builder.choose(inside, get(factor), builder.zero(factor.getType())),
           getShapeOver(
-              getIndices(contraction.depth | (left ? contraction.rows : contraction.columns))));
+              contraction.getIndices(contraction.depth | (left ? contraction.rows : contraction.columns))));
 
   Position used = sizes;
-  for (Value index : getIndices(contraction.rows | contraction.columns)) {
+  for (Value index : contraction.getIndices(contraction.rows | contraction.columns)) {
     int64_t &size = used[axes.axisOf.lookup(index)];
     size = std::min(size, builder.analysis.getRange(index).max + 1);
   }
@@ -179,7 +175,8 @@ SmallVector<Value> Tiler::tileReduce(ReduceOp reduce) {
   Steps steps = planSteps(reduce);
   shortenByFilter(reduce, steps);
 
-  Position shape = getShapeOver(getEnclosingIndices(reduce));
+  // A product that feeds another lacks that one's columns.
+  Position shape = getShapeOver(isProduct ? contraction->getIndices(contraction->rows | contraction->columns) : getEnclosingIndices(reduce));
   auto identities = llvm::map_to_vector(
       getIdentities(reduce.getCombiners(), reduce.getResultTypes()),
       [&](TypedAttr identity) { return builder.broadcast(builder.constant(identity), shape); });

@@ -224,7 +224,7 @@ struct FusePass : impl::FuseBase<FusePass> {
   void runOnOperation() override {
     for (KernelOp kernel : getOperation().getOps<KernelOp>()) {
       if (nest)
-        nestReductions(kernel);
+        nestReductions(kernel, chain);
       Outliner(kernel, formGroups(kernel, rows)).run();
       eraseDeadOps(kernel);
       for (LaunchOp launch : llvm::to_vector(kernel.getOps<LaunchOp>())) {

@@ -1,18 +1,13 @@
 #include "Transforms/Program/Groups.h"
 
 #include "Transforms/Analysis/Access.h"
-#include "Transforms/Analysis/Cloner.h"
+
 #include "Transforms/Analysis/Contraction.h"
 #include "dialect/TileOps.h"
 #include "llvm/ADT/BitVector.h"
 
 namespace mlir::isaac {
-namespace {
 
-/// Limits on one launch, which keep its registers and its compile time in bounds.
-constexpr size_t maxMembers = 16, maxOps = 2048;
-
-/// The indices that take more than one value.
 SmallVector<Value> getVarying(ValueRange indices) {
   return llvm::filter_to_vector(
       indices, [](Value index) { return matchInteger(getIndexExtent(index)) != 1; });
@@ -25,45 +20,23 @@ double countPoints(IndexAnalysis &analysis, ValueRange indices) {
   return count;
 }
 
-/// Whether `read` takes each element of its array about once, as all the indices around it run.
-bool readsEachOnce(IndexAnalysis &analysis, ReadOp read, MapOp array) {
-  SmallVector<Value> indices = getEnclosingIndices(read), unused = indices;
-  bool isPlain = true;
-  for (auto [subscript, extent] : llvm::zip(read.getSubscripts(), array.getExtents())) {
-    isPlain &= getIndexExtent(subscript) == extent;
-    for (Value atom : llvm::to_vector(analysis.getForm(subscript).terms.keys())) {
-      if (!llvm::is_contained(unused, atom))
-        return false;
-      llvm::erase(unused, atom);
-    }
-  }
-  return getVarying(unused).empty() &&
-         (isPlain ||
-          countPoints(analysis, indices) <= 1.25 * countPoints(analysis, array.getIndices()));
+LoopKind LoopKind::of(MapOp map) {
+  LoopKind kind;
+  map.walk([&](ReduceOp reduce) {
+    if (reduce.getGuard())
+      return;
+    kind.isNested |= isa<ReduceOp>(reduce->getParentOp());
+    kind.extents = reduce.getExtents();
+    if (std::optional<Contraction> contraction = Contraction::match(reduce))
+      kind.operandType = contraction->sums[0][0].lhs.getType();
+  });
+  return kind;
 }
 
-/// What a reduction's loop is like. Only reductions of one kind can share a launch's layout.
-struct LoopKind {
-  static LoopKind of(MapOp map) {
-    LoopKind kind;
-    map.walk([&](ReduceOp reduce) {
-      if (reduce.getGuard())
-        return;
-      kind.isNested |= isa<ReduceOp>(reduce->getParentOp());
-      kind.extents = reduce.getExtents();
-      if (std::optional<Contraction> contraction = Contraction::match(reduce))
-        kind.operandType = contraction->sums[0][0].lhs.getType();
-    });
-    return kind;
-  }
+namespace {
 
-  bool isPlain() const { return !operandType && !isNested; }
-
-  SmallVector<Value> extents;
-  /// Of a contraction.
-  Type operandType;
-  bool isNested = false;
-};
+/// Limits on one launch, which keep its registers and its compile time in bounds.
+constexpr size_t maxMembers = 16, maxOps = 2048;
 
 class Grouper {
 public:
@@ -318,37 +291,6 @@ bool Grouper::joinSiblings(size_t first, size_t second) {
 
 std::vector<Group> formGroups(KernelOp kernel, bool rows) {
   return Grouper(kernel, rows).takeInOrder();
-}
-
-void nestReductions(KernelOp kernel) {
-  FoldingBuilder builder(&kernel.getBody()->front());
-  for (MapOp map : kernel.getOps<MapOp>()) {
-    if (!getReduction(map) || map->hasAttr(storedAttrName) || map->use_empty() ||
-        LoopKind::of(map).isNested)
-      continue;
-    auto first = dyn_cast<ReadOp>(*map->user_begin());
-    auto outer = first ? dyn_cast<ReduceOp>(first->getParentOp()) : nullptr;
-    if (!outer || outer.getGuard() || !LoopKind::of(outer->getParentOfType<MapOp>()).isPlain())
-      continue;
-
-    auto isLikeFirst = [&](Operation *user) {
-      auto read = dyn_cast<ReadOp>(user);
-      return read && read->getParentOp() == outer && read.getMask() == first.getMask() &&
-             llvm::equal(read.getSubscripts(), first.getSubscripts());
-    };
-    if (!readsEachOnce(builder.analysis, first, map) || !llvm::all_of(map->getUsers(), isLikeFirst))
-      continue;
-    auto reads = llvm::to_vector(map->getUsers());
-    builder.setInsertionPoint(*llvm::min_element(reads, std::mem_fn(&Operation::isBeforeInBlock)));
-    Cloner cloner(builder, map.getIndices(), first.getSubscripts());
-    cloner.keepsInBounds = bool(first.getMask());
-    for (auto [array, element] : llvm::zip(map.getResults(), cloner.clone(getElements(map)))) {
-      Value masked = builder.select(first.getMask(), element, builder.zero(element.getType()));
-      for (Operation *read : array.getUsers())
-        read->getResult(0).replaceAllUsesWith(masked);
-    }
-  }
-  eraseDeadOps(kernel);
 }
 
 } // namespace mlir::isaac

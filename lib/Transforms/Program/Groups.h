@@ -3,6 +3,7 @@
 #ifndef ISAAC_TRANSFORMS_PROGRAM_GROUPS_H
 #define ISAAC_TRANSFORMS_PROGRAM_GROUPS_H
 
+#include "dialect/IndexAnalysis.h"
 #include "dialect/Ops.h"
 
 #include <vector>
@@ -11,6 +12,22 @@ namespace mlir::isaac {
 
 /// Marks a map whose results must go to memory, because a rewrite made it for that.
 inline constexpr StringLiteral storedAttrName = "isaac.stored";
+
+/// The indices that take more than one value.
+SmallVector<Value> getVarying(ValueRange indices);
+/// The most combinations of values that they take.
+double countPoints(IndexAnalysis &analysis, ValueRange indices);
+
+/// What a reduction's loop is like. Only reductions of one kind can share a launch's layout.
+struct LoopKind {
+  static LoopKind of(MapOp map);
+  bool isPlain() const { return !operandType && !isNested; }
+
+  SmallVector<Value> extents;
+  /// Of a contraction.
+  Type operandType;
+  bool isNested = false;
+};
 
 /// The maps of one launch.
 struct Group {
@@ -42,8 +59,9 @@ struct Group {
 /// a reduction that has only some of its indices.
 std::vector<Group> formGroups(KernelOp kernel, bool rows);
 
-/// Moves each reduction that is read once for each term of another into that one.
-void nestReductions(KernelOp kernel);
+/// Moves each reduction that is read once for each term of another into that one. With `chain`, a
+/// product is copied into every reduction that reads it, and one of those may be a product too.
+void nestReductions(KernelOp kernel, bool chain);
 
 } // namespace mlir::isaac
 

@@ -2,7 +2,7 @@
 
 #include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Program/Products.h"
-#include "dialect/TileOps.h"
+
 
 namespace mlir::isaac {
 
@@ -31,9 +31,7 @@ void repairResults(FoldingBuilder &builder, ReduceOp reduce, function_ref<Value(
                                     builder.number(type, INFINITY)));
   auto buildTerms = [&](ValueRange indices) {
     Cloner cloner(builder, reduce.getIndices(), indices);
-    for (ProductOp product : reduce.getOps<ProductOp>())
-      cloner.mapping.map(product.getResult(),
-                         builder.multiplyWide(cloner.clone(product.getFactors()), type));
+    cloner.widensProducts = true;
     return llvm::map_to_vector(reduce.getTerms(), [&](Value term) {
       return type == wide ? cloner.clone(term)
                           : builder.make<arith::ExtFOp>(wide, cloner.clone(term));
