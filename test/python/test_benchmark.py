@@ -10,7 +10,7 @@ pytest.importorskip("torch")
 from benchmark import checks, inductor, isolation
 from benchmark.case import as_tuple, bf16, f16, f32
 from benchmark.studies import search
-from benchmark.suites import deepbench, extra, problems, standard
+from benchmark.suites import deepbench, extra, problems, standard, survey
 
 SMALL = [
     problems.gemm("gemm", f16, 9, 10, 11, "tn"),
@@ -40,6 +40,10 @@ SMALL = [
     extra.conv_grad("conv_transpose2d", f16, 2, 4, 8, 6, 4, 2),
     extra.conv_grad("conv2d_input_grad", f16, 2, 4, 8, 6, 3, 2),
     extra.conv_grad("conv2d_weight_grad", f16, 2, 4, 8, 6, 3, 2),
+    survey.conv(f16, (2, 3, 40), (4, 3, 3), 2, 2, 2),
+    survey.conv(f32, (2, 6, 8, 8), (6, 1, 3, 3), padding=1),
+    survey.channels_last(survey.conv(f16, (2, 6, 8, 8), (4, 3, 3, 3), 2, 1)),
+    *survey.scalable(shrink=128),
 ]
 
 

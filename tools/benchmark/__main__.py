@@ -17,12 +17,13 @@ from benchmark.case import Case, bf16, f16, f32
 from benchmark.measure import Method, measure, precompile, print_machine
 from benchmark.results import Row
 from benchmark.studies import calls, row_counts, search, start
-from benchmark.suites import deepbench, extra, standard
+from benchmark.suites import deepbench, extra, standard, survey
 
 TYPES = {"f16": f16, "bf16": bf16, "f32": f32}
 SUITES: dict[str, Callable[[argparse.Namespace], Iterable[Case]]] = {
     "standard": lambda _: standard.listed(),
     "extra": lambda _: extra.listed(),
+    "survey": lambda _: survey.listed(),
     "drawn": lambda options: (case for seed in options.seeds for case in standard.drawn(seed)),
     "deepbench-gemm": lambda options: deepbench.products(TYPES[options.type], 1 if options.all_rows else 8),
     "deepbench-conv": lambda options: deepbench.convolutions(TYPES[options.type], 1 if options.all_rows else 4),

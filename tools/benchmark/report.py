@@ -12,6 +12,7 @@ TITLES = {
     "standard": "Standard suite",
     "drawn": "Random shapes",
     "extra": "Other kernels",
+    "survey": "Survey",
     "deepbench-gemm": "DeepBench products",
     "deepbench-conv": "DeepBench convolutions",
 }

@@ -19,7 +19,7 @@ Indices = NDArray[np.intp]
 
 HERE = Path(__file__).resolve().parent
 SUITES = HERE.parent / "benchmark/suites"
-SOURCES = [SUITES / "standard.isaac", SUITES / "extra.isaac"]
+SOURCES = [*sorted(SUITES.glob("*.isaac")), HERE.parents[1] / "lib/Library/kernels/convolution.isaac"]
 TIMINGS = HERE / "timings"
 GPU, CAPABILITY = "sm_90a", 90
 MODELS = ("stream", "product")

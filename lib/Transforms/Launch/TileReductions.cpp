@@ -199,6 +199,8 @@ SmallVector<Value> Tiler::tileReduce(ReduceOp reduce) {
 /// Few elements pass a guard, so each is reduced alone, by scalar code.
 Value Tiler::tileGuarded(Value value, ReduceOp reduce, Value otherwise) {
   SmallVector<Value> indices = getEnclosingIndices(value.getDefiningOp());
+  if (isa<ReduceOp>(reduce->getParentOp()))
+    llvm::erase_if(indices, [&](Value index) { return !Dependences(index).get(ValueRange{value, otherwise}); });
   Position shape = getShapeOver(indices);
   auto widen = [&](Value tile) { return builder.broadcast(tile, shape); };
   Value guard = reduce.getGuard(), mask = builder.both(get(guard), getInside(indices));

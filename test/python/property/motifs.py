@@ -37,7 +37,10 @@ def matrices(draw):
     def product():
         right = draw.new_read(dtype, shuffled(draw, [n, k], 0.5))
         right = call("tf32", right) if left.head == "tf32" else right
-        return reduction("sum", [k], op("*", left, right), *draw.filters((m, n), (k,), 0.1))
+        term = op("*", left, right)
+        if dtype != "i8" and draw.chance(0.15):
+            term = op("*", *shuffled(draw, [term, draw.new_read("f32", [draw.pick(m, n)])]))
+        return reduction("sum", [k], term, *draw.filters((m, n), (k,), 0.3))
 
     value = op(draw.pick("*", "+"), call("relu", product()), product()) if draw.chance(0.25) else product()
     z = let(draw, shuffled(draw, [m, n]), value)
@@ -46,7 +49,7 @@ def matrices(draw):
         let(draw, (kept,), reduction(draw.pick("sum", "max", "argmin"), [summed], z))
     elif draw.chance(0.2):
         normalise(draw, z, (kept,), (summed,), (m, n))
-    elif draw.chance(0.2):
+    elif draw.chance(0.4):
         weights = call("exp", op("-", z, let(draw, (kept,), reduction("max", [summed], z))))
         column, narrow = index(draw, 8, 24, 64), draw.pick("f16", "bf16")
         term = op("*", call(narrow, weights), draw.new_read(narrow, shuffled(draw, [summed, column])))

@@ -1,0 +1,43 @@
+"""A product that feeds another within a launch gives what two launches would."""
+
+import isaac
+import numpy as np
+import pytest
+from reference import assert_matches, sample
+
+ATTENTION = """kernel f<T>(q: T[B, M, D], k: T[B, N, D], v: T[B, N, E], bias: T[M, N]) -> (o: T[B, M, E]) {
+  let s[b, i, j] = sum(q[b, i, d] * k[b, j, d] for d) * rsqrt(D) + bias[i, j]
+  let top[b, i] = max(s[b, i, j] for j FILTER)
+  let p[b, i, j] = exp(s[b, i, j] - top[b, i])
+  o[b, i, e] = sum(T(p[b, i, j]) * v[b, j, e] for j FILTER) / sum(p[b, i, j] for j FILTER)
+}"""
+MLP = """kernel f<T>(x: T[M, K], up: T[H, K], down: T[N, H]) -> (y: T[N, M]) {
+  y[n, m] = sum(down[n, j] * T(relu(sum(x[m, k] * up[j, k] * 0.25 for k))) for j)
+}"""
+
+
+def assert_chains_agree(device, source, *arguments):
+    expected = isaac.compile(source, device="cpu")(*arguments)
+    kernel = isaac.compile(source, device=device)
+    schedules = [each for each in kernel.schedules(*arguments) if "chain=true" in each and "repack" not in each]
+    assert schedules
+    for schedule in schedules[:: len(schedules) // 3 + 1]:
+        assert_matches(kernel(*arguments, schedule=schedule), expected)
+
+
+@pytest.mark.parametrize("condition", ["", "if j <= i"])
+@pytest.mark.parametrize("queries, keys, depth, width", [(256, 384, 64, 64), (197, 197, 40, 72)])
+def test_attention(ptx_device, condition, queries, keys, depth, width):
+    q, k, v = sample("f16", 2, queries, depth), sample("f16", 2, keys, depth, salt="k"), sample("f16", 2, keys, width)
+    v[1, 150, 3] = np.inf
+    assert_chains_agree(ptx_device, ATTENTION.replace("FILTER", condition), q, k, v, sample("f16", queries, keys))
+
+
+def test_the_fed_operand_may_be_either_factor(ptx_device):
+    assert_chains_agree(ptx_device, MLP, sample("bf16", 1000, 48), sample("bf16", 200, 48), sample("bf16", 32, 200))
+
+
+def test_long_attention_stores_no_scores():
+    head = isaac.Spec((8, 16384, 64), "bf16")
+    kernel = isaac.compile(ATTENTION.replace("FILTER", ""), device="sim")
+    assert kernel.workspace_bytes(head, head, head, isaac.Spec((16384, 16384), "bf16")) < 16 << 20
