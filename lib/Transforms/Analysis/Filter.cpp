@@ -14,6 +14,8 @@ static Value getCondition(Value term, TypedAttr identity) {
     return matchPattern(choice.getFalseValue(), m_Constant(&otherwise)) && otherwise == identity
                ? choice.getCondition()
                : nullptr;
+  if (term.getType().isInteger(1))
+    return matchPattern(identity, m_Zero()) ? term : nullptr;
   if (auto count = term.getDefiningOp<arith::ExtUIOp>())
     return count.getIn().getType().isInteger(1) && matchPattern(identity, m_Zero()) ? count.getIn()
                                                                                     : nullptr;
@@ -29,6 +31,9 @@ Value getFilter(ReduceOp reduce) {
   for (auto [term, identity] :
        llvm::zip(reduce.getTerms(), getIdentities(reduce.getCombiners(), reduce.getResultTypes())))
     conditions.push_back(getCondition(term, identity));
+  // The weight of a `sumexp` term doesn't matter where its exponent is -inf.
+  if (reduce.getCombiners().front() == Combiner::SumExp && matchPattern(reduce.getTerms()[1], m_OneFloat()))
+    conditions.erase(conditions.begin() + 1);
   return llvm::all_equal(conditions) ? conditions.front() : nullptr;
 }
 

@@ -71,7 +71,10 @@ struct TilePass : impl::TileBase<TilePass> {
         llvm::any_of(shape, [](int64_t size) { return size < 1; }))
       return op.emitError("'sizes' needs a positive size for each of ")
              << axes.axes.size() << " axes";
-    if (countElements(shape) > maxTileElements || shape.size() >= Dependences::maxSources)
+    // No value has both the depth of a product and the columns of one that it feeds.
+    auto findFed = [](ProductOp product) { return WalkResult(failure(!product->getBlock()->getOps<ReduceOp>().empty())); };
+    bool isFed = op.walk(findFed).wasInterrupted() && shape.back() <= 256;
+    if (countElements(shape.drop_back(isFed)) > maxTileElements || shape.size() >= Dependences::maxSources)
       return op.emitError("a tile has at most ") << maxTileElements << " elements, and 63 axes";
     if (std::min<int64_t>(cluster, split) != 1 || cluster * split > 16 || resident < 0 ||
         resident > 64 || band < 0)

@@ -1,6 +1,7 @@
 #include "Target/ModuleGpu.h"
 #include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Contraction.h"
+#include "Transforms/Analysis/Filter.h"
 #include "Transforms/Passes.h"
 #include "Transforms/Program/Products.h"
 #include "dialect/TileOps.h"
@@ -79,10 +80,16 @@ bool hasOnly(ReduceOp reduce, Combiner combiner) {
          llvm::equal(reduce.getResults(), getElements(reduce->getParentOfType<MapOp>()));
 }
 
+/// The one term of `reduce`, where its filter holds.
+Value getKeptTerm(ReduceOp reduce) {
+  auto choice = reduce.getTerms()[0].getDefiningOp<arith::SelectOp>();
+  return choice && getFilter(reduce) ? choice.getTrueValue() : reduce.getTerms()[0];
+}
+
 /// Merges `sum(exp(x - top))` into `top = max(x)`, so that `x` is needed only once.
 void mergeSumOfExponentials(FoldingBuilder &builder, MapOp total) {
   ReduceOp sum = getReduction(total);
-  auto exp = hasOnly(sum, Combiner::Sum) ? sum.getTerms()[0].getDefiningOp<math::ExpOp>() : nullptr;
+  auto exp = hasOnly(sum, Combiner::Sum) ? getKeptTerm(sum).getDefiningOp<math::ExpOp>() : nullptr;
   auto difference = exp ? exp.getOperand().getDefiningOp<arith::SubFOp>() : nullptr;
   auto read = difference ? difference.getRhs().getDefiningOp<ReadOp>() : nullptr;
   auto top = read ? read.getArray().getDefiningOp<MapOp>() : nullptr;
@@ -97,24 +104,30 @@ void mergeSumOfExponentials(FoldingBuilder &builder, MapOp total) {
   // The builder gives equal formulas the same value.
   bool isSame = false;
   Type type = exp.getType();
+  Value filter = getFilter(sum);
   builder.setInsertionPoint(total);
   MapOp merged = buildMap(builder, total.getExtents(), [&](ValueRange outer) {
     auto buildTerms = [&](ValueRange inner) {
-      auto cloneTerm = [&](MapOp map, ReduceOp reduce, Value term) {
-        Cloner cloner(builder, map.getIndices(), outer);
-        cloner.mapping.map(reduce.getIndices(), inner);
-        return cloner.clone(term);
-      };
-      Value x = cloneTerm(top, max, max.getTerms()[0]);
-      isSame = x == cloneTerm(total, sum, difference.getLhs());
-      return SmallVector{x, builder.number(type, 1)};
+      Cloner ofMax(builder, top.getIndices(), outer), ofSum(builder, total.getIndices(), outer);
+      ofMax.mapping.map(max.getIndices(), inner);
+      ofSum.mapping.map(sum.getIndices(), inner);
+      Value x = ofMax.clone(max.getTerms()[0]), one = builder.number(type, 1);
+      if (!filter) {
+        isSame = x == ofSum.clone(difference.getLhs());
+        return SmallVector{x, one};
+      }
+      Value kept = ofSum.clone(filter);
+      isSame = kept == ofMax.clone(getFilter(max)) && ofMax.clone(getKeptTerm(max)) == ofSum.clone(difference.getLhs());
+      return SmallVector{x, one, kept};
     };
-    ReduceOp both =
-        buildReduce(builder, Combiner::SumExp, sum.getExtents(), {type, type}, buildTerms);
-    // Where every x is -inf the source's sum is NaN, as `top - top` is.
-    Value poison = builder.make<arith::SubFOp>(both.getResult(0), both.getResult(0));
-    return SmallVector<Value>{both.getResult(0),
-                              builder.make<arith::AddFOp>(both.getResult(1), poison)};
+    SmallVector<Combiner> combiners{Combiner::SumExp};
+    SmallVector<Type> types{type, type};
+    if (filter)
+      combiners.push_back(Combiner::Any), types.push_back(filter.getType());
+    ReduceOp both = buildReduce(builder, combiners, sum.getExtents(), types, buildTerms);
+    // Where every x is -inf the source's sum is NaN, as `top - top` is, unless it has no terms.
+    Value poison = builder.select(filter ? both.getResult(2) : Value(), builder.make<arith::SubFOp>(both.getResult(0), both.getResult(0)), builder.zero(type));
+    return SmallVector<Value>{both.getResult(0), builder.make<arith::AddFOp>(both.getResult(1), poison)};
   });
   if (!isSame)
     return;
