@@ -135,6 +135,12 @@ std::vector<Variant> proposeVariants(ModuleOp specialized) {
     SmallVector<std::string> passes{"isaac-normalize"};
     if (module.walk([](FloorModOp) { return WalkResult::interrupt(); }).wasInterrupted())
       passes.emplace_back("isaac-normalize{share-window=true}");
+    auto findThreeFactors = [](arith::MulFOp product) {
+      return WalkResult(failure(product->getParentOfType<ReduceOp>() &&
+                                llvm::any_of(product->getUsers(), llvm::IsaPred<arith::MulFOp>)));
+    };
+    if (module.walk(findThreeFactors).wasInterrupted())
+      passes.emplace_back("isaac-normalize{factor=true}");
     return passes;
   });
   bool varies = !variants.empty() && getMaps(*variants.front().module).size() <= maxMapsToVary;

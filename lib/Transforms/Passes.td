@@ -29,7 +29,9 @@ def Normalize : Isaac_Pass<"isaac-normalize"> {
   }];
   let options = [
     Option<"sharesWindow", "share-window", "bool", "false",
-           "Have the phases of the last such index read one window, even a wider one">
+           "Have the phases of the last such index read one window, even a wider one">,
+    Option<"factor", "factor", "bool", "false",
+           "Take the last of three or more factors out of the sums that don't change it">
   ];
 }
 

@@ -143,6 +143,8 @@ struct NormalizePass : impl::NormalizeBase<NormalizePass> {
       rebuildMaps(kernel);
       if (unrollShortSums(kernel))
         rebuildMaps(kernel);
+      while (factor && factorSums(kernel))
+        rebuildMaps(kernel);
       splitPhases(kernel, sharesWindow);
       splitGroupedIndices(kernel);
       mergeEqualOps(kernel);

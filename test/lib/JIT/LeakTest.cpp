@@ -48,20 +48,44 @@ struct Usage {
   }
 };
 
-/// The allowances don't depend on the count, so a longer run finds a smaller leak.
-void expectNoLeak(int warmUp, int count, const std::function<void(int)> &action) {
+Usage measureGrowth(int warmUp, int count, const std::function<void(int)> &action) {
   for (int i = 0; i < warmUp; ++i)
     action(i);
   Usage before = Usage::now();
   for (int i = 0; i < count; ++i)
     action(warmUp + i);
   Usage after = Usage::now();
-  std::printf("%d times: heap %+ld bytes, resident %+ld, GPU %+ld\n", count,
-              after.heap - before.heap, after.resident - before.resident, after.gpu - before.gpu);
-  EXPECT_LE(after.heap - before.heap, 128 << 10);
-  EXPECT_LE(after.resident - before.resident, 8 << 20);
-  EXPECT_LE(after.gpu, before.gpu);
-  EXPECT_EQ(after.files, before.files);
+  return {after.heap - before.heap, after.resident - before.resident, after.gpu - before.gpu,
+          after.files - before.files};
+}
+
+/// The allowances don't depend on the count, so a longer run finds a smaller leak.
+void expectNoLeak(int warmUp, int count, const std::function<void(int)> &action,
+                  int64_t driversHeap = 0) {
+  Usage growth = measureGrowth(warmUp, count, action);
+  std::printf("%d times: heap %+ld bytes (the driver alone %+ld), resident %+ld, GPU %+ld\n", count,
+              growth.heap, driversHeap, growth.resident, growth.gpu);
+  EXPECT_LE(growth.heap - driversHeap, 128 << 10);
+  EXPECT_LE(growth.resident, 8 << 20);
+  EXPECT_LE(growth.gpu, 0);
+  EXPECT_EQ(growth.files, 0);
+}
+
+/// What any program does that ties an object's life to the graph being captured.
+void captureOwnedFill(CUstream stream, void *memory) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  cuuint64_t id = 0;
+  CUgraph graph = nullptr;
+  CUuserObject object = nullptr;
+  ASSERT_EQ(cuda().streamGetCaptureInfo(stream, &status, &id, &graph, nullptr, nullptr, nullptr),
+            CUDA_SUCCESS);
+  ASSERT_EQ(cuda().userObjectCreate(
+                &object, nullptr, [](void *) {}, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC),
+            CUDA_SUCCESS);
+  ASSERT_EQ(cuda().graphRetainUserObject(graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE),
+            CUDA_SUCCESS);
+  ASSERT_EQ(cuda().memsetD8Async(reinterpret_cast<CUdeviceptr>(memory), 0, 4, stream),
+            CUDA_SUCCESS);
 }
 
 class GpuLeak : public GpuTest {};
@@ -89,10 +113,15 @@ TEST_F(GpuLeak, Calls) {
     });
   }
   SCOPED_TRACE("in graphs");
-  expectNoLeak(50, calls / 100, [&](int i) {
-    CapturedGraph(stream, [&] { call(i); }).replay(stream);
+  auto runInGraph = [&](const std::function<void()> &enqueue) {
+    CapturedGraph(stream, enqueue).replay(stream);
     stream.synchronize();
+  };
+  // Driver 580 never frees 208 bytes of each launched graph that owns an object.
+  Usage drivers = measureGrowth(50, calls / 100, [&](int) {
+    runInGraph([&] { captureOwnedFill(StreamHandle(stream), y.data()); });
   });
+  expectNoLeak(50, calls / 100, [&](int i) { runInGraph([&] { call(i); }); }, drivers.heap);
 }
 
 TEST_F(GpuLeak, Compilations) {

@@ -41,3 +41,17 @@ def test_long_attention_stores_no_scores():
     head = isaac.Spec((8, 16384, 64), "bf16")
     kernel = isaac.compile(ATTENTION.replace("FILTER", ""), device="sim")
     assert kernel.workspace_bytes(head, head, head, isaac.Spec((16384, 16384), "bf16")) < 16 << 20
+
+
+@pytest.mark.parametrize("element", ["bf16", "f32"])
+@pytest.mark.parametrize("terms", ["a[i, k] * b[k, l] * c[l, j] for k, l",
+ "a[i, k] * (b[k, l] * c[l, j]) for k, l", "a[i, k] * b[k, l] * c[l, p] * a[p, j] for k, l, p"])
+def test_a_sum_of_many_factors_becomes_several_products(ptx_device, element, terms):
+    source = f"kernel f<T>(a: T[N, N], b: T[N, N], c: T[N, N]) -> (y: f32[N, N]) {{ y[i, j] = sum({terms}) }}"
+    kernel = isaac.compile(source, device=ptx_device)
+    assert "factor=true" in kernel.schedules(*[isaac.Spec((512, 512), element)] * 3)[0]
+
+    a, b, c = (sample(element, 24, 24, salt=name) for name in "abc")
+    a[2, 3] = np.inf if terms.count("a[") == 1 else 0
+    factored = next(schedule for schedule in kernel.schedules(a, b, c) if "factor=true" in schedule)
+    assert_matches(kernel(a, b, c, schedule=factored), isaac.compile(source, device="cpu")(a, b, c))
