@@ -68,6 +68,8 @@ constexpr double tmaStoreByteTime = 0.019, threadStoreByteTime = 0.069, shortSto
                  partialRowTime = 0.08;
 /// What the L2 cache loses for each store of a warp that starts and ends inside sectors.
 constexpr double narrowStoreTime = 0.03;
+/// What a load costs whose lanes share their elements, beside one whose lanes don't.
+constexpr double repeatedLoadShare = 0.4;
 /// The registers of a copier: for addresses, and for each word that it copies or computes with.
 constexpr double copierRegisters = 22, copiedWordRegisters = 0.89, computedWordRegisters = 4.3;
 /// The registers for each word of an operand that is picked from spans.
@@ -491,6 +493,9 @@ private:
     bool isPaired = stream.contiguous == right.axes.front() && stream.width > 1;
     double accesses = stream.getFootprint(choice.sizes) / (isPaired ? 64 : 32) /
                       (stream.isWrite ? double(choice.split) : 1);
+    // What is the same for all rows, each warp loads for itself.
+    if (!stream.isWrite && !(stream.axes & toSet(left.axes)))
+      accesses *= 8 * double(choice.rowWarps) * repeatedLoadShare;
     epilogue.l1 +=
         accesses * (stream.contiguous == left.axes.front() ? 4 : 8) * (stream.isWrite ? 2.8 : 1);
     return 2 * accesses;

@@ -1,6 +1,7 @@
 #include "Target/Assembler.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Errno.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FileUtilities.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -8,7 +9,9 @@
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Program.h"
 
+#include <csignal>
 #include <dlfcn.h>
+#include <sys/wait.h>
 
 using namespace llvm;
 
@@ -48,12 +51,22 @@ struct Finished {
   std::string output;
 };
 
-std::optional<Finished> execute(ArrayRef<StringRef> command) {
+/// Kills the process once `stop` is requested.
+std::optional<Finished> execute(ArrayRef<StringRef> command, const std::stop_token &stop = {}) {
   TemporaryFile output("log");
   if (!output)
     return std::nullopt;
-  int status = sys::ExecuteAndWait(command.front(), command, std::nullopt,
+  sys::ProcessInfo process = sys::ExecuteNoWait(command.front(), command, std::nullopt,
                                    {StringRef(), output.name(), output.name()});
+  if (process.Pid == sys::ProcessInfo::InvalidPid)
+    return std::nullopt;
+  {
+    // Until the process is reaped, no other can have its number.
+    std::stop_callback end(stop, [&] { kill(process.Pid, SIGKILL); });
+    siginfo_t ending{};
+    sys::RetryAfterSignal(-1, waitid, P_PID, process.Pid, &ending, WEXITED | WNOWAIT);
+  }
+  int status = sys::Wait(process, /*SecondsToWait=*/std::nullopt).ReturnCode;
   if (status == -1)
     return std::nullopt;
   return Finished{status, output.read()};
@@ -129,7 +142,7 @@ const std::string &toolchainIdentity() {
   return identity;
 }
 
-std::optional<Assembly> runAssembler(const std::string &ptx, const Gpu &gpu) {
+std::optional<Assembly> runAssembler(const std::string &ptx, const Gpu &gpu, const std::stop_token &stop) {
   static const std::optional<std::string> ptxas = findPtxas();
   if (!ptxas)
     return std::nullopt;
@@ -138,7 +151,7 @@ std::optional<Assembly> runAssembler(const std::string &ptx, const Gpu &gpu) {
   if (!input || !cubin)
     return std::nullopt;
   std::optional<Finished> run = execute(
-      {*ptxas, "--verbose", "--gpu-name", gpu.arch, "--output-file", cubin.name(), input.name()});
+      {*ptxas, "--verbose", "--gpu-name", gpu.arch, "--output-file", cubin.name(), input.name()}, stop);
   if (!run)
     return std::nullopt;
   return Assembly{run->status == 0 ? cubin.read() : std::string(), run->output,

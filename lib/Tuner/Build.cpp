@@ -5,7 +5,7 @@
 using namespace isaac;
 
 Binary isaac::buildBinary(const Program &program, const Problem &problem, const Target &target,
-                          const std::string &schedule) {
+                          const std::string &schedule, const std::stop_token &stop) {
   GpuCode code = compileForGpu(program, problem, target.gpu, schedule);
   Binary binary = {.problem = problem,
                    .schedule = schedule,
@@ -14,7 +14,7 @@ Binary isaac::buildBinary(const Program &program, const Problem &problem, const 
                    .ptx = std::move(code.ptx)};
   if (!target.needsCubin || binary.plan.steps.empty())
     return binary;
-  if (std::optional<Assembly> assembly = assemble(binary.ptx, target.gpu)) {
+  if (std::optional<Assembly> assembly = assemble(binary.ptx, target.gpu, stop)) {
     binary.cubin = std::move(assembly->cubin);
     binary.registers = assembly->report.registers;
     binary.spilledBytes = assembly->report.spilledBytes;

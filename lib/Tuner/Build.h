@@ -15,9 +15,9 @@ struct Target {
   bool needsCubin = true;
 };
 
-/// Throws CompileError where the passes or the assembler refuse the schedule.
+/// Throws CompileError where the passes or the assembler refuse the schedule, or `stop` ends it.
 Binary buildBinary(const Program &program, const Problem &problem, const Target &target,
-                   const std::string &schedule);
+                   const std::string &schedule, const std::stop_token &stop = {});
 
 /// Builds the best guess that the passes accept.
 Binary buildBestGuess(const Program &program, const Problem &problem, const Target &target);

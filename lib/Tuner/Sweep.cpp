@@ -46,6 +46,9 @@ struct Entry {
 class Builders {
 public:
   explicit Builders(const SweepTask &task) : task(task) {}
+  Builders(const Builders &) = delete;
+  /// The assembler can take seconds over a candidate that nothing waits for any more.
+  ~Builders() { stop.request_stop(); }
 
   /// One core is left to the thread that times.
   bool hasRoom() {
@@ -87,7 +90,7 @@ private:
       bool isBuilt = task.built && task.built->schedule == candidate.schedule;
       entry.binary = isBuilt
                          ? *task.built
-                         : buildBinary(task.program, task.problem, task.target, candidate.schedule);
+                         : buildBinary(task.program, task.problem, task.target, candidate.schedule, stop.get_token());
       entry.trial.registers = entry.binary->registers;
       entry.trial.spilledBytes = entry.binary->spilledBytes;
       entry.trial.message = entry.binary->notes;
@@ -105,6 +108,7 @@ private:
   std::mutex mutex;
   std::condition_variable ready;
   std::deque<Entry> finished;
+  std::stop_source stop;
   /// Last, so that they are joined before what they use is destroyed.
   std::list<std::future<void>> threads;
 };

@@ -102,7 +102,8 @@ bool hasProduct(Operation *op) {
 
 ReduceOp getReduction(MapOp map) {
   auto reduces = map.getOps<ReduceOp>();
-  return reduces.empty() ? nullptr : *reduces.begin();
+  // A guarded one only repairs the results of another.
+  return reduces.empty() || (*reduces.begin()).getGuard() ? nullptr : *reduces.begin();
 }
 
 } // namespace mlir::isaac

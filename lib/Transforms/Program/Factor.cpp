@@ -43,7 +43,7 @@ bool factorSums(KernelOp kernel) {
   for (MapOp map : kernel.getOps<MapOp>()) {
     ReduceOp reduce = getReduction(map);
     auto term = reduce ? reduce.getTerms().front().getDefiningOp<arith::MulFOp>() : nullptr;
-    if (!term || reduce.getCombiners() != SmallVector{Combiner::Sum} || reduce.getGuard() ||
+    if (!term || reduce.getCombiners() != SmallVector{Combiner::Sum} ||
         reduce.getIndices().size() >= Dependences::maxSources ||
         llvm::any_of(reduce.getExtents(),
                      [&](Value n) { return builder.analysis.getRange(n).min < 1; }))

@@ -45,11 +45,22 @@ TEST(Assembler, ReadsTheLog) {
   EXPECT_THAT(report.performanceNotes, testing::ElementsAre(HasSubstr("C7510")));
 }
 
-std::optional<Assembly> assembleBody(const std::string &body) {
+std::optional<Assembly> assembleBody(const std::string &body, const std::stop_token &stop = {}) {
   return runAssembler(".version 8.7\n.target sm_90a\n.address_size 64\n"
                       ".visible .entry f() .reqntid 384 .minnctapersm 1 {" +
-                          body + "}",
-                      defaultGpu());
+                          body + "}", defaultGpu(), stop);
+}
+
+TEST(Assembler, EndsWhenStopped) {
+  std::string body = ".reg .f32 x;";
+  for (int line = 0; line < 20000; ++line)
+    body += "sin.approx.f32 x, x;";
+  std::stop_source stop;
+  stop.request_stop();
+  std::optional<Assembly> assembly = assembleBody(body + "ret;", stop.get_token());
+  if (!assembly)
+    GTEST_SKIP() << "no ptxas";
+  EXPECT_EQ(assembly->cubin + assembly->log, "");
 }
 
 TEST(Assembler, HonoursSetmaxnreg) {
