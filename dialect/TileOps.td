@@ -176,7 +176,8 @@ def Isaac_GemmOp : Isaac_Op<"gemm", [AllTypesMatch<["accumulator", "result"]>]> 
 
     An `async` product, by wgmma, is only started. Until `isaac.gemm_wait`, its operands must stay
     as they are and its result may only be the accumulator of another. Nothing depends on the
-    results past the first `used` places of each axis, if those are given.
+    results past the first `used` places of each axis, if those are given. Its lanes hold each eight
+    rows in the instruction's order, or `shuffled`.
 
     ```mlir
     %c = isaac.gemm %a, %b into %acc rows [0] columns [1] depth [2]
@@ -187,11 +188,12 @@ def Isaac_GemmOp : Isaac_Op<"gemm", [AllTypesMatch<["accumulator", "result"]>]> 
                        AnyTypeOf<[Isaac_Tile, Isaac_SharedType]>:$rhs, Isaac_Tile:$accumulator,
                        DenseI64ArrayAttr:$rows, DenseI64ArrayAttr:$columns,
                        DenseI64ArrayAttr:$depth, UnitAttr:$negate, UnitAttr:$async,
+                       UnitAttr:$shuffled,
                        OptionalAttr<DenseI64ArrayAttr>:$used);
   let results = (outs Isaac_Tile:$result);
   let assemblyFormat = [{
-    (`async` $async^)? (`negate` $negate^)? $lhs `,` $rhs `into` $accumulator `rows` $rows
-    `columns` $columns `depth` $depth (`used` $used^)? attr-dict
+    (`async` $async^)? (`negate` $negate^)? (`shuffled` $shuffled^)? $lhs `,` $rhs
+    `into` $accumulator `rows` $rows `columns` $columns `depth` $depth (`used` $used^)? attr-dict
     `:` type($lhs) `,` type($rhs) `into` type($result)
   }];
   let extraClassDeclaration = [{

@@ -33,6 +33,7 @@ constexpr Option options[] = {
     {layouts, "wgmma", &Choice::wgmma},
     {layouts, "warps", Pair{&Choice::rowWarps, &Choice::columnWarps}},
     {layouts, "swap", &Choice::swap},
+    {layouts, "shuffle", &Choice::shuffle},
     {layouts, "occupancy", &Choice::occupancy},
     {promote, "reads", &Choice::reads},
     {promote, "writes", &Choice::writes},

@@ -22,7 +22,7 @@ struct Choice {
   // isaac-assign-layouts
   Sizes threads, runs, threadOrder;
   int64_t rowWarps = 0, columnWarps = 0, occupancy = 1;
-  bool wgmma = false, swap = false;
+  bool wgmma = false, swap = false, shuffle = false;
   // isaac-promote-shared
   Staging reads = Staging::None, writes = Staging::None;
   int64_t chunks = 1;

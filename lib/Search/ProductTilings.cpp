@@ -142,7 +142,8 @@ public:
       bool isLoose = llvm::all_of(rows.streams, [&](size_t stream) {
         return workload.streams[stream].suitsTma || workload.streams[stream].looseAxes;
       });
-      bool needsCopiers = !isReady(product, columns) || (inRegisters ? !isLoose : !isReady(product, rows));
+      bool needsCopiers =
+          !isReady(product, columns) || (inRegisters ? !isLoose : !isReady(product, rows));
       for (int64_t copiers : needsCopiers ? Sizes{4, 8} : Sizes{0}) {
         choice.copiers = copiers;
         addShapes(choice);
@@ -161,14 +162,24 @@ private:
   int64_t getBits() const { return product.operandType.getIntOrFloatBitWidth(); }
 
   bool byTma(const Workload::Side &side) const {
-    return gpu.hasTma && llvm::all_of(side.streams, [&](size_t stream) { return workload.streams[stream].suitsTma; });
+    return gpu.hasTma && llvm::all_of(side.streams, [&](size_t stream) {
+             return workload.streams[stream].suitsTma;
+           });
+  }
+
+  /// No summed index of a first layer is as deep as an instruction.
+  bool isShallow(const Workload::Product &owner) const {
+    return owner.depth.size() > 1 &&
+           2 * workload.extents[owner.depth.front()] <= getInstructionDepth(owner.operandType);
   }
 
   /// Whether wgmma can read a side of `owner` as TMA copies it.
   bool isReady(const Workload::Product &owner, const Workload::Side &side) const {
-    return side.isPlain && byTma(side) && llvm::all_of(side.streams, [&](size_t number) {
+    return side.isPlain && byTma(side) && !isShallow(owner) &&
+           llvm::all_of(side.streams, [&](size_t number) {
              const Workload::Stream &stream = workload.streams[number];
-             return (stream.contiguous == owner.depth.front() || (stream.contiguous == side.axes.front() && getBits() == 16)) &&
+             return (stream.contiguous == owner.depth.front() ||
+                     (stream.contiguous == side.axes.front() && getBits() == 16)) &&
                     !workload.mixesInRow(stream, side);
            });
   }
@@ -181,13 +192,29 @@ private:
     if (!rows.isFed || workload.extents[axis] > maxDepth || contains(workload.dynamicAxes, axis))
       return;
     Choice choice = base;
-    choice.sizes[axis] = llvm::alignTo(workload.extents[axis], getInstructionDepth(feeder.operandType));
+    choice.sizes[axis] =
+        llvm::alignTo(workload.extents[axis], getInstructionDepth(feeder.operandType));
     choice.lhsInRegisters = choice.wgmma;
-    choice.copiers = isReady(product, columns) && isReady(feeder, feeder.lhs) && isReady(feeder, feeder.rhs) ? 0 : 4;
+    choice.copiers =
+        isReady(product, columns) && isReady(feeder, feeder.lhs) && isReady(feeder, feeder.rhs) ? 0
+                                                                                                : 4;
     addShapes(choice);
   }
 
+  /// Whether the lanes take 8 or more bytes each from what TMA has copied.
+  bool loadsWidely(const Choice &choice) const {
+    auto isWide = [&](size_t number) {
+      const Workload::Stream &stream = workload.streams[number];
+      return stream.suitsTma && (getBits() == 64 ? stream.elementBytes == 8
+                                                 : getBits() == 16 && stream.elementBytes >= 4 &&
+                                                       stream.contiguous == product.depth.front());
+    };
+    return gpu.hasTma && !rows.isFed && (!choice.wgmma || choice.lhsInRegisters) &&
+           llvm::any_of(rows.streams, isWide);
+  }
+
   void addShapes(Choice choice) {
+    choice.shuffle = loadsWidely(choice);
     double height = countAlong(toSet(rows.axes), workload.extents),
            width = countAlong(toSet(columns.axes), workload.extents);
     // The rows of a tile, and the warps along its rows and columns.
@@ -235,7 +262,7 @@ private:
     }
   }
 
-  /// No summed index of a first layer is as deep as an instruction, so the first two share one.
+  /// The two longest summed indices share an instruction.
   void addShallowDepths(Choice choice) {
     int64_t least = getInstructionDepth(product.operandType);
     auto getPadded = [&](int64_t axis) {
@@ -261,15 +288,15 @@ private:
 
   void addDepths(Choice choice) {
     int64_t inner = product.depth.front(), least = getInstructionDepth(product.operandType);
-    if (choice.lhsInRegisters && product.depth.size() > 1 && 2 * workload.extents[inner] <= least)
+    if (choice.lhsInRegisters && isShallow(product))
       addShallowDepths(choice);
     int64_t needed = llvm::alignTo(workload.extents[inner], least);
     int64_t usual = std::min<int64_t>(llvm::PowerOf2Ceil(needed), 4 * least);
     for (int64_t depth = least; depth <= 8 * least && (depth == least || depth < 2 * needed);
          depth *= 2) {
-      bool isShallow = depth * 4 < std::min(needed, 8 * least) && product.products == 1 &&
-                       product.depth.size() == 1 && getBits() < 64;
-      if (isShallow || (isSketch && depth != usual && 2 * depth != usual))
+      bool isThin = depth * 4 < std::min(needed, 8 * least) && product.products == 1 &&
+                    product.depth.size() == 1 && getBits() < 64;
+      if (isThin || (isSketch && depth != usual && 2 * depth != usual))
         continue;
       for (int64_t axis : product.depth)
         choice.sizes[axis] = axis == inner ? depth : 1;

@@ -144,6 +144,8 @@ def AssignLayouts : Isaac_Pass<"isaac-assign-layouts"> {
     Option<"wgmma", "wgmma", "bool", "false", "Multiply by wgmma rather than mma.sync">,
     ListOption<"warps", "warps", "int64_t", "A product's warps along its rows and its columns">,
     Option<"swap", "swap", "bool", "false", "Swap a product's operands, and so its rows and columns">,
+    Option<"shuffle", "shuffle", "bool", "false",
+           "Deal a product's rows to the lanes so that 8-byte loads of operands meet no bank twice">,
     Option<"occupancy", "occupancy", "int64_t", "1", "Leave registers for this many blocks at once">
   ];
 }

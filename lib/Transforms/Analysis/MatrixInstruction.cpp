@@ -8,6 +8,24 @@ int64_t getPacking(Type operandType) {
   return std::max<int64_t>(32 / operandType.getIntOrFloatBitWidth(), 1);
 }
 
+/// What a step of `stride` within the instruction's eight is in the tile.
+///
+/// Half a warp loads 8 bytes a lane at once, from 4 rows of 4 lanes. In a swizzled tile
+/// neighbouring rows hold the same pairs of 16-byte pieces, so those 4 rows had better be every
+/// other one. An f64 operand may lie either way round, which needs one order for rows, columns and
+/// depth.
+static int64_t shuffle(GemmOp gemm, int64_t stride, bool isRow) {
+  if (!gemm.getShuffled())
+    return stride;
+  if (gemm.getOperandElementType().isF64())
+    return stride == 1 ? 1 : 8 / stride;
+  return isRow ? 4 / stride : stride;
+}
+
+int64_t getHalfDepth(GemmOp gemm) {
+  return shuffle(gemm, 4 * getPacking(gemm.getOperandElementType()), /*isRow=*/false);
+}
+
 FailureOr<MatrixLayouts> getMatrixLayouts(GemmOp gemm, int64_t rowWarps, int64_t columnWarps) {
   AxisGroup rows = gemm.getRowGroup(), columns = gemm.getColumnGroup(),
             depth = gemm.getDepthGroup();
@@ -21,11 +39,19 @@ FailureOr<MatrixLayouts> getMatrixLayouts(GemmOp gemm, int64_t rowWarps, int64_t
                     int64_t stride) {
     divides &= succeeded(group.appendModes(extent, stride, modes));
   };
+  auto appendLanes = [&](SmallVector<Mode> &modes, const AxisGroup &group, int64_t extent,
+                         int64_t stride) {
+    bool isRow = &group == &rows;
+    if (shuffle(gemm, 4, isRow) == 4)
+      return append(modes, group, extent, stride);
+    for (int64_t step = stride; step < stride * extent; step *= 2)
+      append(modes, group, 2, shuffle(gemm, step, isRow));
+  };
   int64_t width = columns.getSize() / columnWarps;
   auto build = [&](const AxisGroup &quad, int64_t run, const AxisGroup &quads) {
     SmallVector<Mode> modes;
-    append(modes, quad, 4, run);
-    append(modes, quads, 8, 1);
+    appendLanes(modes, quad, 4, run);
+    appendLanes(modes, quads, 8, 1);
     append(modes, rows, rowWarps, 16);
     append(modes, columns, columnWarps, width);
     return divides ? ThreadLayoutAttr::get(gemm.getContext(), modes) : nullptr;
@@ -34,7 +60,7 @@ FailureOr<MatrixLayouts> getMatrixLayouts(GemmOp gemm, int64_t rowWarps, int64_t
   SmallVector<Mode> registers;
   append(registers, rows, 2, 8);
   append(registers, columns, width / 8, 8);
-  append(registers, depth, 2, 4 * packing);
+  append(registers, depth, 2, getHalfDepth(gemm));
   MatrixLayouts layouts{build(depth, packing, rows), build(depth, packing, columns),
                         build(columns, 2, rows)};
   if (!divides)
@@ -96,6 +122,8 @@ FailureOr<WgmmaShape> getWgmmaShape(GemmOp gemm) {
   if (!isa<SharedType>(gemm.getRhs().getType()))
     return gemm.emitError(
         "wgmma needs its right operand in shared memory: run isaac-promote-shared");
+  if (gemm.getShuffled() && isa<SharedType>(gemm.getLhs().getType()))
+    return gemm.emitError("wgmma takes shuffled rows only from registers");
   if (warps->first % 4 != 0 || (!shape.lhs && isa<SharedType>(gemm.getLhs().getType())))
     return gemm.emitError("wgmma can't read its left operand as it lies in shared memory");
   int64_t stretch = columns.getSize() / warps->second;

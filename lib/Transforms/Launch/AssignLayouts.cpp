@@ -41,14 +41,16 @@ void swapOperands(GemmOp gemm) {
   gemm.setColumnsAttr(rows);
 }
 
-/// `tile` in the layout of `relayout`. What comes from reads is computed again, and what comes from a
-/// product's results changes in place.
+/// `tile` in the layout of `relayout`. What comes from reads is computed again, and what comes from
+/// a product's results changes in place.
 Value carryLayout(Value tile, Relayout &relayout, ThreadLayoutAttr layout) {
   if (getShape(tile).empty() || getLayout(tile) == layout)
     return tile;
   if (Relayout::isRecomputable(tile))
     return relayout.clone(tile);
-  auto carry = [&](OpOperand &operand) { operand.set(carryLayout(operand.get(), relayout, layout)); };
+  auto carry = [&](OpOperand &operand) {
+    operand.set(carryLayout(operand.get(), relayout, layout));
+  };
   tile.setType(cast<RankedTensorType>(tile.getType()).cloneWithEncoding(layout));
   if (auto gemm = tile.getDefiningOp<GemmOp>())
     carry(gemm.getAccumulatorMutable());
@@ -109,8 +111,9 @@ struct AssignLayoutsPass : impl::AssignLayoutsBase<AssignLayoutsPass> {
   /// 3. Each warp has a multiple of 16 rows and of 8 columns, and the depth is whole instructions.
   /// 4. These products have the same layouts, and their operands come only from reads, unless they
   ///    are `fed`.
-  FailureOr<MatrixLayouts> getProductLayouts(GridOp grid, ArrayRef<GemmOp> gemms, const Gpu &gpu, bool fed = false) {
- if (warps.size() != 2 || llvm::any_of(warps, [](int64_t n) { return n < 1 || n > 32; }) ||
+  FailureOr<MatrixLayouts> getProductLayouts(GridOp grid, ArrayRef<GemmOp> gemms, const Gpu &gpu,
+                                             bool fed = false) {
+    if (warps.size() != 2 || llvm::any_of(warps, [](int64_t n) { return n < 1 || n > 32; }) ||
         warps[0] * warps[1] > 32)
       return grid.emitError(
           "a product needs 'warps' along its rows and its columns, at most 32 in all");
@@ -129,7 +132,8 @@ struct AssignLayoutsPass : impl::AssignLayoutsBase<AssignLayoutsPass> {
                    "is a multiple of ")
                << getInstructionDepth(type);
       if ((common && (common->lhs != layouts->lhs || common->rhs != layouts->rhs)) ||
-          !(fed || Relayout::isRecomputable(gemm.getLhs())) || !Relayout::isRecomputable(gemm.getRhs()))
+          !(fed || Relayout::isRecomputable(gemm.getLhs())) ||
+          !Relayout::isRecomputable(gemm.getRhs()))
         return grid.emitError(
             "the products of a launch need one shape, and operands that come from reads");
       if (countRegisters(layouts->accumulator, getShape(gemm)) > maxAccumulators)
@@ -185,10 +189,13 @@ struct AssignLayoutsPass : impl::AssignLayoutsBase<AssignLayoutsPass> {
 
     // A product in one step may feed the last, whose depth is then its columns.
     GemmOp last = gemms.back(), feeder = gemms.front();
-    bool isFed = gemms.size() == 2 && feeder.getDepth() != last.getDepth() && feeder->getBlock() == last->getBlock();
+    bool isFed = gemms.size() == 2 && feeder.getDepth() != last.getDepth() &&
+                 feeder->getBlock() == last->getBlock();
     ArrayRef<GemmOp> own = ArrayRef(gemms).drop_front(isFed);
     if (swap)
       llvm::for_each(own, swapOperands);
+    for (GemmOp gemm : own)
+      gemm.setShuffled(shuffle);
     FailureOr<MatrixLayouts> layouts = getProductLayouts(grid, own, gpu, isFed);
     if (failed(layouts) || failed(setLayouts(grid, tiles, layouts->accumulator)))
       return failure();
@@ -200,7 +207,8 @@ struct AssignLayoutsPass : impl::AssignLayoutsBase<AssignLayoutsPass> {
       if (failed(feeding))
         return failure();
       if (feeding->accumulator != layouts->lhs)
-        return grid.emitError("a product feeds another only as its left operand, and with one warp along the columns");
+        return grid.emitError("a product feeds another only as its left operand, and with one warp "
+                              "along the columns");
       setOperandLayouts(builder, feeder, *feeding);
     }
     setOperandLayouts(builder, own, *layouts);

@@ -26,12 +26,13 @@ bool runsInStep(Operation *op) {
   return true;
 }
 
-/// The axis that neighbouring threads differ along, within `tile`.
-std::optional<int64_t> getLaneAxis(Value tile) {
+/// The axes that threads differ along within `tile`, those of neighbouring threads first.
+SmallVector<int64_t> getLaneAxes(Value tile) {
+  SmallVector<int64_t> axes;
   for (Mode mode : getLayout(tile).getModes())
     if (getShape(tile)[mode.axis] > 1)
-      return mode.axis;
-  return std::nullopt;
+      axes.push_back(mode.axis);
+  return axes;
 }
 
 SmallVector<int64_t> concatenate(std::initializer_list<ArrayRef<int64_t>> lists) {
@@ -216,7 +217,8 @@ bool Promoter::isWorthStaging(ReadOp read) {
   if (options.spans)
     return !isRepeated && grain.run * Access::of(read)->getElementBytes() < 16;
   return (isReduced && isRepeated) ||
-         (grain.isContiguous && getLaneAxis(tile) != grain.order.front());
+         (grain.isContiguous &&
+          !llvm::is_contained(ArrayRef(getLaneAxes(tile)).take_front(), grain.order.front()));
 }
 
 void Promoter::stageRead(ReadOp read, bool onlyWide) {
@@ -255,7 +257,11 @@ void Promoter::store(WriteOp write, Value &shared) {
   Access access = *Access::of(write);
   Grain grain = Grain::of(builder.analysis, access);
   auto type = cast<RankedTensorType>(access.value.getType());
-  if (std::optional<TmaCopy> copy = planCopy(options.writes, access, grain.order)) {
+  // Rows that the lanes write together lie together, where the swizzle keeps them in different
+  // banks.
+  if (std::optional<TmaCopy> copy =
+          planCopy(options.writes, access,
+                   concatenate({grain.order.front(), getLaneAxes(access.value), grain.order}))) {
     PutOp::create(builder, access.value, allocate(copy->shared), nullptr, nullptr);
     for (int64_t panel = 0; panel < copy->panels; ++panel)
       TmaStoreOp::create(builder, shared, copy->getPanelOffset(panel),
@@ -338,7 +344,8 @@ LogicalResult Promoter::run() {
       stageOperand(gemm, gemm.getRhsMutable(), gemm.getColumns());
     // Of two products, the option is for the one that the other feeds.
     bool isFeeder = gemm.getDepth() != gemms.back().getDepth();
-    if (!gemm.getAsync() || (options.lhsInRegisters && !isFeeder) || !Relayout::isRecomputable(gemm.getLhs()))
+    if (!gemm.getAsync() || (options.lhsInRegisters && !isFeeder) ||
+        !Relayout::isRecomputable(gemm.getLhs()))
       inRegisters.insert_range(getSourceReads(gemm.getLhs()));
     else
       stageOperand(gemm, gemm.getLhsMutable(), gemm.getRows());

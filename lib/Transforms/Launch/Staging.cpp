@@ -192,8 +192,10 @@ SharedType getStagingType(RankedTensorType tile, ArrayRef<int64_t> order, int64_
       swizzle ? swizzle / bytes : (llvm::divideCeilSigned(row * bytes, unit) | 1) * unit / bytes;
   for (int64_t axis : axes)
     strides[axis] = axis == axes.front() ? 1 : std::exchange(elements, elements * shape[axis]);
+  // Narrow panels each start a row further on, so that a long row of the tile meets every bank.
+  int64_t skew = swizzle < 128 && row * bytes > swizzle ? swizzle / bytes : 0;
   return SharedType::get(tile.getContext(), tile.dropEncoding(), strides, swizzle,
-                         swizzle ? llvm::alignTo(elements, 8 * swizzle / bytes) : 0);
+                         swizzle ? llvm::alignTo(elements, 8 * swizzle / bytes) + skew : 0);
 }
 
 } // namespace mlir::isaac

@@ -151,8 +151,8 @@ SmallVector<Value> Tiler::accumulateProducts(const Contraction &contraction, Val
     for (Value factor : contraction.getFactors(left))
       operands[factor] = builder.broadcast(
           builder.choose(inside, get(factor), builder.zero(factor.getType())),
-          getShapeOver(
-              contraction.getIndices(contraction.depth | (left ? contraction.rows : contraction.columns))));
+          getShapeOver(contraction.getIndices(contraction.depth |
+                                              (left ? contraction.rows : contraction.columns))));
 
   Position used = sizes;
   for (Value index : contraction.getIndices(contraction.rows | contraction.columns)) {
@@ -162,10 +162,10 @@ SmallVector<Value> Tiler::accumulateProducts(const Contraction &contraction, Val
   SmallVector<Value> results = partials;
   for (auto [sum, result] : llvm::zip(contraction.sums, results))
     for (const SignedProduct &product : sum)
-      result =
-          GemmOp::create(builder, result.getType(), operands[product.lhs], operands[product.rhs],
-                         result, rows, columns, depth, product.negated, /*async=*/false,
-                         used == sizes ? nullptr : builder.getDenseI64ArrayAttr(used));
+      result = GemmOp::create(builder, result.getType(), operands[product.lhs],
+                              operands[product.rhs], result, rows, columns, depth, product.negated,
+                              /*async=*/false, /*shuffled=*/false,
+                              used == sizes ? nullptr : builder.getDenseI64ArrayAttr(used));
   return results;
 }
 
@@ -176,7 +176,9 @@ SmallVector<Value> Tiler::tileReduce(ReduceOp reduce) {
   shortenByFilter(reduce, steps);
 
   // A product that feeds another lacks that one's columns.
-  Position shape = getShapeOver(isProduct ? contraction->getIndices(contraction->rows | contraction->columns) : getEnclosingIndices(reduce));
+  Position shape =
+      getShapeOver(isProduct ? contraction->getIndices(contraction->rows | contraction->columns)
+                             : getEnclosingIndices(reduce));
   auto identities = llvm::map_to_vector(
       getIdentities(reduce.getCombiners(), reduce.getResultTypes()),
       [&](TypedAttr identity) { return builder.broadcast(builder.constant(identity), shape); });
@@ -200,7 +202,9 @@ SmallVector<Value> Tiler::tileReduce(ReduceOp reduce) {
 Value Tiler::tileGuarded(Value value, ReduceOp reduce, Value otherwise) {
   SmallVector<Value> indices = getEnclosingIndices(value.getDefiningOp());
   if (isa<ReduceOp>(reduce->getParentOp()))
-    llvm::erase_if(indices, [&](Value index) { return !Dependences(index).get(ValueRange{value, otherwise}); });
+    llvm::erase_if(indices, [&](Value index) {
+      return !Dependences(index).get(ValueRange{value, otherwise});
+    });
   Position shape = getShapeOver(indices);
   auto widen = [&](Value tile) { return builder.broadcast(tile, shape); };
   Value guard = reduce.getGuard(), mask = builder.both(get(guard), getInside(indices));

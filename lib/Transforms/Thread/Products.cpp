@@ -10,11 +10,11 @@ namespace {
 struct Fragments {
   explicit Fragments(GemmOp gemm)
       : rows(gemm.getRowGroup()), columns(gemm.getColumnGroup()), depth(gemm.getDepthGroup()),
-        packing(getPacking(gemm.getOperandElementType())) {}
+        packing(getPacking(gemm.getOperandElementType())), halfDepth(getHalfDepth(gemm)) {}
 
   SmallVector<Position> getOperand(ArrayRef<Position> sides, int64_t step) const {
     SmallVector<Position> registers;
-    for (int64_t half : {int64_t(0), 4 * packing})
+    for (int64_t half : {int64_t(0), halfDepth})
       for (const Position &side : sides)
         for (int64_t element = 0; element < packing; ++element)
           registers.push_back(side + depth.getPosition(step + half + element));
@@ -31,7 +31,7 @@ struct Fragments {
   }
 
   AxisGroup rows, columns, depth;
-  int64_t packing;
+  int64_t packing, halfDepth;
 };
 
 /// The operand of the thread's warpgroup that starts at `corner`.
