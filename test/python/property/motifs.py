@@ -56,6 +56,15 @@ def matrices(draw):
         let(draw, (kept, column), op("/", reduction("sum", [summed], term), reduction("sum", [summed], weights)))
 
 
+def network(draw):
+    """Three matrices in one sum."""
+    m, k, inner, n = (index(draw, 1, 5, 16, 40, 72) for _ in range(4))
+    dtype = draw.pick("f16", "bf16", "f32", "f64")
+    a, b, c = (draw.new_read(dtype, shuffled(draw, pair)) for pair in ([m, k], [k, inner], [inner, draw.pick(m, n)]))
+    term = op("*", op("*", a, b), c) if draw.chance(0.5) else op("*", a, op("*", b, c))
+    let(draw, (m, n), reduction("sum", list(shuffled(draw, [k, inner])), term))
+
+
 def convolution(draw):
     batch, channel, filter_ = index(draw, 1, 2, 3), index(draw, 1, 3, 8, 16, 32, 64), index(draw, 4, 8, 24, 64)
     rank, dtype, is_last = draw.pick(1, 2, 2, 2), operand_type(draw), draw.chance(0.5)
@@ -102,7 +111,7 @@ def transposed_convolution(draw):
     let(draw, shuffled(draw, [batch, filter_, *places]), total)
 
 
-PRODUCTS = [contraction, matrices, convolution] * 2 + [transposed_convolution]
+PRODUCTS = [contraction, matrices, convolution] * 2 + [transposed_convolution, network]
 
 
 def normalise(draw, x, outer, inner, scope):

@@ -5,7 +5,7 @@ import re
 FLAGS = ["true", "false"]
 STAGINGS = ["none", "threads", "tma"]
 OPTIONS = {
-    "isaac-normalize": {"share-window": FLAGS},
+    "isaac-normalize": {"share-window": FLAGS, "factor": FLAGS},
     "isaac-recognize": {"products": FLAGS, "online": FLAGS},
     "isaac-rewrite": {
         "split-f32": FLAGS,
@@ -14,7 +14,7 @@ OPTIONS = {
         "repack": ["lhs", "rhs", "both"],
         "parts": [2, 3, "1,4", "7,2,2", 300],
     },
-    "isaac-fuse": {"rows": FLAGS, "nest": FLAGS},
+    "isaac-fuse": {"rows": FLAGS, "nest": FLAGS, "chain": FLAGS},
     "isaac-tile": {
         "prefetch": [0, 1, 4],
         "band": [1, 2, 3],
@@ -23,7 +23,7 @@ OPTIONS = {
         "split": [1, 2, 3, 8],
         "early-reads": FLAGS,
     },
-    "isaac-assign-layouts": {"wgmma": FLAGS, "swap": FLAGS, "warps": ["1,1", "2,2", "4,1", "4,2", "8,1"]},
+    "isaac-assign-layouts": {"wgmma": FLAGS, "swap": FLAGS, "shuffle": FLAGS, "warps": ["1,1", "2,2", "4,1", "4,2", "8,1"]},
     "isaac-promote-shared": {
         "reads": STAGINGS,
         "writes": STAGINGS,
