@@ -126,3 +126,7 @@ LogicalResult CommitOp::verify() { return verifyQueueUser(*this); }
 LogicalResult AwaitOp::verify() { return verifyQueueUser(*this); }
 LogicalResult ReleaseOp::verify() { return verifyQueueUser(*this); }
 LogicalResult SkipOp::verify() { return verifyQueueUser(*this); }
+
+bool mlir::isaac::isProducer(WarpsOp warps) {
+  return warps.walk([](AcquireOp) { return WalkResult::interrupt(); }).wasInterrupted();
+}

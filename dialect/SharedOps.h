@@ -8,4 +8,11 @@
 #define GET_OP_CLASSES
 #include "dialect/SharedOps.h.inc"
 
+namespace mlir::isaac {
+
+/// Whether these warps fill queues.
+bool isProducer(WarpsOp warps);
+
+} // namespace mlir::isaac
+
 #endif // ISAAC_DIALECT_SHAREDOPS_H

@@ -225,7 +225,12 @@ def Isaac_SyncOp : Isaac_Op<"sync"> {
 }
 
 def Isaac_AwaitLaunchOp : Isaac_Op<"await_launch"> {
-  let summary = "Waits for the stream's previous kernel, and lets the next one start to set up";
+  let summary = "Waits for the stream's previous kernel. Later waits of a thread cost next to nothing";
+  let assemblyFormat = "attr-dict";
+}
+
+def Isaac_AllowLaunchOp : Isaac_Op<"allow_launch"> {
+  let summary = "Lets the stream's next kernel start to set up, once a thread of each block has";
   let assemblyFormat = "attr-dict";
 }
 

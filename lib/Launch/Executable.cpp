@@ -81,6 +81,16 @@ static std::shared_ptr<CUmod_st> loadModule(const Binary &binary, const Queue &q
   return queue.context().loadModule(binary.ptx, name);
 }
 
+/// A multiprocessor changes its share of shared memory only when it is idle. So the next step can
+/// set itself up beside a short one only if that runs with the share that it needs. A long step
+/// needs the L1 cache more.
+static bool precedesLargeBlocks(const Plan::Step &step, const Plan &plan) {
+  constexpr int64_t fewThreads = 64 << 10;
+  constexpr unsigned muchShared = 32 << 10;
+  return &step != &plan.steps.back() && (&step + 1)->sharedBytes > muchShared &&
+         step.grid.isConstant() && step.grid.value <= fewThreads / step.threads;
+}
+
 Executable::Executable(const Signature &signature, const Binary &binary, const Queue &queue)
     : plan(binary.plan), symbolTable(signature, binary.problem) {
   if (plan.steps.empty())
@@ -101,6 +111,8 @@ Executable::Executable(const Signature &signature, const Binary &binary, const Q
     };
     if (step.sharedBytes > 0)
       set(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, step.sharedBytes);
+    if (precedesLargeBlocks(step, plan))
+      set(CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
     if (step.clusterSize > portableClusterSize)
       set(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
     functions.push_back(function);

@@ -5,6 +5,7 @@
 #include "Search/ProductCost.h"
 
 #include "Search/Hardware.h"
+#include "Search/Tilings.h"
 
 #include <numeric>
 
@@ -19,63 +20,65 @@ using Stream = Workload::Stream;
 /// A launch's start, and what is left of it if its blocks fit beside those of the one before.
 constexpr double setUpTime = 2200, earlySetUpTime = 1900;
 /// What a prefetch leaves of that, and what a byte adds that every block stages before its loop.
-constexpr double prefetchedShare = 0.66, residentByteTime = 0.074;
+constexpr double prefetchedShare = 0.74, residentByteTime = 0.057;
 /// What shows of the shorter of a step's copies and its products, if they share a single stage.
 constexpr double oneStageShare = 0.29;
 /// From one wgmma of a warpgroup to its next, however narrow.
 constexpr double wgmmaTime = 20;
 /// The blocks of a split exchange their partial results.
-constexpr double clusterLatency = 200, mergedWordTime = 0.36;
+constexpr double clusterLatency = 230, mergedWordTime = 0.36;
 /// What two blocks that share their copies lose in waiting for each other, at first and each step.
 constexpr double pairSetUpTime = 1100, pairStepTime = 17;
 
 /// What a step costs that nothing overlaps, with one warpgroup and with more that take turns: in
 /// itself, if it computes an operand, and for each cycle of its other instructions.
-constexpr double loneStepTime = 28, loneOperandTime = 120, loneIssueFactor = 0.47;
-constexpr double stepTime = 13, operandTime = 75, issueFactor = 0.34;
+constexpr double loneStepTime = 22, loneOperandTime = 190, loneIssueFactor = 0.29;
+constexpr double stepTime = 13, operandTime = 98, issueFactor = 0.3;
 /// For a byte of shared memory that the tensor cores read, and for one that TMA writes.
 constexpr double operandByteTime = 0.0072, copiedByteTime = 0.00097;
 
 /// What device memory loses: of a large tensor that several tiles read, and by idle
 /// multiprocessors.
-constexpr double rereadShare = 0.16, idleShare = 0.13;
+constexpr double rereadShare = 0.1, idleShare = 0.1;
 /// What a multiprocessor can take from the L2 cache in a cycle, alone and when all do.
-constexpr double l2BytesAlone = 95, l2BytesTogether = 88;
+constexpr double l2BytesAlone = 110, l2BytesTogether = 88;
 /// What TMA takes for a box and for each of its rows, and more if they are misaligned or skip some.
-constexpr double boxTime = 40, rowTime = 1.2, misalignedRowTime = 0.61, stridedRowTime = 0.25;
+constexpr double boxTime = 40, rowTime = 1.2, misalignedRowTime = 0.79, stridedRowTime = 0.25;
 /// For a row that TMA fills up with zeros.
 constexpr double paddedRowTime = 2.3;
 /// For a step of a warp that copies, and for each of its instructions.
-constexpr double copierStepTime = 16, copierInstructionTime = 1.3;
+constexpr double copierStepTime = 30, copierInstructionTime = 1.3;
 /// What the L2 cache sends past the ends of a row that threads copy.
-constexpr double rowEndBytes = 110;
+constexpr double rowEndBytes = 200;
 /// What each of those instructions takes from the warps that multiply.
-constexpr double stolenIssueTime = 0.063;
+constexpr double stolenIssueTime = 0.11;
 /// What threads take to copy: for an instruction of a warp, and for a cache line.
-constexpr double copyInstructionTime = 0.18, copyLineTime = 0.27;
+constexpr double copyInstructionTime = 0.097, copyLineTime = 0.19;
 /// For a warp to take an element of each thread from a span.
-constexpr double spanElementTime = 0.92;
+constexpr double spanElementTime = 0.58;
 /// For a byte by cp.async whose rows lie differently in the lines of global and shared memory.
-constexpr double asyncByteTime = 0.011;
+constexpr double asyncByteTime = 0.018;
+/// The same where the pieces pass through an L1 cache that shared memory has left too small.
+constexpr double starvedByteTime = 0.056;
 constexpr double tmaLatency = 1100, threadCopyLatency = 710;
 /// The loads that a thread which copies can keep in registers.
 constexpr double maxLoadsInFlight = 96;
 
-constexpr double epilogueLatency = 92, barrierLatency = 170;
+constexpr double epilogueLatency = 58, barrierLatency = 130;
 /// For a byte that leaves shared memory: by TMA and by threads. Then for a row that ends inside a
 /// sector: in its multiprocessor, and in the L2 cache that all share.
-constexpr double tmaStoreByteTime = 0.019, threadStoreByteTime = 0.069, shortStoreTime = 1.3,
-                 partialRowTime = 0.08;
+constexpr double tmaStoreByteTime = 0.025, threadStoreByteTime = 0.062, shortStoreTime = 0.81,
+                 partialRowTime = 0.071;
 /// What the L2 cache loses for each store of a warp that starts and ends inside sectors.
-constexpr double narrowStoreTime = 0.03;
+constexpr double narrowStoreTime = 0.012;
 /// What a load costs whose lanes share their elements, beside one whose lanes don't.
 constexpr double repeatedLoadShare = 0.4;
 /// The registers of a copier: for addresses, and for each word that it copies or computes with.
-constexpr double copierRegisters = 22, copiedWordRegisters = 0.89, computedWordRegisters = 4.3;
+constexpr double copierRegisters = 18, copiedWordRegisters = 1.4, computedWordRegisters = 3.8;
 /// The registers for each word of an operand that is picked from spans.
 constexpr double spanWordRegisters = 1.5;
 /// For each register that a warp lacks: at each step, in the epilogue, and in a copier.
-constexpr double stepSpillTime = 0.85, epilogueSpillTime = 7.7, copierSpillTime = 3.5;
+constexpr double stepSpillTime = 0.85, epilogueSpillTime = 10, copierSpillTime = 4.4;
 
 class ProductModel : public ProductEstimate {
 public:
@@ -249,7 +252,7 @@ private:
       bool isComputed = !isInRegisters(side) && !side.isPlain;
       if (choice.raw && isComputed)
         addRawCopy(side, stream);
-      else if (stream.suitsTma && gpu.hasTma && !isComputed && (isInRegisters(side) || !workload.mixesInRow(stream, side)))
+      else if (stream.suitsTma && gpu.hasTma && !isComputed && (isInRegisters(side) || workload.givesOperand(stream, side)))
         addTmaCopy(side, stream);
       else if (!choice.spans || !isInRegisters(side) ||
                !(stream.hasSpans(choice.sizes) || stream.looseAxes))
@@ -381,7 +384,7 @@ private:
     double bytes = width * double(stream.elementBytes);
     if (hasCopiers && (side.isPlain || isInRegisters(side)) && bytes >= 4 && !transposes) {
       step.threadCopies +=
-          elements * double(stream.elementBytes) * asyncByteTime * getMisalignment(stream);
+          elements * double(stream.elementBytes) * getMisalignment(stream) * (bytes < 16 && !leavesCache() ? starvedByteTime : asyncByteTime);
       return;
     }
     double loads = elements / width / 32 / (hasCopiers ? double(choice.copiers) : warps);
@@ -389,6 +392,11 @@ private:
     double words = hasCopiers ? loads * std::max(bytes / 4, 1.0) : 0;
     copies.copierWords += words;
     copies.copierRegisters += words * (side.isPlain ? copiedWordRegisters : computedWordRegisters);
+  }
+
+  bool leavesCache() const {
+    auto [stage, rest] = estimateSharedBytes(workload, choice);
+    return (stage * double(choice.stages) + rest) * together <= double(gpu.sharedBytesPerMultiprocessor - copiersCacheBytes);
   }
 
   /// The first blocks prefetch these lines of their first steps.

@@ -1,6 +1,7 @@
 #include "Search/Tilings.h"
 
 #include "Search/Cost.h"
+#include "Search/Hardware.h"
 #include "Transforms/Analysis/MatrixInstruction.h"
 
 namespace mlir::isaac {
@@ -106,6 +107,8 @@ namespace {
 /// Only so many of the shapes get them all.
 constexpr size_t completedShapes = 192;
 
+
+
 class ProductTiler {
 public:
   /// A sketch has only the few ways that tell how good a shape can be.
@@ -167,20 +170,14 @@ private:
            });
   }
 
-  /// No summed index of a first layer is as deep as an instruction.
-  bool isShallow(const Workload::Product &owner) const {
-    return owner.depth.size() > 1 &&
-           2 * workload.extents[owner.depth.front()] <= getInstructionDepth(owner.operandType);
-  }
-
   /// Whether wgmma can read a side of `owner` as TMA copies it.
   bool isReady(const Workload::Product &owner, const Workload::Side &side) const {
-    return side.isPlain && byTma(side) && !isShallow(owner) &&
+    return side.isPlain && byTma(side) &&
            llvm::all_of(side.streams, [&](size_t number) {
              const Workload::Stream &stream = workload.streams[number];
              return (stream.contiguous == owner.depth.front() ||
                      (stream.contiguous == side.axes.front() && getBits() == 16)) &&
-                    !workload.mixesInRow(stream, side);
+                    workload.givesOperand(stream, side);
            });
   }
 
@@ -288,7 +285,7 @@ private:
 
   void addDepths(Choice choice) {
     int64_t inner = product.depth.front(), least = getInstructionDepth(product.operandType);
-    if (choice.lhsInRegisters && isShallow(product))
+    if (choice.lhsInRegisters && workload.isShallow())
       addShallowDepths(choice);
     int64_t needed = llvm::alignTo(workload.extents[inner], least);
     int64_t usual = std::min<int64_t>(llvm::PowerOf2Ceil(needed), 4 * least);
@@ -460,6 +457,9 @@ private:
       double room = std::min(double(gpu.sharedBytesPerMultiprocessor) / occupancy - 1024,
                              double(gpu.sharedBytesPerBlock)) -
                     rest;
+      
+      if (double spared = double(gpu.sharedBytesPerMultiprocessor - copiersCacheBytes) / occupancy - 1024 - rest; choice.copiers && spared >= 4 * stage)
+        room = spared;
       double useful = steps * std::ceil(tiles / double(gpu.multiprocessors * occupancy));
       choice.stages = int64_t(std::min({room / std::max(stage, 1024.0), useful, 16.0}));
       if (double(choice.stages) >= std::min(useful, 2.0) &&

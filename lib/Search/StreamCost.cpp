@@ -19,27 +19,27 @@ using Loop = Workload::Loop;
 
 // In microseconds. A launch that prefetches has waited for its first loads by the time it starts.
 constexpr double launchTime = 1, prefetchedLaunchTime = 0.51;
-constexpr double loadLatency = 0.031, barrierLatency = 0.1, clusterLatency = 0.28;
-constexpr double memberLatency = 0.02, shuffleLatency = 0.014, partialLatency = 0.0021;
+constexpr double loadLatency = 0.031, barrierLatency = 0.1, clusterLatency = 0.23;
+constexpr double memberLatency = 0.02, shuffleLatency = 0.011, partialLatency = 0.0021;
 /// The instructions of any thread, of a step of a loop, and of a plain and a masked access.
 constexpr double threadInstructions = 61, stepInstructions = 21, accessInstructions = 1.2,
-                 maskedInstructions = 4.5;
+                 maskedInstructions = 4;
 /// Instructions a cycle: of a multiprocessor, and of one warp alone.
 constexpr double issueRate = 4, warpIssueRate = 0.98;
 /// A multiprocessor's cycles for a line of the L1 cache, a byte of the L2 cache and a new block,
 /// and a thread's from one instruction to the next.
-constexpr double lineCycles = 0.75, l2ByteCycles = 0.025, blockCycles = 170,
+constexpr double lineCycles = 0.75, l2ByteCycles = 0.028, blockCycles = 170,
                  instructionCycles = 1.6;
 /// The further passes of an access to a span, for each word that lies between two lanes' own.
 constexpr double spanConflicts = 1.4;
 /// The L1 cache gathers no parts of a sector that are written, and misses these of those read.
-constexpr double rereadShare = 0.13;
+constexpr double rereadShare = 0.081;
 /// Of the shorter of loading and computing, the part that shows: always, and with a lone block.
-constexpr double apartShare = 0.025, loneApartShare = 0.47;
+constexpr double apartShare = 0.025, loneApartShare = 0.36;
 /// The registers for each word that is live: with one pass over the data, and with several.
-constexpr double onePassRegisters = 0.92, multiPassRegisters = 1.2;
+constexpr double onePassRegisters = 1.2, multiPassRegisters = 1.2;
 /// What device memory loses at the end of each row, and what the L1 cache can keep for reuse.
-constexpr double rowEndBytes = 18, l1Bytes = 190000;
+constexpr double rowEndBytes = 14, l1Bytes = 190000;
 constexpr double lineBytes = 128, sectorBytes = 32;
 
 /// Where the lanes of a warp are in memory at one access: in so many pieces, of this span each.

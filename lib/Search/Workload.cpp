@@ -6,6 +6,7 @@
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/Filter.h"
+#include "Transforms/Analysis/MatrixInstruction.h"
 #include "llvm/ADT/SetVector.h"
 
 namespace mlir::isaac {
@@ -91,8 +92,12 @@ double Workload::countTiles(SourceSet axes, ArrayRef<int64_t> shape) const {
   return count;
 }
 
-bool Workload::mixesInRow(const Stream &stream, const Side &side) const {
-  return stream.contiguous >= 0 && llvm::any_of(stream.dimensions, [&](SourceSet walkers) {
+bool Workload::isShallow() const {
+  return product->depth.size() > 1 && 2 * extents[product->depth.front()] <= getInstructionDepth(product->operandType);
+}
+
+bool Workload::givesOperand(const Stream &stream, const Side &side) const {
+  return stream.contiguous >= 0 && !(isShallow() && stream.contiguous == product->depth.front()) && llvm::none_of(stream.dimensions, [&](SourceSet walkers) {
     return contains(walkers, stream.contiguous) && (walkers & toSet(side.axes)) && (walkers & toSet(product->depth));
   });
 }

@@ -123,8 +123,10 @@ struct Workload {
     SourceSet varying = product->loop > 1 ? ~loops.front().axes : ~SourceSet(0);
     return choice.split == 1 && countTiles(stream.axes & varying, choice.sizes) == 1;
   }
-  /// Whether both a summed axis and one of `side` walk the contiguous dimension of `stream`.
-  bool mixesInRow(const Stream &stream, const Side &side) const;
+  /// No summed index of a first layer is as deep as an instruction.
+  bool isShallow() const;
+  /// Whether the rows that TMA would copy of `stream` could be those of an operand.
+  bool givesOperand(const Stream &stream, const Side &side) const;
   /// Whether the option `epilogue` stages `stream`.
   bool isEpilogueTile(const Stream &stream) const {
     return stream.loop == 0 && !stream.isWrite && stream.suitsTma && product->loop == 1 &&

@@ -34,6 +34,9 @@ void Emitter::lower(SyncOp op) {
 
 void Emitter::lower(AwaitLaunchOp op) {
   NVVM::GriddepcontrolOp::create(*this, NVVM::GridDepActionKind::wait);
+}
+
+void Emitter::lower(AllowLaunchOp op) {
   NVVM::GriddepcontrolOp::create(*this, NVVM::GridDepActionKind::launch_dependents);
 }
 

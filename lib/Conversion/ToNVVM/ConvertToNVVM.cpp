@@ -156,17 +156,14 @@ private:
                                          ? NVVM::SetMaxRegisterAction::increase
                                          : NVVM::SetMaxRegisterAction::decrease);
     thread = arith::SubIOp::create(emitter, thread, emitter.i32(firstThread));
-    bool isProducer =
-        warps.walk([](AcquireOp) { return WalkResult::interrupt(); }).wasInterrupted();
     emitter.team = {warps.getTeamCount() == 1
                         ? emitter.i32(0)
                         : arith::DivUIOp::create(emitter, thread, emitter.i32(count)),
                     arith::RemUIOp::create(emitter, thread, emitter.i32(count)),
                     count,
                     int64_t(warps.getTeamBytes()),
-                    /*isWholeBlock=*/false,
-                    isProducer};
-    bindIndices(warps.getBlock(), {emitter.team.number, emitter.team.thread});
+                    /*isWholeBlock=*/false, isProducer(warps)};
+ bindIndices(warps.getBlock(), {emitter.team.number, emitter.team.thread});
     branch.thenBlock()->getOperations().splice(branch.thenYield()->getIterator(),
                                                warps.getBlock().getOperations());
     lowered.push_back(warps);
@@ -181,7 +178,7 @@ private:
           TypeSwitch<Operation *, LogicalResult>(op)
               .Case<AllocOp, LoadOp, StoreOp, SendOp, MisalignmentOp, InboxOp, ReceiveOp, CopyOp,
                     PrefetchOp, ShuffleOp, TmaLoadOp, TmaStoreOp, TmaPrefetchOp, QueueOp, AcquireOp,
-                    CommitOp, AwaitOp, ReleaseOp, SkipOp, SyncOp, AwaitLaunchOp, LoadMatrixOp,
+                    CommitOp, AwaitOp, ReleaseOp, SkipOp, SyncOp, AwaitLaunchOp, AllowLaunchOp, LoadMatrixOp,
                     StoreMatrixOp, DescriptorOp, MmaOp, GemmWaitOp>([&](auto typed) {
                 emitter.lower(typed);
                 lowered.push_back(op);

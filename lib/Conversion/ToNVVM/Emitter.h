@@ -65,6 +65,7 @@ public:
   void lower(ReceiveOp op);
   void lower(SyncOp op);
   void lower(AwaitLaunchOp op);
+  void lower(AllowLaunchOp op);
 
   // Matrices.cpp
   void lower(LoadMatrixOp op);

@@ -192,7 +192,7 @@ void Promoter::stageOperand(GemmOp gemm, OpOperand &operand, ArrayRef<int64_t> s
   if (ReadOp read = getPlainRead(tile)) {
     std::optional<TmaCopy> copy = planCopy(options.reads, *Access::of(read), order,
                                            gemm.getUsed().value_or(ArrayRef<int64_t>()));
-    if (copy && copy->innerAxis == order.front())
+    if (copy && copy->innerAxis == order.front() && copy->shared.getSwizzle())
       shared = loadByTma(read, *copy, /*tf32=*/read.getResult() != tile);
   }
   if (!shared) {

@@ -54,6 +54,8 @@ struct Grain {
   SmallVector<int64_t> order;
   int64_t run = 1;
   bool isContiguous = false;
+  /// Whether its elements are narrowed on their way, which takes them in pairs however they lie.
+ bool isNarrowed = false;
 };
 
 /// The places that a window's `pixels` span, of which `used` matter, when its taps reach so much

@@ -149,6 +149,48 @@ private:
   llvm::MapVector<AllocOp, Hazards> state;
 };
 
+bool touchesGlobalMemory(Operation *root) {
+  auto check = [](Operation *op) {
+    bool isGlobal = isa<TmaLoadOp, TmaStoreOp, CopyOp>(op) ||
+                    (isa<LoadOp, StoreOp>(op) &&
+                     llvm::any_of(op->getOperandTypes(), llvm::IsaPred<MemoryType>));
+    return WalkResult(failure(isGlobal));
+  };
+  return root->walk(check).wasInterrupted();
+}
+
+/// Waits before the first access to global memory, on every path through the loops of `block`.
+void awaitInLoops(Block &block) {
+  for (Operation &op :
+       llvm::make_filter_range(block, [](Operation &op) { return touchesGlobalMemory(&op); })) {
+    if (!op.walk([](scf::ForOp) { return WalkResult::interrupt(); }).wasInterrupted()) {
+      OpBuilder builder(&op);
+      AwaitLaunchOp::create(builder, op.getLoc());
+      return;
+    }
+    for (Region &region : op.getRegions())
+      llvm::for_each(region, awaitInLoops);
+  }
+}
+
+/// What comes before the wait overlaps the previous launch. The products can't start until the
+/// producers have asked for the first tiles, so those wait as late as they can.
+void orderLaunches(GridOp grid, OpBuilder &builder) {
+  auto awaitAndAllow = [&] {
+    AwaitLaunchOp::create(builder, grid.getLoc());
+    AllowLaunchOp::create(builder, grid.getLoc());
+  };
+  if (grid.getOps<WarpsOp>().empty())
+    awaitAndAllow();
+  for (WarpsOp warps : grid.getOps<WarpsOp>()) {
+    builder.setInsertionPointToStart(&warps.getBlock());
+    if (isProducer(warps))
+      awaitInLoops(warps.getBlock());
+    else
+      awaitAndAllow();
+  }
+}
+
 LogicalResult synchronize(GridOp grid, const Gpu &gpu) {
   WalkResult walk = grid.walk([](Operation *op) {
     auto tile = dyn_cast<AllocOp>(op);
@@ -177,7 +219,7 @@ LogicalResult synchronize(GridOp grid, const Gpu &gpu) {
     SyncOp::create(builder, grid.getLoc(), /*cluster=*/signals, /*fence=*/hasQueues && gpu.hasTma,
                    /*stores=*/nullptr, /*relaxed=*/signals);
   if (gpu.hasDependentLaunch)
-    AwaitLaunchOp::create(builder, grid.getLoc());
+    orderLaunches(grid, builder);
   builder.setInsertionPointToEnd(&grid.getBlock());
   if (hasPeers)
     SyncOp::create(builder, grid.getLoc(), /*cluster=*/true, /*fence=*/false, /*stores=*/nullptr);
