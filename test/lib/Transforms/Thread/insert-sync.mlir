@@ -31,6 +31,8 @@ isaac.kernel @f {
 // CHECK: isaac.inbox
 // CHECK-NEXT: isaac.sync cluster relaxed
 // CHECK-NEXT: isaac.await_launch
+// CHECK-NEXT: isaac.allow_launch
+
 // CHECK-NEXT: isaac.send
 // CHECK-NEXT: isaac.receive
 // CHECK-NEXT: isaac.load
