@@ -319,13 +319,15 @@ void proposeStreamTilings(const Workload &workload, const Gpu &gpu, Propose prop
                         llvm::any_of(getMembers(taps), [&](int64_t axis) {
                           return workload.extents[axis] > shortExtent;
                         });
+  // The assembler takes seconds over a large window of anything but single instructions.
+  bool isCheap = llvm::all_of(workload.loops, [](auto &loop) { return loop.combining <= 2; });
   SmallVector<int64_t> guided;
   for (const Workload::Stream *stream : bySize)
     if (stream->bytes * 4 >= bySize.front()->bytes && guided.size() < 2 &&
         !llvm::is_contained(guided, stream->contiguous)) {
       guided.push_back(stream->contiguous);
       StreamTiler(workload, gpu, *stream, usualWindow, propose).run();
-      if (hasLargeWindow)
+      if (hasLargeWindow && isCheap)
         StreamTiler(workload, gpu, *stream, largeWindow, propose).run();
     }
 }

@@ -93,13 +93,16 @@ double Workload::countTiles(SourceSet axes, ArrayRef<int64_t> shape) const {
 }
 
 bool Workload::isShallow() const {
-  return product->depth.size() > 1 && 2 * extents[product->depth.front()] <= getInstructionDepth(product->operandType);
+  return product->depth.size() > 1 &&
+         2 * extents[product->depth.front()] <= getInstructionDepth(product->operandType);
 }
 
 bool Workload::givesOperand(const Stream &stream, const Side &side) const {
-  return stream.contiguous >= 0 && !(isShallow() && stream.contiguous == product->depth.front()) && llvm::none_of(stream.dimensions, [&](SourceSet walkers) {
-    return contains(walkers, stream.contiguous) && (walkers & toSet(side.axes)) && (walkers & toSet(product->depth));
-  });
+  return stream.contiguous >= 0 && !(isShallow() && stream.contiguous == product->depth.front()) &&
+         llvm::none_of(stream.dimensions, [&](SourceSet walkers) {
+           return contains(walkers, stream.contiguous) && (walkers & toSet(side.axes)) &&
+                  (walkers & toSet(product->depth));
+         });
 }
 
 double Workload::countAccumulators() const {
@@ -300,7 +303,8 @@ private:
     }
     SourceSet left = dependences.get(lhs), right = dependences.get(rhs);
     bool isFed = product.isRaised && !reduce.getOps<ReduceOp>().empty();
-    if (!(left & ~right) || !(right & ~left) || (workload.product && workload.product->isRaised && !isFed))
+    if (!(left & ~right) || !(right & ~left) ||
+        (workload.product && workload.product->isRaised && !isFed))
       return;
     if (isFed && (workload.feeder = workload.product) && (toSet(workload.feeder->lhs.axes) & own))
       std::swap(workload.feeder->lhs, workload.feeder->rhs);
@@ -349,11 +353,17 @@ private:
       for (Type type : reduce.getResultTypes())
         workload.loops[number].resultWords += type.getIntOrFloatBitWidth() > 32 ? 2 : 1;
       bool fusesProducts = !getProducts(reduce.getTerms()[0]).empty();
-      for (Combiner combiner : reduce.getCombiners())
-        work[outer | own] += combiner == Combiner::SumExp   ? 8
-                             : combiner >= Combiner::ArgMax ? 4
-                             : fusesProducts                ? 0
-                                                            : 1;
+      bool isWide = reduce.getType(0).getIntOrFloatBitWidth() > 32;
+      double &combining = workload.loops[number].combining;
+      for (Combiner combiner : reduce.getCombiners()) {
+        bool compares = combiner == Combiner::Max || combiner == Combiner::Min;
+        combining += combiner == Combiner::SumExp                           ? 8
+                     : combiner >= Combiner::ArgMax || (compares && isWide) ? 4
+                     : fusesProducts                                        ? 0
+                                                                            : 1;
+      }
+      work[outer | own] += combining;
+
       addProduct(reduce, number);
     }
     workload.loops[number].work.assign(work.begin(), work.end());

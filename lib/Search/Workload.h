@@ -65,6 +65,9 @@ struct Workload {
     SmallVector<std::pair<SourceSet, double>> work;
     /// The 32-bit words of a reduction's results.
     int64_t resultWords = 0;
+    /// The instructions that join a term to them.
+    double combining = 0;
+
     /// The part of its steps that a filter is expected to leave.
     double keptShare = 1;
     /// Or the filter leaves a range, as long as the axis counts here, which moves `slide` places

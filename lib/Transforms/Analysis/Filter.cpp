@@ -32,7 +32,8 @@ Value getFilter(ReduceOp reduce) {
        llvm::zip(reduce.getTerms(), getIdentities(reduce.getCombiners(), reduce.getResultTypes())))
     conditions.push_back(getCondition(term, identity));
   // The weight of a `sumexp` term doesn't matter where its exponent is -inf.
-  if (reduce.getCombiners().front() == Combiner::SumExp && matchPattern(reduce.getTerms()[1], m_OneFloat()))
+  if (reduce.getCombiners().front() == Combiner::SumExp &&
+      matchPattern(reduce.getTerms()[1], m_OneFloat()))
     conditions.erase(conditions.begin() + 1);
   return llvm::all_equal(conditions) ? conditions.front() : nullptr;
 }
@@ -66,6 +67,21 @@ SmallVector<IndexBound> getFilterBounds(IndexAnalysis &analysis, ReduceOp reduce
         bound && !onIndex.get(llvm::to_vector(bound->form.terms.keys())))
       bounds.push_back(*bound);
   return bounds;
+}
+
+std::pair<Value, Value> buildKeptRange(FoldingBuilder &builder, ReduceOp reduce,
+                                       function_ref<Value(const IndexBound &)> buildForm) {
+  Value extent = reduce.getExtents()[0], first = builder.index(0), end = extent;
+  for (const IndexBound &bound : getFilterBounds(builder.analysis, reduce))
+    if (Value limit = buildForm(bound)) {
+      limit = builder.max(builder.min(limit, extent), builder.index(-bound.slack));
+      limit = builder.add(limit, bound.slack);
+      if (bound.isUpper)
+        end = builder.min(end, limit);
+      else
+        first = builder.max(first, limit);
+    }
+  return {first, end};
 }
 
 } // namespace mlir::isaac

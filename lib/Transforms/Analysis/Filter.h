@@ -3,8 +3,7 @@
 #ifndef ISAAC_TRANSFORMS_ANALYSIS_FILTER_H
 #define ISAAC_TRANSFORMS_ANALYSIS_FILTER_H
 
-#include "dialect/IndexAnalysis.h"
-#include "dialect/Ops.h"
+#include "Transforms/Analysis/FoldingBuilder.h"
 
 namespace mlir::isaac {
 
@@ -21,6 +20,11 @@ struct IndexBound {
 
 /// What the filter of a reduction over one index says of that index.
 SmallVector<IndexBound> getFilterBounds(IndexAnalysis &analysis, ReduceOp reduce);
+
+/// The start and end of the range that those bounds leave. `buildForm` gives the value of a
+/// bound's form, or null to ignore it.
+std::pair<Value, Value> buildKeptRange(FoldingBuilder &builder, ReduceOp reduce,
+                                       function_ref<Value(const IndexBound &)> buildForm);
 
 } // namespace mlir::isaac
 

@@ -2,6 +2,7 @@
 
 #include "Transforms/Analysis/Conditions.h"
 #include "Transforms/Analysis/Filter.h"
+#include "mlir/IR/Matchers.h"
 
 namespace mlir::isaac {
 
@@ -13,6 +14,32 @@ static OpOperand *findScaled(Value term, Dependences &onSummed) {
   if (isa_and_nonnull<arith::MulFOp>(op) && !onSummed.get(op->getOperand(0)))
     return &op->getOpOperand(1);
   return nullptr;
+}
+
+/// Whether products of such values are far from the ends of `f32`'s range.
+static bool isHalf(Value value) {
+  auto wide = value.getDefiningOp<arith::ExtFOp>();
+  return wide && wide.getIn().getType().isF16();
+}
+
+/// Takes the scalings out of the factors of `product` too, where that can't make it underflow.
+static SmallVector<OpOperand *> unscaleFactors(SignedProduct &product, Dependences &onSummed) {
+  SmallVector<OpOperand *> scalings;
+
+  for (auto [factor, other] :
+       {std::pair(&product.lhs, &product.rhs), {&product.rhs, &product.lhs}}) {
+    OpOperand *scaled = findScaled(*factor, onSummed);
+    if (!scaled || !scaled->get().getDefiningOp<arith::ExtFOp>())
+      continue;
+    APFloat scale(0.0);
+    Operation *op = scaled->getOwner();
+    bool shrinks =
+        matchPattern(op->getOperand(1 - scaled->getOperandNumber()), m_ConstantFloat(&scale)) &&
+        isa<arith::MulFOp>(op) == (std::abs(scale.convertToDouble()) <= 1);
+    if (shrinks || (isHalf(scaled->get()) && isHalf(*other)))
+      *factor = scalings.emplace_back(scaled)->get();
+  }
+  return scalings;
 }
 
 std::optional<Unraised> Unraised::match(ReduceOp reduce) {
@@ -30,8 +57,13 @@ std::optional<Unraised> Unraised::match(ReduceOp reduce) {
   while (OpOperand *scaled = terms.size() == 1 ? findScaled(terms[0], onSummed) : nullptr)
     terms[0] = sum.scalings.emplace_back(scaled)->get();
 
-  std::optional<Contraction> found =
-      Contraction::match(reduce, llvm::map_to_vector(terms, getProducts), sum.filter);
+  SmallVector<SmallVector<SignedProduct>> products = llvm::map_to_vector(terms, getProducts);
+  std::optional<Contraction> found = Contraction::match(reduce, products, sum.filter);
+  if (found && products.size() == 1 && products[0].size() == 1) {
+    SmallVector<OpOperand *> scalings = unscaleFactors(products[0][0], onSummed);
+    if (std::optional<Contraction> unscaled = Contraction::match(reduce, products, sum.filter))
+      found = unscaled, sum.scalings.append(scalings);
+  }
   auto timesFilter = [&](Value term) { return SmallVector<SignedProduct>{{term, sum.filter}}; };
   if (!found && sum.filter)
     found = Contraction::match(reduce, llvm::map_to_vector(terms, timesFilter), sum.filter);

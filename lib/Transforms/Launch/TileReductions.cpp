@@ -21,6 +21,32 @@ bool feedsLoop(ReduceOp reduce) {
   });
 }
 
+/// Copies a reduction for scalar code, with only the range of its index that its filter leaves.
+class ShorteningCloner : public Cloner {
+public:
+  using Cloner::Cloner;
+
+private:
+  SmallVector<Value> cloneReduce(ReduceOp reduce) override {
+    if (getFilterBounds(builder.analysis, reduce).empty())
+      return Cloner::cloneReduce(reduce);
+    clone(getInputs(reduce));
+    auto [first, end] = buildKeptRange(builder, reduce, [&](const IndexBound &bound) {
+      LinearForm form{{}, bound.form.constant};
+      for (auto [atom, factor] : bound.form.terms)
+        form.add(builder.form(clone(atom)), factor);
+      return builder.materialize(form);
+    });
+    Value count = builder.max(builder.sub(end, first), builder.index(0));
+    auto buildTerms = [&](ValueRange indices) {
+      mapping.map(reduce.getIndices()[0], builder.add(first, indices[0]));
+      return clone(reduce.getTerms());
+    };
+    return buildReduce(builder, reduce.getCombiners(), count, reduce.getResultTypes(), buildTerms)
+        .getResults();
+  }
+};
+
 } // namespace
 
 /// The bound that holds for all the elements of this thread or, if `isUniform`, of the whole block.
@@ -35,29 +61,27 @@ Value Tiler::buildHull(const IndexBound &bound, bool isUniform) {
   if (!isUniform)
     return builder.make<HullOp>(tile, /*lowest=*/!bound.isUpper);
   LinearForm form = builder.form(tile), corner = getCorner(form);
-  if (llvm::any_of(corner.terms.keys(), [](Value atom) { return !getShape(atom).empty(); }))
+  // A bound that wraps has its extremes inside the tile.
+  if (llvm::any_of(corner.terms.keys(), [](Value atom) { return !getShape(atom).empty(); }) ||
+      !builder.analysis.getRange(form).isWithin(INT64_MIN / 2, INT64_MAX / 2))
+
     return nullptr;
   Interval places = builder.analysis.getRange(form.add(corner, -1));
   return builder.add(builder.materialize(corner), bound.isUpper ? places.max : places.min);
 }
 
 void Tiler::shortenByFilter(ReduceOp reduce, Steps &steps) {
-  if (steps.most == 1)
+  if (steps.most == 1 || reduce.getIndices().size() != 1)
     return;
   // Threads that meet in the loop must agree on its bounds.
   bool isUniform = hasProduct(reduce) || !reduce.getOps<ReduceOp>().empty();
-  for (const IndexBound &bound : getFilterBounds(builder.analysis, reduce)) {
-    Value hull = buildHull(bound, isUniform);
-    if (!hull)
-      continue;
-    int64_t size = sizes[axes.axisOf.lookup(reduce.getIndices()[0])];
-    hull = builder.max(builder.min(hull, reduce.getExtents()[0]), builder.index(-bound.slack));
-    hull = builder.add(hull, bound.slack);
-    if (bound.isUpper)
-      steps.end = builder.min(steps.end, builder.ceilDiv(hull, size));
-    else
-      steps.first = builder.max(steps.first, builder.floorDiv(hull, size));
-  }
+  auto [first, end] = buildKeptRange(
+      builder, reduce, [&](const IndexBound &bound) { return buildHull(bound, isUniform); });
+  int64_t size = sizes[axes.axisOf.lookup(reduce.getIndices()[0])];
+  if (end != reduce.getExtents()[0])
+    steps.end = builder.min(steps.end, builder.ceilDiv(end, size));
+  if (!isZero(first))
+    steps.first = builder.max(steps.first, builder.floorDiv(first, size));
 }
 
 /// The steps in a block of each level of partial sums, outermost first.
@@ -201,10 +225,13 @@ SmallVector<Value> Tiler::tileReduce(ReduceOp reduce) {
 /// Few elements pass a guard, so each is reduced alone, by scalar code.
 Value Tiler::tileGuarded(Value value, ReduceOp reduce, Value otherwise) {
   SmallVector<Value> indices = getEnclosingIndices(value.getDefiningOp());
-  if (isa<ReduceOp>(reduce->getParentOp()))
-    llvm::erase_if(indices, [&](Value index) {
-      return !Dependences(index).get(ValueRange{value, otherwise});
-    });
+  // It may be wanted before a loop whose index it doesn't use. A split shares out the launch's.
+  llvm::erase_if(indices, [&](Value index) {
+    bool isShared =
+        isa<LaunchOp>(reduce->getParentOp()) && index.getParentBlock() == reduce->getBlock();
+    return !isShared && !Dependences(index).get(ValueRange{value, otherwise});
+  });
+
   Position shape = getShapeOver(indices);
   auto widen = [&](Value tile) { return builder.broadcast(tile, shape); };
   Value guard = reduce.getGuard(), mask = builder.both(get(guard), getInside(indices));
@@ -216,7 +243,7 @@ Value Tiler::tileGuarded(Value value, ReduceOp reduce, Value otherwise) {
 
   OpBuilder::InsertionGuard restore(builder);
   Block *body = builder.createBlock(&sparse.getRegion());
-  Cloner cloner(builder, guard, builder.constant(builder.getBoolAttr(true)));
+  ShorteningCloner cloner(builder, guard, builder.constant(builder.getBoolAttr(true)));
   for (Value index : indices)
     cloner.mapping.map(index, body->addArgument(index.getType(), builder.getLoc()));
   YieldOp::create(builder, cloner.clone(value));

@@ -46,8 +46,9 @@ Value narrow(FoldingBuilder &builder, Value value, Type type, unsigned budget = 
       return source;
     return fitsIn(source.getType(), type) ? builder.make<arith::TruncFOp>(type, value) : nullptr;
   }
-  // These give an operand, but for its sign.
-  if (isa_and_nonnull<arith::NegFOp, math::AbsFOp, arith::MaximumFOp, arith::MinimumFOp>(op)) {
+  // These give an operand, but for its sign. A cast to e5m2 would saturate an infinity.
+  if (isa_and_nonnull<arith::NegFOp, math::AbsFOp, arith::MaximumFOp, arith::MinimumFOp>(op) &&
+      !isa<Float8E5M2Type>(type)) {
     if (!llvm::all_of(op->getOperands(), [&](Value operand) {
           return narrow(builder, operand, type, budget / op->getNumOperands());
         }))
@@ -89,9 +90,10 @@ void finishResults(FoldingBuilder &builder, const Unraised &sum, double scale) {
   repairResults(builder, reduce, [&](Value result) {
     if (scale != 1)
       result = builder.make<arith::MulFOp>(result, builder.number(result.getType(), scale));
-    Cloner cloner(builder);
-    cloner.keepsInBounds = true;
     for (OpOperand *scaled : llvm::reverse(sum.scalings)) {
+      Cloner cloner(builder);
+      cloner.keepsInBounds = true;
+
       cloner.mapping.map(scaled->get(), result);
       result = cloner.clone(scaled->getOwner()->getResult(0));
     }

@@ -3,7 +3,6 @@
 #include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Program/Products.h"
 
-
 namespace mlir::isaac {
 
 void repairResults(FoldingBuilder &builder, ReduceOp reduce, function_ref<Value(Value)> finish) {
@@ -32,9 +31,16 @@ void repairResults(FoldingBuilder &builder, ReduceOp reduce, function_ref<Value(
   auto buildTerms = [&](ValueRange indices) {
     Cloner cloner(builder, reduce.getIndices(), indices);
     cloner.widensProducts = true;
-    return llvm::map_to_vector(reduce.getTerms(), [&](Value term) {
+    auto widen = [&](Value term) {
       return type == wide ? cloner.clone(term)
                           : builder.make<arith::ExtFOp>(wide, cloner.clone(term));
+    };
+    return llvm::map_to_vector(reduce.getTerms(), [&](Value term) {
+      // A filter stays outermost, where it can shorten the loop.
+      auto choice = term.getDefiningOp<arith::SelectOp>();
+      return choice ? builder.select(cloner.clone(choice.getCondition()),
+                                     widen(choice.getTrueValue()), widen(choice.getFalseValue()))
+                    : widen(term);
     });
   };
   ReduceOp again = buildReduce(builder, reduce.getCombiners(), reduce.getExtents(),

@@ -55,3 +55,16 @@ def test_a_sum_of_many_factors_becomes_several_products(ptx_device, element, ter
     a[2, 3] = np.inf if terms.count("a[") == 1 else 0
     factored = next(schedule for schedule in kernel.schedules(a, b, c) if "factor=true" in schedule)
     assert_matches(kernel(a, b, c, schedule=factored), isaac.compile(source, device="cpu")(a, b, c))
+
+
+def test_a_factored_sum_that_a_whole_row_uses(ptx_device):
+    source = """kernel f(a: f32[N, N], c: f32[N, N]) -> (y: f32[N, N]) {
+      y[i, j] = a[i, j] - sum(c[i, k] * a[k, l] * c[i, l] for k, l)
+    }"""
+    kernel = isaac.compile(source, device=ptx_device)
+    a, c = sample("f32", 300, 300), sample("f32", 300, 300, salt="c")
+    c[5, 7] = np.inf
+    expected = isaac.compile(source, device="cpu")(a, c)
+    for schedule in [each for each in kernel.schedules(a, c) if "factor=true" in each][:6]:
+        assert_matches(kernel(a, c, schedule=schedule), expected)
+    assert ".entry" in kernel.ptx(*[isaac.Spec((4096, 4096), "f32")] * 2)

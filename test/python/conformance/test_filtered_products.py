@@ -37,6 +37,8 @@ def arguments(element, m=200, k=328, n=136):
         "a[m, k] * b[k, n] for k if k % 3 == 1",
         "a[m, k] * b[k, n] * s[n] / 3 for k if k <= m",
         "s[n] * (a[m, k] * b[k, n]) for k",
+        "0.5 * a[m, k] * (b[k, n] / 3) for k if k <= m",
+
         "a[m, k] for k if k <= n",
         "a[m, k] * b[k, 0] for k if k <= n",
         "where(a[m, k] > 0, b[k, n], 0) for k",
@@ -54,6 +56,48 @@ def test_a_sum_that_only_its_scale_keeps_finite(ptx_device):
     a, b = array("bf16", np.full((128, 256), 2.0**64)), array("bf16", np.full((256, 128), 2.0**62))
     s = np.full(128, 2.0**-100, np.float32)
     assert_tensor_cores_agree(ptx_device, "a[m, k] * b[k, n] * s[n] for k", a, b, s, np.zeros(128, np.int32))
+
+
+def test_a_scale_leaves_a_factor_only_if_nothing_underflows(ptx_device):
+    terms = "s[n] * b[k, n] * a[m, k] for k"
+    assert_tensor_cores_agree(ptx_device, terms, *arguments("f16"))
+    assert "split-f32" not in isaac.compile(SOURCE.replace("TERMS", terms), device="sim").schedules(*arguments("f16"))[0]
+
+    a, b = array("bf16", np.full((128, 256), 2.0**-90)), array("bf16", np.full((256, 128), 2.0**-90))
+    s = np.full(128, 2.0**100, np.float32)
+    for tiny in terms, "1e30 * b[k, n] * a[m, k] for k":
+        kernel = isaac.compile(SOURCE.replace("TERMS", tiny), device=ptx_device)
+        assert (kernel(a, b, s, np.zeros(128, np.int32)) > 0).all()
+
+
+@pytest.mark.parametrize("factor", ["-a[m, k]", "abs(a[m, k])", "relu(a[m, k])"])
+def test_an_eight_bit_infinity_stays_one(ptx_device, factor):
+    source = f"kernel f<T>(a: T[M, K], b: T[K, N]) -> (y: bf16[M, N]) {{ y[m, n] = sum({factor} * b[k, n] for k) }}"
+    a, b = array("f8e5m2", np.ones((64, 256))), array("f8e5m2", np.ones((256, 64)))
+    a[0, 0] = np.inf
+    assert np.isinf(isaac.compile(source, device=ptx_device)(a, b)[0].astype(np.float32)).all()
+
+
+@pytest.mark.parametrize("condition, limit", [("k <= m + w[0]", 2**63 - 1), ("k >= m + w[0] - 9", -(2**63))])
+def test_a_bound_that_wraps(ptx_device, condition, limit):
+    source = f"""kernel f(a: bf16[M, K], b: bf16[K, N], w: i64[1]) -> (y: f32[M, N]) {{
+      y[m, n] = sum(a[m, k] * b[k, n] for k if {condition})
+    }}"""
+    values = sample("bf16", 72, 200), sample("bf16", 200, 40), np.array([limit])
+    expected = isaac.compile(source, device="cpu")(*values)
+    kernel = isaac.compile(source, device=ptx_device)
+    for schedule in [each for each in kernel.schedules(*values) if "warps=" in each][:8]:
+        assert_matches(kernel(*values, schedule=schedule), expected)
+
+
+def test_a_moving_sum_of_nans_sums_only_its_windows_again():
+    """Summing whole rows again would take the simulator minutes."""
+    source = "kernel f(x: bf16[B, N]) -> (y: bf16[B, N]) { y[b, i] = sum(x[b, j] for j if i - 8 < j <= i) }"
+    x = sample("bf16", 128, 8192)
+    x[:, ::128] = np.nan
+    kernel = isaac.compile(source, device="sim")
+    schedule = next(each for each in kernel.schedules(x) if "warps=" in each)
+    assert (np.isnan(kernel(x, schedule=schedule).astype(np.float32)) == (np.arange(8192) % 128 < 8)).all()
 
 
 def test_rows_that_are_passed_at_launch(ptx_device):
