@@ -26,6 +26,11 @@ SourceSet getTaps(const Workload &workload) {
   return taps;
 }
 
+/// If not, the assembler takes seconds over the terms of many or large windows.
+bool combinesCheaply(const Workload &workload) {
+  return llvm::all_of(workload.loops, [](auto &loop) { return loop.combining <= 2; });
+}
+
 /// Threads take the axes in the order of one access's strides, with its vectors along the first.
 class StreamTiler {
 public:
@@ -162,7 +167,10 @@ private:
     SmallVector<Sizes> seen;
     auto offer = [&](const Choice &choice) {
       int64_t elements = countElements(choice.sizes) / countElements(choice.threads);
-      if ((elements <= maxElementsPerThread * (hasWindow ? 24 : 1) || seen.empty()) &&
+      if ((elements <= maxElementsPerThread * (!hasWindow                  ? 1
+                                               : combinesCheaply(workload) ? 24
+                                                                           : 3) ||
+           seen.empty()) &&
           !llvm::is_contained(seen, choice.sizes)) {
         seen.push_back(choice.sizes);
         addSplits(choice);
@@ -319,15 +327,14 @@ void proposeStreamTilings(const Workload &workload, const Gpu &gpu, Propose prop
                         llvm::any_of(getMembers(taps), [&](int64_t axis) {
                           return workload.extents[axis] > shortExtent;
                         });
-  // The assembler takes seconds over a large window of anything but single instructions.
-  bool isCheap = llvm::all_of(workload.loops, [](auto &loop) { return loop.combining <= 2; });
+
   SmallVector<int64_t> guided;
   for (const Workload::Stream *stream : bySize)
     if (stream->bytes * 4 >= bySize.front()->bytes && guided.size() < 2 &&
         !llvm::is_contained(guided, stream->contiguous)) {
       guided.push_back(stream->contiguous);
       StreamTiler(workload, gpu, *stream, usualWindow, propose).run();
-      if (hasLargeWindow && isCheap)
+      if (hasLargeWindow && combinesCheaply(workload))
         StreamTiler(workload, gpu, *stream, largeWindow, propose).run();
     }
 }
