@@ -10,6 +10,8 @@
 
 namespace mlir::isaac {
 
+static bool isProduct(Value value) { return value.getDefiningOp<arith::MulFOp>(); }
+
 /// `inside` selects the indices of `reduce` that only `product` has.
 static void nestSum(FoldingBuilder &builder, ReduceOp reduce, Value product, Value factor,
                     SourceSet inside) {
@@ -18,6 +20,8 @@ static void nestSum(FoldingBuilder &builder, ReduceOp reduce, Value product, Val
     indices[inside >> number & 1].push_back(index);
   Cloner cloner(builder);
   auto buildSum = [&](ArrayRef<Value> summed, function_ref<Value()> buildTerm) {
+    if (summed.empty())
+      return buildTerm();
     return buildReduce(builder, Combiner::Sum, llvm::map_to_vector(summed, getIndexExtent),
                        reduce.getResultTypes(),
                        [&](ValueRange fresh) {
@@ -53,7 +57,12 @@ bool factorSums(KernelOp kernel) {
     for (auto [product, factor] :
          {std::pair<Value, Value>(term.getLhs(), term.getRhs()), {term.getRhs(), term.getLhs()}}) {
       SourceSet inside = onSummed.get(product) & ~onSummed.get(factor);
-      if (!product.getDefiningOp<arith::MulFOp>() || !inside || !onSummed.get(factor))
+      // A mere scale is worth taking out only where it hides such a factor.
+      bool isWorthwhile = onSummed.get(factor)
+                              ? isProduct(product)
+                              : std::popcount(inside) > 1 && isProduct(product) &&
+                                    llvm::any_of(product.getDefiningOp()->getOperands(), isProduct);
+      if (!inside || !isWorthwhile)
         continue;
       nestSum(builder, reduce, product, factor, inside);
       changed = true;
