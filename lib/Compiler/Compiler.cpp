@@ -112,7 +112,8 @@ std::string emitMlir(const Program &program, const Problem &problem, const Gpu &
   });
 }
 
-std::optional<Assembly> assemble(const std::string &ptx, const Gpu &gpu, const std::stop_token &stop) {
+std::optional<Assembly> assemble(const std::string &ptx, const Gpu &gpu,
+                                 const std::stop_token &stop) {
   std::optional<Assembly> assembly = runAssembler(ptx, gpu, stop);
   if (assembly && assembly->cubin.empty())
     throw CompileError("ptxas refused the kernel:\n" + assembly->log);

@@ -69,7 +69,8 @@ std::string emitMlir(const Program &program, const Problem &problem, const Gpu &
                      const std::string &schedule, Stage stage = Stage::Scheduled);
 
 /// As `runAssembler`, but throws where the assembler refuses the PTX.
-std::optional<Assembly> assemble(const std::string &ptx, const Gpu &gpu, const std::stop_token &stop = {});
+std::optional<Assembly> assemble(const std::string &ptx, const Gpu &gpu,
+                                 const std::stop_token &stop = {});
 
 } // namespace isaac
 

@@ -11,8 +11,8 @@ namespace mlir::isaac {
 
 inline constexpr double cyclesPerMicrosecond = 1700;
 
-/// What a block should leave of shared memory for the L1 cache, whose size limits the loads that its
-/// copiers can have in flight.
+/// What a block should leave of shared memory for the L1 cache, whose size limits the loads that
+/// its copiers can have in flight.
 inline constexpr int64_t copiersCacheBytes = 64 << 10;
 
 /// Limits that overlap, but not perfectly: the largest decides, and the others still show.

@@ -252,7 +252,8 @@ private:
       bool isComputed = !isInRegisters(side) && !side.isPlain;
       if (choice.raw && isComputed)
         addRawCopy(side, stream);
-      else if (stream.suitsTma && gpu.hasTma && !isComputed && (isInRegisters(side) || workload.givesOperand(stream, side)))
+      else if (stream.suitsTma && gpu.hasTma && !isComputed &&
+               (isInRegisters(side) || workload.givesOperand(stream, side)))
         addTmaCopy(side, stream);
       else if (!choice.spans || !isInRegisters(side) ||
                !(stream.hasSpans(choice.sizes) || stream.looseAxes))
@@ -271,7 +272,8 @@ private:
       // TMA gives zeros only past the tensor's end, and not where a window's summed axis ends.
       for (SourceSet walkers : stream.dimensions)
         for (int64_t axis : product.depth)
-          if (contains(walkers, axis) && (walkers & toSet(side.axes)) && workload.extents[axis] % choice.sizes[axis] != 0 && !choice.copiers)
+          if (contains(walkers, axis) && (walkers & toSet(side.axes)) &&
+              workload.extents[axis] % choice.sizes[axis] != 0 && !choice.copiers)
             return false;
       if (stream.contiguous != product.depth.front())
         return choice.sizes[stream.contiguous] % 16 == 0;
@@ -383,8 +385,8 @@ private:
     // What is copied as it stands, in words, goes by cp.async and needs no registers.
     double bytes = width * double(stream.elementBytes);
     if (hasCopiers && (side.isPlain || isInRegisters(side)) && bytes >= 4 && !transposes) {
-      step.threadCopies +=
-          elements * double(stream.elementBytes) * getMisalignment(stream) * (bytes < 16 && !leavesCache() ? starvedByteTime : asyncByteTime);
+      step.threadCopies += elements * double(stream.elementBytes) * getMisalignment(stream) *
+                           (bytes < 16 && !leavesCache() ? starvedByteTime : asyncByteTime);
       return;
     }
     double loads = elements / width / 32 / (hasCopiers ? double(choice.copiers) : warps);
@@ -396,7 +398,8 @@ private:
 
   bool leavesCache() const {
     auto [stage, rest] = estimateSharedBytes(workload, choice);
-    return (stage * double(choice.stages) + rest) * together <= double(gpu.sharedBytesPerMultiprocessor - copiersCacheBytes);
+    return (stage * double(choice.stages) + rest) * together <=
+           double(gpu.sharedBytesPerMultiprocessor - copiersCacheBytes);
   }
 
   /// The first blocks prefetch these lines of their first steps.

@@ -107,8 +107,6 @@ namespace {
 /// Only so many of the shapes get them all.
 constexpr size_t completedShapes = 192;
 
-
-
 class ProductTiler {
 public:
   /// A sketch has only the few ways that tell how good a shape can be.
@@ -172,8 +170,7 @@ private:
 
   /// Whether wgmma can read a side of `owner` as TMA copies it.
   bool isReady(const Workload::Product &owner, const Workload::Side &side) const {
-    return side.isPlain && byTma(side) &&
-           llvm::all_of(side.streams, [&](size_t number) {
+    return side.isPlain && byTma(side) && llvm::all_of(side.streams, [&](size_t number) {
              const Workload::Stream &stream = workload.streams[number];
              return (stream.contiguous == owner.depth.front() ||
                      (stream.contiguous == side.axes.front() && getBits() == 16)) &&
@@ -457,8 +454,10 @@ private:
       double room = std::min(double(gpu.sharedBytesPerMultiprocessor) / occupancy - 1024,
                              double(gpu.sharedBytesPerBlock)) -
                     rest;
-      
-      if (double spared = double(gpu.sharedBytesPerMultiprocessor - copiersCacheBytes) / occupancy - 1024 - rest; choice.copiers && spared >= 4 * stage)
+
+      if (double spared = double(gpu.sharedBytesPerMultiprocessor - copiersCacheBytes) / occupancy -
+                          1024 - rest;
+          choice.copiers && spared >= 4 * stage)
         room = spared;
       double useful = steps * std::ceil(tiles / double(gpu.multiprocessors * occupancy));
       choice.stages = int64_t(std::min({room / std::max(stage, 1024.0), useful, 16.0}));

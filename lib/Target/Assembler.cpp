@@ -57,7 +57,7 @@ std::optional<Finished> execute(ArrayRef<StringRef> command, const std::stop_tok
   if (!output)
     return std::nullopt;
   sys::ProcessInfo process = sys::ExecuteNoWait(command.front(), command, std::nullopt,
-                                   {StringRef(), output.name(), output.name()});
+                                                {StringRef(), output.name(), output.name()});
   if (process.Pid == sys::ProcessInfo::InvalidPid)
     return std::nullopt;
   {
@@ -142,7 +142,8 @@ const std::string &toolchainIdentity() {
   return identity;
 }
 
-std::optional<Assembly> runAssembler(const std::string &ptx, const Gpu &gpu, const std::stop_token &stop) {
+std::optional<Assembly> runAssembler(const std::string &ptx, const Gpu &gpu,
+                                     const std::stop_token &stop) {
   static const std::optional<std::string> ptxas = findPtxas();
   if (!ptxas)
     return std::nullopt;
@@ -151,7 +152,8 @@ std::optional<Assembly> runAssembler(const std::string &ptx, const Gpu &gpu, con
   if (!input || !cubin)
     return std::nullopt;
   std::optional<Finished> run = execute(
-      {*ptxas, "--verbose", "--gpu-name", gpu.arch, "--output-file", cubin.name(), input.name()}, stop);
+      {*ptxas, "--verbose", "--gpu-name", gpu.arch, "--output-file", cubin.name(), input.name()},
+      stop);
   if (!run)
     return std::nullopt;
   return Assembly{run->status == 0 ? cubin.read() : std::string(), run->output,

@@ -88,9 +88,9 @@ private:
     Stopwatch stopwatch;
     try {
       bool isBuilt = task.built && task.built->schedule == candidate.schedule;
-      entry.binary = isBuilt
-                         ? *task.built
-                         : buildBinary(task.program, task.problem, task.target, candidate.schedule, stop.get_token());
+      entry.binary = isBuilt ? *task.built
+                             : buildBinary(task.program, task.problem, task.target,
+                                           candidate.schedule, stop.get_token());
       entry.trial.registers = entry.binary->registers;
       entry.trial.spilledBytes = entry.binary->spilledBytes;
       entry.trial.message = entry.binary->notes;

@@ -162,8 +162,9 @@ private:
                     arith::RemUIOp::create(emitter, thread, emitter.i32(count)),
                     count,
                     int64_t(warps.getTeamBytes()),
-                    /*isWholeBlock=*/false, isProducer(warps)};
- bindIndices(warps.getBlock(), {emitter.team.number, emitter.team.thread});
+                    /*isWholeBlock=*/false,
+                    isProducer(warps)};
+    bindIndices(warps.getBlock(), {emitter.team.number, emitter.team.thread});
     branch.thenBlock()->getOperations().splice(branch.thenYield()->getIterator(),
                                                warps.getBlock().getOperations());
     lowered.push_back(warps);
@@ -178,8 +179,8 @@ private:
           TypeSwitch<Operation *, LogicalResult>(op)
               .Case<AllocOp, LoadOp, StoreOp, SendOp, MisalignmentOp, InboxOp, ReceiveOp, CopyOp,
                     PrefetchOp, ShuffleOp, TmaLoadOp, TmaStoreOp, TmaPrefetchOp, QueueOp, AcquireOp,
-                    CommitOp, AwaitOp, ReleaseOp, SkipOp, SyncOp, AwaitLaunchOp, AllowLaunchOp, LoadMatrixOp,
-                    StoreMatrixOp, DescriptorOp, MmaOp, GemmWaitOp>([&](auto typed) {
+                    CommitOp, AwaitOp, ReleaseOp, SkipOp, SyncOp, AwaitLaunchOp, AllowLaunchOp,
+                    LoadMatrixOp, StoreMatrixOp, DescriptorOp, MmaOp, GemmWaitOp>([&](auto typed) {
                 emitter.lower(typed);
                 lowered.push_back(op);
                 return success();

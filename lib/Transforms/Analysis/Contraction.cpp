@@ -81,7 +81,8 @@ SmallVector<Value> Contraction::getFactors(bool left) const {
 }
 
 SmallVector<Value> Contraction::getIndices(SourceSet set) const {
-  return llvm::map_to_vector(llvm::reverse(getMembers(set)), [&](int64_t number) { return indices[number]; });
+  return llvm::map_to_vector(llvm::reverse(getMembers(set)),
+                             [&](int64_t number) { return indices[number]; });
 }
 
 bool Contraction::isRaised() const {

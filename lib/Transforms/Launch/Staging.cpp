@@ -132,9 +132,11 @@ Grain Grain::ofSource(IndexAnalysis &analysis, Value value) {
   SmallVector<ReadOp> reads = getSourceReads(value);
   if (reads.empty())
     return {llvm::to_vector(llvm::reverse(llvm::seq<int64_t>(int64_t(getShape(value).size()))))};
-  Access largest = *Access::of(*std::ranges::max_element(reads, {}, [](ReadOp read) { return countElements(getShape(read)); }));
+  Access largest = *Access::of(*std::ranges::max_element(
+      reads, {}, [](ReadOp read) { return countElements(getShape(read)); }));
   Grain grain = of(analysis, largest);
-  grain.isNarrowed = largest.getElementBytes() == 4 && getElementTypeOrSelf(value).getIntOrFloatBitWidth() == 16;
+  grain.isNarrowed =
+      largest.getElementBytes() == 4 && getElementTypeOrSelf(value).getIntOrFloatBitWidth() == 16;
   return grain;
 }
 
@@ -148,7 +150,8 @@ ThreadLayoutAttr Grain::getLayout(SharedType shared, ArrayRef<int64_t> shape,
     runs[across] = std::gcd(16 / shared.getElementBytes(), shape[across]);
     std::ranges::stable_partition(walk, [&](int64_t axis) { return axis != across; });
   } else if (!order.empty()) {
-    runs[order.front()] = std::gcd(isNarrowed ? std::max<int64_t>(run, 2) : run, shape[order.front()]);
+    runs[order.front()] =
+        std::gcd(isNarrowed ? std::max<int64_t>(run, 2) : run, shape[order.front()]);
   }
 
   // Each axis takes as many threads as it can, unless fewer leave a good deal fewer idle.

@@ -55,7 +55,7 @@ struct Grain {
   int64_t run = 1;
   bool isContiguous = false;
   /// Whether its elements are narrowed on their way, which takes them in pairs however they lie.
- bool isNarrowed = false;
+  bool isNarrowed = false;
 };
 
 /// The places that a window's `pixels` span, of which `used` matter, when its taps reach so much

@@ -72,9 +72,12 @@ struct TilePass : impl::TileBase<TilePass> {
       return op.emitError("'sizes' needs a positive size for each of ")
              << axes.axes.size() << " axes";
     // No value has both the depth of a product and the columns of one that it feeds.
-    auto findFed = [](ProductOp product) { return WalkResult(failure(!product->getBlock()->getOps<ReduceOp>().empty())); };
+    auto findFed = [](ProductOp product) {
+      return WalkResult(failure(!product->getBlock()->getOps<ReduceOp>().empty()));
+    };
     bool isFed = op.walk(findFed).wasInterrupted() && shape.back() <= 256;
-    if (countElements(shape.drop_back(isFed)) > maxTileElements || shape.size() >= Dependences::maxSources)
+    if (countElements(shape.drop_back(isFed)) > maxTileElements ||
+        shape.size() >= Dependences::maxSources)
       return op.emitError("a tile has at most ") << maxTileElements << " elements, and 63 axes";
     if (std::min<int64_t>(cluster, split) != 1 || cluster * split > 16 || resident < 0 ||
         resident > 64 || band < 0)
@@ -94,8 +97,7 @@ struct TilePass : impl::TileBase<TilePass> {
       int64_t depth = 1;
       for (auto [number, axis] : llvm::enumerate(axes.getAxes(product->indices))) {
         depth *= product->depth >> number & 1 ? shape[axis] : 1;
-        if ((product->batch >> number & 1) &&
-            shape[axis] != 1)
+        if ((product->batch >> number & 1) && shape[axis] != 1)
           return op.emitError("a product needs the size 1 along its batch axis ") << axis;
       }
       if (int64_t limit = product->getDepthLimit(); limit && depth > limit)

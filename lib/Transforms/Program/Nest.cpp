@@ -27,7 +27,8 @@ bool readsEachOnce(IndexAnalysis &analysis, ReadOp read, ArrayRef<Value> indices
 
 /// Whether it is one product of 16-bit factors, over one index.
 bool isSimple(const Contraction &contraction) {
-  return contraction.isRaised() && contraction.sums.size() == 1 && contraction.sums[0].size() == 1 &&
+  return contraction.isRaised() && contraction.sums.size() == 1 &&
+         contraction.sums[0].size() == 1 &&
          contraction.sums[0][0].lhs.getType().getIntOrFloatBitWidth() == 16 &&
          llvm::has_single_bit(contraction.depth);
 }
@@ -44,7 +45,8 @@ bool canChain(IndexAnalysis &analysis, ReadOp read, const Contraction &outer) {
     alongDepth |= SourceSet(subscript == outer.indices.back()) << dimension;
   Dependences onRead(read.getResult());
   bool isLeft = onRead.get(outer.sums[0][0].lhs);
-  SmallVector<Value> indices = outer.getIndices(outer.batch | outer.depth | (isLeft ? outer.rows : outer.columns));
+  SmallVector<Value> indices =
+      outer.getIndices(outer.batch | outer.depth | (isLeft ? outer.rows : outer.columns));
   return isLeft != bool(onRead.get(outer.sums[0][0].rhs)) &&
          llvm::is_contained({inner->rows, inner->columns}, alongDepth) &&
          readsEachOnce(analysis, read, indices);
@@ -69,7 +71,8 @@ bool canNest(IndexAnalysis &analysis, ArrayRef<ReadOp> reads, bool chain) {
 }
 
 void nest(FoldingBuilder &builder, MapOp map, ArrayRef<ReadOp> reads) {
-  ReadOp first = *llvm::min_element(reads, [](ReadOp a, ReadOp b) { return a->isBeforeInBlock(b); });
+  ReadOp first =
+      *llvm::min_element(reads, [](ReadOp a, ReadOp b) { return a->isBeforeInBlock(b); });
   builder.setInsertionPoint(first);
   Cloner cloner(builder, map.getIndices(), first.getSubscripts());
   cloner.keepsInBounds = bool(first.getMask());
@@ -77,7 +80,8 @@ void nest(FoldingBuilder &builder, MapOp map, ArrayRef<ReadOp> reads) {
   SmallVector<Value> elements = cloner.clone(getElements(map));
   for (ReadOp read : reads) {
     Value element = elements[cast<OpResult>(read.getArray()).getResultNumber()];
-    read.replaceAllUsesWith(builder.select(first.getMask(), element, builder.zero(element.getType())));
+    read.replaceAllUsesWith(
+        builder.select(first.getMask(), element, builder.zero(element.getType())));
   }
 }
 

@@ -117,7 +117,8 @@ void mergeSumOfExponentials(FoldingBuilder &builder, MapOp total) {
         return SmallVector{x, one};
       }
       Value kept = ofSum.clone(filter);
-      isSame = kept == ofMax.clone(getFilter(max)) && ofMax.clone(getKeptTerm(max)) == ofSum.clone(difference.getLhs());
+      isSame = kept == ofMax.clone(getFilter(max)) &&
+               ofMax.clone(getKeptTerm(max)) == ofSum.clone(difference.getLhs());
       return SmallVector{x, one, kept};
     };
     SmallVector<Combiner> combiners{Combiner::SumExp};
@@ -126,8 +127,11 @@ void mergeSumOfExponentials(FoldingBuilder &builder, MapOp total) {
       combiners.push_back(Combiner::Any), types.push_back(filter.getType());
     ReduceOp both = buildReduce(builder, combiners, sum.getExtents(), types, buildTerms);
     // Where every x is -inf the source's sum is NaN, as `top - top` is, unless it has no terms.
-    Value poison = builder.select(filter ? both.getResult(2) : Value(), builder.make<arith::SubFOp>(both.getResult(0), both.getResult(0)), builder.zero(type));
-    return SmallVector<Value>{both.getResult(0), builder.make<arith::AddFOp>(both.getResult(1), poison)};
+    Value poison = builder.select(filter ? both.getResult(2) : Value(),
+                                  builder.make<arith::SubFOp>(both.getResult(0), both.getResult(0)),
+                                  builder.zero(type));
+    return SmallVector<Value>{both.getResult(0),
+                              builder.make<arith::AddFOp>(both.getResult(1), poison)};
   });
   if (!isSame)
     return;

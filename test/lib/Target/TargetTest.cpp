@@ -48,7 +48,8 @@ TEST(Assembler, ReadsTheLog) {
 std::optional<Assembly> assembleBody(const std::string &body, const std::stop_token &stop = {}) {
   return runAssembler(".version 8.7\n.target sm_90a\n.address_size 64\n"
                       ".visible .entry f() .reqntid 384 .minnctapersm 1 {" +
-                          body + "}", defaultGpu(), stop);
+                          body + "}",
+                      defaultGpu(), stop);
 }
 
 TEST(Assembler, EndsWhenStopped) {

@@ -44,8 +44,15 @@ def test_long_attention_stores_no_scores():
 
 
 @pytest.mark.parametrize("element", ["bf16", "f32"])
-@pytest.mark.parametrize("terms", ["a[i, k] * b[k, l] * c[l, j] for k, l",
- "a[i, k] * (b[k, l] * c[l, j]) for k, l", "a[i, k] * b[k, l] * c[l, j] * 2 for k, l", "a[i, k] * b[k, l] * c[l, p] * a[p, j] for k, l, p"])
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "a[i, k] * b[k, l] * c[l, j] for k, l",
+        "a[i, k] * (b[k, l] * c[l, j]) for k, l",
+        "a[i, k] * b[k, l] * c[l, j] * 2 for k, l",
+        "a[i, k] * b[k, l] * c[l, p] * a[p, j] for k, l, p",
+    ],
+)
 def test_a_sum_of_many_factors_becomes_several_products(ptx_device, element, terms):
     source = f"kernel f<T>(a: T[N, N], b: T[N, N], c: T[N, N]) -> (y: f32[N, N]) {{ y[i, j] = sum({terms}) }}"
     kernel = isaac.compile(source, device=ptx_device)

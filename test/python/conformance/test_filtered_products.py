@@ -38,7 +38,6 @@ def arguments(element, m=200, k=328, n=136):
         "a[m, k] * b[k, n] * s[n] / 3 for k if k <= m",
         "s[n] * (a[m, k] * b[k, n]) for k",
         "0.5 * a[m, k] * (b[k, n] / 3) for k if k <= m",
-
         "a[m, k] for k if k <= n",
         "a[m, k] * b[k, 0] for k if k <= n",
         "where(a[m, k] > 0, b[k, n], 0) for k",
@@ -61,7 +60,9 @@ def test_a_sum_that_only_its_scale_keeps_finite(ptx_device):
 def test_a_scale_leaves_a_factor_only_if_nothing_underflows(ptx_device):
     terms = "s[n] * b[k, n] * a[m, k] for k"
     assert_tensor_cores_agree(ptx_device, terms, *arguments("f16"))
-    assert "split-f32" not in isaac.compile(SOURCE.replace("TERMS", terms), device="sim").schedules(*arguments("f16"))[0]
+    assert (
+        "split-f32" not in isaac.compile(SOURCE.replace("TERMS", terms), device="sim").schedules(*arguments("f16"))[0]
+    )
 
     a, b = array("bf16", np.full((128, 256), 2.0**-90)), array("bf16", np.full((256, 128), 2.0**-90))
     s = np.full(128, 2.0**100, np.float32)

@@ -23,7 +23,12 @@ OPTIONS = {
         "split": [1, 2, 3, 8],
         "early-reads": FLAGS,
     },
-    "isaac-assign-layouts": {"wgmma": FLAGS, "swap": FLAGS, "shuffle": FLAGS, "warps": ["1,1", "2,2", "4,1", "4,2", "8,1"]},
+    "isaac-assign-layouts": {
+        "wgmma": FLAGS,
+        "swap": FLAGS,
+        "shuffle": FLAGS,
+        "warps": ["1,1", "2,2", "4,1", "4,2", "8,1"],
+    },
     "isaac-promote-shared": {
         "reads": STAGINGS,
         "writes": STAGINGS,

@@ -41,7 +41,9 @@ def conv(dtype: torch.dtype, x: Sizes, w: Sizes, stride: int = 1, padding: int =
     """By the stock kernels. The shapes are PyTorch's, so the filter's says how many groups there are."""
     groups, rank = x[1] // w[1], len(x) - 2
     peer = partial(getattr(F, f"conv{rank}d"), stride=stride, padding=padding, dilation=dilation, groups=groups)
-    pixels = math.prod((n + 2 * padding - dilation * (r - 1) - 1) // stride + 1 for n, r in zip(x[2:], w[2:], strict=True))
+    pixels = math.prod(
+        (n + 2 * padding - dilation * (r - 1) - 1) // stride + 1 for n, r in zip(x[2:], w[2:], strict=True)
+    )
     kernel = f"conv{rank}d" if groups == 1 else "grouped_conv2d" if w[1] > 1 else "depthwise_conv2d"
     consts = {"stride": stride, "padding": padding} | ({"dilation": dilation} if groups == 1 else {})
     made = case(kernel, dtype, [x, partial(weights, dtype, *w)], peer, x[0] * pixels * math.prod(w), consts=consts)
@@ -106,8 +108,12 @@ def windows(n: Function) -> Iterator[Case]:
     images, signal, frames = (n(32), 28, 28, n(128)), n(1 << 22), (4, n(64), 96, n(128))
     yield case("channels_last_weight_grad", f16, [images, images], weight_grad, math.prod(images) * n(128) * 9)
     yield case("causal_conv", bf16, [(8, n(2048), n(2048)), (n(2048), 4)], causal_conv)
-    yield case("fir", f32, [(signal,), (127,)], lambda x, w: F.conv1d(x[None], w[None, None])[0], 127 * signal, unit="scalar")
-    yield case("smooth", f16, [(n(64), 35, 35, n(288))], lambda x: F.avg_pool2d(x.movedim(-1, 1), 3, 1, 1).movedim(1, -1))
+    yield case(
+        "fir", f32, [(signal,), (127,)], lambda x, w: F.conv1d(x[None], w[None, None])[0], 127 * signal, unit="scalar"
+    )
+    yield case(
+        "smooth", f16, [(n(64), 35, 35, n(288))], lambda x: F.avg_pool2d(x.movedim(-1, 1), 3, 1, 1).movedim(1, -1)
+    )
     yield case("dilate", f16, [(n(8192), 20, 20)], lambda x: F.max_pool2d(x, 13, 1, 6))
     yield case("cost_volume", f16, [frames, frames], cost_volume, 81 * math.prod(frames), unit="scalar")
 
