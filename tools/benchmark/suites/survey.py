@@ -28,7 +28,7 @@ def case(kernel: str, dtype: torch.dtype, inputs: list[Input], peer: Function, t
         return tuple(each() if callable(each) else normal(dtype, *each) for each in inputs)
 
     sizes = next((each for each in inputs if not callable(each)), ())
-    options = {"unit": UNITS.get(dtype, "bf16"), "source": SOURCE} | more
+    options: dict[str, Any] = {"unit": UNITS.get(dtype, "bf16"), "source": SOURCE} | more
     return Case("", label(kernel, dtype, *sizes), kernel, make, peer, (8 if dtype == c64 else 2) * terms, **options)
 
 
@@ -58,8 +58,8 @@ def channels_last(first: Case) -> Case:
     def peer(x: Tensor, w: Tensor) -> Any:
         return first.peer(x.movedim(-1, 1), w.movedim(-1, 1)).movedim(1, -1)
 
-    changes = {"kernel": "channels_last", "inputs": inputs, "peer": peer, "consts": {"dilation": 1} | first.consts}
-    return replace(first, name=f"{first.name}-last", source=SOURCE, **changes)  # type: ignore[arg-type]
+    changes: dict[str, Any] = {"kernel": "channels_last", "inputs": inputs, "peer": peer, "consts": {"dilation": 1} | first.consts}
+    return replace(first, name=f"{first.name}-last", source=SOURCE, **changes)
 
 
 def convolutions() -> Iterator[Case]:
