@@ -106,11 +106,16 @@ std::optional<size_t> Options::findLegal() {
   prepare();
   for (Verdict least : {Verdict::AsPlanned, Verdict::Degraded}) {
     required = least;
-    for (size_t number = 0; number < choices.size(); ++number)
-      if ((number < maxRefusals || number + 1 == choices.size()) && isLegal(number)) {
-        estimate = choices[number].microseconds;
+    // A pipeline may be refused in all its tilings, and the ordinary cores do well without one.
+    std::array<size_t, 2> tries{};
+    for (auto [number, choice] : llvm::enumerate(choices)) {
+      bool isLast = number + 1 == choices.size();
+      size_t &tried = tries[choice.isPipelined() && !usesTensorCores(workload)];
+      if ((tried++ < maxRefusals || isLast) && isLegal(number)) {
+        estimate = choice.microseconds;
         return number;
       }
+    }
   }
   return std::nullopt;
 }

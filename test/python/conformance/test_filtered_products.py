@@ -113,3 +113,12 @@ def test_a_sparse_row_has_threads_of_its_own():
     schedule = isaac.compile(source, device="sim").schedules(*specs)[0]
     rows, threads = (int(schedule.partition(f"{option}=")[2].partition(",")[0]) for option in ("sizes", "threads"))
     assert rows <= 2 * threads
+
+
+def test_a_product_that_no_pipeline_suits_is_still_tiled():
+    source = """kernel f(t: f32[I, B], c: bf16[P, J, B]) -> (y: bf16[I, B, P]) {
+      y[i, b, p] = sum(bf16(relu(t[i, b])) * c[p, j, b] for j if j <= b)
+    }"""
+    specs = isaac.Spec((200, 16), "f32"), isaac.Spec((4096, 4096, 16), "bf16")
+    schedule = isaac.compile(source, device="sim").schedules(*specs)[0]
+    assert schedule.count("sizes=") == schedule.count("isaac-tile")
