@@ -58,7 +58,12 @@ def channels_last(first: Case) -> Case:
     def peer(x: Tensor, w: Tensor) -> Any:
         return first.peer(x.movedim(-1, 1), w.movedim(-1, 1)).movedim(1, -1)
 
-    changes: dict[str, Any] = {"kernel": "channels_last", "inputs": inputs, "peer": peer, "consts": {"dilation": 1} | first.consts}
+    changes: dict[str, Any] = {
+        "kernel": "channels_last",
+        "inputs": inputs,
+        "peer": peer,
+        "consts": {"dilation": 1} | first.consts,
+    }
     return replace(first, name=f"{first.name}-last", source=SOURCE, **changes)
 
 
