@@ -1,4 +1,5 @@
 #include "dialect/SharedOps.h"
+#include "dialect/Contains.h"
 
 using namespace mlir;
 using namespace mlir::isaac;
@@ -127,6 +128,4 @@ LogicalResult AwaitOp::verify() { return verifyQueueUser(*this); }
 LogicalResult ReleaseOp::verify() { return verifyQueueUser(*this); }
 LogicalResult SkipOp::verify() { return verifyQueueUser(*this); }
 
-bool mlir::isaac::isProducer(WarpsOp warps) {
-  return warps.walk([](AcquireOp) { return WalkResult::interrupt(); }).wasInterrupted();
-}
+bool mlir::isaac::isProducer(WarpsOp warps) { return containsOp<AcquireOp>(warps); }

@@ -1,6 +1,7 @@
 #include "Compiler/Describe.h"
 
 #include "Conversion/ToNVVM/Parameters.h"
+#include "dialect/Contains.h"
 #include "dialect/IndexAnalysis.h"
 #include "dialect/SharedOps.h"
 
@@ -128,8 +129,7 @@ private:
     step.threads = grid.getThreadCount();
     step.clusterSize = grid.getClusterSize();
     step.sharedBytes = grid.getSharedBytes();
-    step.dependentLaunch =
-        grid.walk([](AwaitLaunchOp) { return WalkResult::interrupt(); }).wasInterrupted();
+    step.dependentLaunch = containsOp<AwaitLaunchOp>(grid);
     for (Operation *parameter : getLaunchParameters(grid))
       step.parameters.push_back(
           TypeSwitch<Operation *, Plan::Parameter>(parameter)

@@ -15,6 +15,9 @@ inline constexpr double cyclesPerMicrosecond = 1700;
 /// its copiers can have in flight.
 inline constexpr int64_t copiersCacheBytes = 64 << 10;
 
+/// What a thread of a product needs for its addresses and counters.
+inline constexpr int addressingRegisters = 30;
+
 /// Limits that overlap, but not perfectly: the largest decides, and the others still show.
 inline double combineLimits(std::initializer_list<double> times) {
   double sum = 0;

@@ -518,7 +518,6 @@ private:
 
   /// What doesn't fit is stored and loaded again.
   void addSpills() {
-    constexpr int addressing = 30;
     RegisterShares shares(32 * int64_t(warps) * choice.teams, 32 * choice.copiers,
                           int64_t(copies.copierWords), choice.occupancy, gpu);
     double copierNeeds = copierRegisters + copies.copierRegisters;
@@ -530,7 +529,7 @@ private:
       return warps * std::max(registers.needed - registers.available, 0.0);
     };
     registers.sums = rows * columns / (32 * warps) * workload.countAccumulators();
-    registers.needed = addressing + registers.sums;
+    registers.needed = addressingRegisters + registers.sums;
     if (isInRegisters(left))
       registers.needed += (choice.spans ? spanWordRegisters : 1) * rows * depth *
                           double(left.operands) * operandBytes / double(128 * choice.rowWarps);

@@ -180,10 +180,10 @@ private:
 
   /// The feeder takes its whole depth at once, and leaves the rows' operand in registers.
   void addFedShapes() {
-    constexpr int64_t maxDepth = 256;
     const Workload::Product &feeder = *workload.feeder;
     int64_t axis = feeder.depth.front();
-    if (!rows.isFed || workload.extents[axis] > maxDepth || contains(workload.dynamicAxes, axis))
+    if (!rows.isFed || workload.extents[axis] > maxFeederDepth ||
+        contains(workload.dynamicAxes, axis))
       return;
     Choice choice = base;
     choice.sizes[axis] =
@@ -410,7 +410,8 @@ private:
     auto getShare = [&](SourceSet axes) {
       return (axes & toSet(rows.axes) ? height : 1) * (axes & toSet(columns.axes) ? width : 1);
     };
-    double registers = 30 + height * width * workload.countAccumulators(), early = 0;
+    double registers = addressingRegisters + height * width * workload.countAccumulators(),
+           early = 0;
     if (product.loop > 1)
       registers +=
           12 + getShare(workload.loops.front().axes) * double(workload.loops[1].resultWords);

@@ -39,8 +39,9 @@ public:
       : workload(workload), gpu(gpu), propose(propose), extents(workload.extents) {
     base.sizes = base.threads = base.runs = Sizes(workload.getRank(), 1);
     int64_t window = 1;
+    SourceSet longAxes = mostTerms > usualWindow ? getTaps(workload) : 0;
     for (int64_t axis : llvm::reverse(llvm::seq<int64_t>(int64_t(workload.getRank())))) {
-      bool isLong = mostTerms > usualWindow && contains(getTaps(workload), axis);
+      bool isLong = contains(longAxes, axis);
       int64_t size = isLong && extents[axis] > mostTerms ? usualWindow : extents[axis];
       if (!workload.isParallel(axis) && (isLong || size <= shortExtent) &&
           window * size <= mostTerms && !contains(workload.dynamicAxes, axis))
@@ -55,6 +56,8 @@ public:
     base.tileOrder =
         llvm::filter_to_vector<8>(order, [&](int64_t axis) { return workload.isParallel(axis); });
     hasWindow = window > 1;
+    if (hasWindow)
+      mostElements *= combinesCheaply(workload) ? 24 : 3;
     for (const Workload::Stream &stream : workload.streams) {
       if (!order.empty() && stream.contiguous == order.front())
         width = std::max(width, stream.width);
@@ -167,11 +170,7 @@ private:
     SmallVector<Sizes> seen;
     auto offer = [&](const Choice &choice) {
       int64_t elements = countElements(choice.sizes) / countElements(choice.threads);
-      if ((elements <= maxElementsPerThread * (!hasWindow                  ? 1
-                                               : combinesCheaply(workload) ? 24
-                                                                           : 3) ||
-           seen.empty()) &&
-          !llvm::is_contained(seen, choice.sizes)) {
+      if ((elements <= mostElements || seen.empty()) && !llvm::is_contained(seen, choice.sizes)) {
         seen.push_back(choice.sizes);
         addSplits(choice);
       }
@@ -217,7 +216,7 @@ private:
   ArrayRef<int64_t> extents;
   Choice base;
   Sizes order;
-  int64_t width = 1;
+  int64_t width = 1, mostElements = maxElementsPerThread;
   bool hasWindow = false;
   const Workload::Stream *crossing = nullptr;
 };

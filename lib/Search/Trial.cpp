@@ -1,9 +1,11 @@
 #include "Search/Trial.h"
 
+#include "Search/Hardware.h"
 #include "Search/Variants.h"
 #include "Target/ModuleGpu.h"
 #include "Transforms/Analysis/Dependences.h"
 #include "Transforms/Analysis/MatrixInstruction.h"
+#include "dialect/Contains.h"
 #include "dialect/SharedOps.h"
 
 namespace mlir::isaac {
@@ -48,7 +50,6 @@ int64_t boundSharedBytes(GridOp grid) {
 /// Whether wgmma's own warps copy an operand, its instructions are narrow, or the copiers leave too
 /// few registers for its sums.
 bool isDegraded(GridOp grid, const Choice &choice) {
-  constexpr int64_t addressing = 30;
   auto isSlow = [&](GemmOp gemm) {
     if (!gemm.getAsync())
       return false;
@@ -57,12 +58,12 @@ bool isDegraded(GridOp grid, const Choice &choice) {
       return true;
     auto warps = gemm->getParentOfType<WarpsOp>();
     auto sums = int64_t(getLayout(gemm).getRegisters(getShape(gemm)).size());
-    if (warps && warps.getRegisters() && sums + addressing > int64_t(warps.getRegisters()))
+    if (warps && warps.getRegisters() && sums + addressingRegisters > int64_t(warps.getRegisters()))
       return true;
     int64_t stretch = gemm.getColumnGroup().getSize() / choice.columnWarps;
     return 2 * getWgmmaShape(gemm)->width < std::min<int64_t>(stretch, 96);
   };
-  return grid.walk([&](GemmOp gemm) { return WalkResult(failure(isSlow(gemm))); }).wasInterrupted();
+  return containsOp<GemmOp>(grid, isSlow);
 }
 
 /// A module with just the launch, and the host's values that it needs.

@@ -5,6 +5,7 @@
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/Launches.h"
 #include "Transforms/Analysis/Unraised.h"
+#include "dialect/Contains.h"
 #include "dialect/IndexAnalysis.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
@@ -133,13 +134,13 @@ std::vector<Variant> proposeVariants(ModuleOp specialized) {
   variants.push_back({"", specialized.clone()});
   variants = extend(variants, [](ModuleOp module) {
     SmallVector<std::string> passes{"isaac-normalize"};
-    if (module.walk([](FloorModOp) { return WalkResult::interrupt(); }).wasInterrupted())
+    if (containsOp<FloorModOp>(module))
       passes.emplace_back("isaac-normalize{share-window=true}");
-    auto findThreeFactors = [](arith::MulFOp product) {
-      return WalkResult(failure(product->getParentOfType<ReduceOp>() &&
-                                llvm::any_of(product->getUsers(), llvm::IsaPred<arith::MulFOp>)));
+    auto hasThirdFactor = [](arith::MulFOp product) {
+      return product->getParentOfType<ReduceOp>() &&
+             llvm::any_of(product->getUsers(), llvm::IsaPred<arith::MulFOp>);
     };
-    if (module.walk(findThreeFactors).wasInterrupted())
+    if (containsOp<arith::MulFOp>(module, hasThirdFactor))
       passes.emplace_back("isaac-normalize{factor=true}");
     return passes;
   });

@@ -65,7 +65,6 @@ void Emitter::lower(InboxOp op) {
   pointers[op] = getSharedAddress(int64_t(*op.getOffset()));
   when(isLeader(), [&] {
     NVVM::MBarrierInitOp::create(*this, getBarrier(op), i32(1), Value());
-
     NVVM::FenceMbarrierInitOp::create(*this);
   });
 }

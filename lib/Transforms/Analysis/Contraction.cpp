@@ -1,6 +1,7 @@
 #include "Transforms/Analysis/Contraction.h"
 
 #include "Transforms/Analysis/Conditions.h"
+#include "dialect/Contains.h"
 #include "dialect/TileOps.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -97,9 +98,7 @@ int64_t Contraction::getDepthLimit() const {
   return product ? int64_t(product.getFlush()) * (sums.front().size() > 2 ? 4 : 1) : 0;
 }
 
-bool hasProduct(Operation *op) {
-  return op->walk([](ProductOp) { return WalkResult::interrupt(); }).wasInterrupted();
-}
+bool hasProduct(Operation *op) { return containsOp<ProductOp>(op); }
 
 ReduceOp getReduction(MapOp map) {
   auto reduces = map.getOps<ReduceOp>();

@@ -14,6 +14,9 @@ namespace mlir::isaac {
 int64_t getPacking(Type operandType);
 inline int64_t getInstructionDepth(Type operandType) { return 8 * getPacking(operandType); }
 
+/// A product that feeds another takes its whole depth in one step.
+inline constexpr int64_t maxFeederDepth = 256;
+
 /// The depth between a lane's two registers of an operand.
 int64_t getHalfDepth(GemmOp gemm);
 

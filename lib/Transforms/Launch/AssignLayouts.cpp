@@ -3,6 +3,7 @@
 #include "Transforms/Analysis/MatrixInstruction.h"
 #include "Transforms/Launch/TileBuilder.h"
 #include "Transforms/Passes.h"
+#include "dialect/Contains.h"
 #include "dialect/SharedOps.h"
 
 namespace mlir::isaac {
@@ -157,12 +158,12 @@ struct AssignLayoutsPass : impl::AssignLayoutsBase<AssignLayoutsPass> {
     auto isCopied = [&](Mode mode) {
       return llvm::all_of(tiles, [&](Value tile) { return getShape(tile)[mode.axis] == 1; });
     };
-    auto findCopies = [&](MergeOp merge) {
-      return WalkResult(failure(llvm::any_of(layout.getModes(), [&](Mode mode) {
+    auto mergesCopies = [&](MergeOp merge) {
+      return llvm::any_of(layout.getModes(), [&](Mode mode) {
         return mode.extent > 1 && llvm::is_contained(merge.getAxes(), mode.axis) && isCopied(mode);
-      })));
+      });
     };
-    if (grid.walk(findCopies).wasInterrupted())
+    if (containsOp<MergeOp>(grid, mergesCopies))
       return grid.emitError("several threads can't share a reduction whose tile has the size 1");
     grid.setThreadCount(layout.getThreadCount());
     return success();

@@ -1,6 +1,8 @@
 #include "Transforms/Analysis/Access.h"
+#include "Transforms/Analysis/MatrixInstruction.h"
 #include "Transforms/Launch/Tiler.h"
 #include "Transforms/Passes.h"
+#include "dialect/Contains.h"
 
 #include <numeric>
 
@@ -72,10 +74,10 @@ struct TilePass : impl::TileBase<TilePass> {
       return op.emitError("'sizes' needs a positive size for each of ")
              << axes.axes.size() << " axes";
     // No value has both the depth of a product and the columns of one that it feeds.
-    auto findFed = [](ProductOp product) {
-      return WalkResult(failure(!product->getBlock()->getOps<ReduceOp>().empty()));
+    auto isBesideReduce = [](ProductOp product) {
+      return !product->getBlock()->getOps<ReduceOp>().empty();
     };
-    bool isFed = op.walk(findFed).wasInterrupted() && shape.back() <= 256;
+    bool isFed = containsOp<ProductOp>(op, isBesideReduce) && shape.back() <= maxFeederDepth;
     if (countElements(shape.drop_back(isFed)) > maxTileElements ||
         shape.size() >= Dependences::maxSources)
       return op.emitError("a tile has at most ") << maxTileElements << " elements, and 63 axes";

@@ -64,7 +64,6 @@ Value Tiler::buildHull(const IndexBound &bound, bool isUniform) {
   // A bound that wraps has its extremes inside the tile.
   if (llvm::any_of(corner.terms.keys(), [](Value atom) { return !getShape(atom).empty(); }) ||
       !builder.analysis.getRange(form).isWithin(INT64_MIN / 2, INT64_MAX / 2))
-
     return nullptr;
   Interval places = builder.analysis.getRange(form.add(corner, -1));
   return builder.add(builder.materialize(corner), bound.isUpper ? places.max : places.min);

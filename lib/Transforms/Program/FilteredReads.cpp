@@ -8,6 +8,7 @@
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/FoldingBuilder.h"
 #include "Transforms/Program/Scopes.h"
+#include "dialect/Contains.h"
 #include "mlir/IR/Dominance.h"
 
 namespace mlir::isaac {
@@ -74,10 +75,7 @@ Value buildMask(FoldingBuilder &builder, ReadOp read, const DominanceInfo &domin
 
 void maskFilteredReads(LaunchOp launch) {
   // TMA takes no such masks.
-  auto findProduct = [](ReduceOp reduce) {
-    return WalkResult(failure(Contraction::match(reduce).has_value()));
-  };
-  if (launch.walk(findProduct).wasInterrupted())
+  if (containsOp<ReduceOp>(launch, [](ReduceOp op) { return Contraction::match(op).has_value(); }))
     return;
   FoldingBuilder builder(launch);
   DominanceInfo dominance(launch);

@@ -1,7 +1,6 @@
 #include "Transforms/Program/Groups.h"
 
 #include "Transforms/Analysis/Access.h"
-
 #include "Transforms/Analysis/Contraction.h"
 #include "dialect/TileOps.h"
 #include "llvm/ADT/BitVector.h"

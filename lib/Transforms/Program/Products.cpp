@@ -93,7 +93,6 @@ void finishResults(FoldingBuilder &builder, const Unraised &sum, double scale) {
     for (OpOperand *scaled : llvm::reverse(sum.scalings)) {
       Cloner cloner(builder);
       cloner.keepsInBounds = true;
-
       cloner.mapping.map(scaled->get(), result);
       result = cloner.clone(scaled->getOwner()->getResult(0));
     }

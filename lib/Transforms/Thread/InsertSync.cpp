@@ -1,5 +1,6 @@
 #include "Transforms/Analysis/Launches.h"
 #include "Transforms/Passes.h"
+#include "dialect/Contains.h"
 #include "dialect/ThreadOps.h"
 
 namespace mlir::isaac {
@@ -150,20 +151,18 @@ private:
 };
 
 bool touchesGlobalMemory(Operation *root) {
-  auto check = [](Operation *op) {
-    bool isGlobal = isa<TmaLoadOp, TmaStoreOp, CopyOp>(op) ||
-                    (isa<LoadOp, StoreOp>(op) &&
-                     llvm::any_of(op->getOperandTypes(), llvm::IsaPred<MemoryType>));
-    return WalkResult(failure(isGlobal));
-  };
-  return root->walk(check).wasInterrupted();
+  return containsOp<Operation *>(root, [](Operation *op) {
+    return isa<TmaLoadOp, TmaStoreOp, CopyOp>(op) ||
+           (isa<LoadOp, StoreOp>(op) &&
+            llvm::any_of(op->getOperandTypes(), llvm::IsaPred<MemoryType>));
+  });
 }
 
 /// Waits before the first access to global memory, on every path through the loops of `block`.
 void awaitInLoops(Block &block) {
   for (Operation &op :
        llvm::make_filter_range(block, [](Operation &op) { return touchesGlobalMemory(&op); })) {
-    if (!op.walk([](scf::ForOp) { return WalkResult::interrupt(); }).wasInterrupted()) {
+    if (!containsOp<scf::ForOp>(&op)) {
       OpBuilder builder(&op);
       AwaitLaunchOp::create(builder, op.getLoc());
       return;

@@ -32,7 +32,6 @@ isaac.kernel @f {
 // CHECK-NEXT: isaac.sync cluster relaxed
 // CHECK-NEXT: isaac.await_launch
 // CHECK-NEXT: isaac.allow_launch
-
 // CHECK-NEXT: isaac.send
 // CHECK-NEXT: isaac.receive
 // CHECK-NEXT: isaac.load
