@@ -49,7 +49,10 @@ void decodeInsert(Decoder &decoder) {
 
 void decodePermute(Decoder &decoder) {
   decoder.expect("b32");
-  decoder.emitLanewise<3>([](uint32_t low, uint64_t high, uint64_t selectors) {
+  bool extractsForward = decoder.take("f4e");
+  decoder.emitLanewise<3>([extractsForward](uint32_t low, uint64_t high, uint64_t selectors) {
+    if (extractsForward)
+      selectors = 0x3210 + 0x1111 * (selectors & 3);
     uint64_t bytes = high << 32 | low, result = 0;
     for (unsigned i = 0; i < 4; ++i, selectors >>= 4) {
       uint64_t byte = bytes >> (selectors & 7) * 8 & 0xff;

@@ -44,6 +44,7 @@ constexpr Case exactCases[] = {
     {"bfe.u32 z32, a32, b32, c32;", 0xf, minus(1), 28, 8},
     {"bfi.b32 z32, a32, b32, c32, 4;", 0xfaf, 0x1a, 0xfff, 4},
     {"prmt.b32 z32, a32, b32, c32;", 0xff552211, 0x84332211, 0x55, 0xb410},
+    {"prmt.b32.f4e z32, a32, b32, c32;", 0x66558433, 0x84332211, 0x6655, 6},
     {"lop3.b32 z32, a32, b32, c32, 0x1e;", 0x1e, 0xf0, 0xcc, 0xaa},
     {"popc.b64 z32, a64;", 64, minus(1)},
     {"clz.b32 z32, a32;", 31, 1},

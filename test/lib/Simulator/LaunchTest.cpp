@@ -19,7 +19,7 @@ TEST(Module, RefusesByName) {
   };
   refused("atom.global.add.u32 %r0, [%out], 1;",
           "line 18: the simulator does not support 'atom.global.add.u32'");
-  refused("prmt.b32.f4e %r0, %r0, %r0, %r0;", "'.f4e' in 'prmt.b32.f4e'");
+  refused("prmt.b32.b4e %r0, %r0, %r0, %r0;", "'.b4e' in 'prmt.b32.b4e'");
   refused("mov.u32 %r0, %clock;", "'%clock'");
   refused("add.s32 %r0, %r0;", "'add.s32' with these 2 operands");
   refused("add.s32 %r0, %r0, %r0, %r0;", "'add.s32' with these 4 operands");
