@@ -69,6 +69,18 @@ Value convertSmallInteger(ScalarBuilder &b, Operation *op, IndexAnalysis &analys
                   op->getResult(0).getType());
 }
 
+/// The upper `bf16` of a word is widened by one mask, where the assembler would take two steps.
+Value widenUpperHalf(ScalarBuilder &b, Operation *op) {
+  if (!isa<arith::ExtFOp>(op) || !op->getResult(0).getType().isF32())
+    return {};
+  auto half = op->getOperand(0).getDefiningOp<LLVM::ExtractElementOp>();
+  if (!half || half.getVector().getType() != VectorType::get(2, b.getBF16Type()) ||
+      matchInteger(half.getPosition()) != 1)
+    return {};
+  Value word = b.make<LLVM::BitcastOp>(b.getI32Type(), half.getVector());
+  return b.make<arith::BitcastOp>(b.getF32Type(), b.mask(word, -0x10000));
+}
+
 /// `ex2.approx` and `rsqrt.approx` are within 2 ulp and keep subnormals. Rounding the product
 /// x log2(e) adds up to 1.3 |x| ulp to `exp`.
 Value lowerMath(ScalarBuilder &b, Operation *op) {
@@ -90,6 +102,8 @@ void expandForGpu(ModuleOp module, const ::isaac::Gpu &gpu) {
   IndexAnalysis analysis;
   replaceScalarOps(module, [&](ScalarBuilder &b, Operation *op) {
     if (Value value = approximate(b, op))
+      return value;
+    if (Value value = widenUpperHalf(b, op))
       return value;
     if (Value value = convertSmallInteger(b, op, analysis))
       return value;
