@@ -22,6 +22,7 @@ isaac_add_library(dialect MLIR
   GenericOps.cpp
   IndexAnalysis.cpp
   Layouts.cpp
+  Moments.cpp
   Ops.cpp
   SharedOps.cpp
   Syntax.cpp

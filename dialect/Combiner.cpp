@@ -15,6 +15,8 @@ SmallVector<Combiner> unpackCombiners(DenseI32ArrayAttr kinds) {
 
 unsigned getCombinerWidth(Combiner combiner) {
   using enum Combiner;
+  if (combiner == Moments)
+    return 4;
   return llvm::is_contained({ArgMax, ArgMin, SumExp, ComplexProd}, combiner) ? 2 : 1;
 }
 
@@ -30,7 +32,9 @@ static bool acceptsTerm(Combiner combiner, TypeRange term) {
     return isNumber && last.isInteger(64);
   case Combiner::SumExp:
   case Combiner::ComplexProd:
-    return isNumber && isa<FloatType>(first) && first == last;
+  case Combiner::Moments:
+    return isNumber && isa<FloatType>(first) &&
+           llvm::all_of(term, [&](Type type) { return getElementTypeOrSelf(type) == first; });
   default:
     return isNumber;
   }
@@ -75,7 +79,8 @@ SmallVector<TypedAttr> getIdentities(ArrayRef<Combiner> combiners, TypeRange typ
     switch (combiner) {
     case Combiner::Sum:
     case Combiner::Any:
-      identities.push_back(getNumber(type, 0));
+    case Combiner::Moments:
+      identities.append(getCombinerWidth(combiner), getNumber(type, 0));
       break;
     case Combiner::Prod:
     case Combiner::All:
@@ -163,6 +168,8 @@ SmallVector<Value> buildCombination(OpBuilder &builder, Location loc, Combiner c
     Value right = buildRescaledWeight(builder, loc, rhs[0], rhs[1], top);
     return {top, arith::AddFOp::create(builder, loc, left, right)};
   }
+  case Combiner::Moments:
+    return combineMoments(builder, loc, {lhs.take_front(4), rhs.take_front(4)});
   case Combiner::ComplexProd: {
     auto times = [&](unsigned i, unsigned j) -> Value {
       return arith::MulFOp::create(builder, loc, lhs[i], rhs[j]);

@@ -29,6 +29,12 @@ Value buildAttains(OpBuilder &builder, Location loc, Value value, Value best);
 /// `weight * exp(x - top)` for `x <= top`: a `sumexp` term moved to the maximum `top`.
 Value buildRescaledWeight(OpBuilder &builder, Location loc, Value x, Value weight, Value top);
 
+/// Combines any number of `moments` terms at once, which takes less than two at a time.
+SmallVector<Value> combineMoments(OpBuilder &builder, Location loc, ArrayRef<ValueRange> terms);
+
+/// The sum of `(x - center) ** 2` over the values `x` of a `moments` term.
+Value buildSquaresAbout(OpBuilder &builder, Location loc, ValueRange term, Value center);
+
 } // namespace mlir::isaac
 
 #endif // ISAAC_DIALECT_COMBINER_H

@@ -10,7 +10,8 @@ def Isaac_Combiner : I32Enum<"Combiner", "how the terms of a reduction meet", [
     I32EnumCase<"Max", 2, "max">, I32EnumCase<"Min", 3, "min">,
     I32EnumCase<"Any", 4, "any">, I32EnumCase<"All", 5, "all">,
     I32EnumCase<"ArgMax", 6, "argmax">, I32EnumCase<"ArgMin", 7, "argmin">,
-    I32EnumCase<"SumExp", 8, "sumexp">, I32EnumCase<"ComplexProd", 9, "cprod">]> {
+    I32EnumCase<"SumExp", 8, "sumexp">, I32EnumCase<"ComplexProd", 9, "cprod">,
+    I32EnumCase<"Moments", 10, "moments">]> {
   let cppNamespace = "::mlir::isaac";
 }
 
@@ -168,7 +169,7 @@ def Isaac_MapOp : Isaac_ScopeOp<"map", [Pure, HasParent<"KernelOp">]> {
 def Isaac_ReduceOp : Isaac_ScopeOp<"reduce", [Pure, AttrSizedOperandSegments]> {
   let summary = "Combines the terms that its region yields, over all values of its indices";
   let description = [{
-    Each combiner takes the next one or two yielded values, and gives as many results.
+    Each combiner takes the next one, two or four yielded values, and gives as many results.
 
     | Combiner | Terms | Result | Identity |
     |---|---|---|---|
@@ -178,6 +179,7 @@ def Isaac_ReduceOp : Isaac_ScopeOp<"reduce", [Pure, AttrSizedOperandSegments]> {
     | `argmax`, `argmin` | a value, an `i64` index | the first NaN, else the first best | as `max` or `min`, with the highest index |
     | `sumexp` | `x`, a weight `w` | `max x`, and the sum of `w * exp(x - max x)` | -inf, 0 |
     | `cprod` | a real and an imaginary part | the complex product | 1, 0 |
+    | `moments` | of some values `x`: their count, a pivot `p`, and the sums of `x - p` and its square | the same of all of them, with `p` near their mean | zeros |
 
     Where an `if` condition is false the results are unspecified, and the work may be skipped.
 

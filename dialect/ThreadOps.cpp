@@ -77,6 +77,17 @@ LogicalResult SendOp::verify() {
   return verifyWidth(*this, getValues(), 32);
 }
 
+LogicalResult ShiftOp::verify() {
+  size_t bits = countBits(getValues()), count = getValues().size();
+  if (!bits || bits % 32 != 0 || bits < 8 * count || bits > 32 * count ||
+      !countBits(getResults()) || getType(0) != getValues().front().getType())
+    return emitOpError("needs whole 32-bit words of elements, all of one type of 1 to 4 bytes");
+  if (!llvm::isPowerOf2_64(getStep()) || !llvm::isPowerOf2_64(getWidth()) ||
+      getStep() > getWidth() || getNumResults() + getWidth() - getStep() > count)
+    return emitOpError("may be shifted past the end of its values");
+  return success();
+}
+
 LogicalResult LoadMatrixOp::verify() { return verifyWidth(*this, getValues(), 32); }
 LogicalResult StoreMatrixOp::verify() { return verifyWidth(*this, getValues(), 32); }
 

@@ -74,6 +74,26 @@ def Isaac_MisalignmentOp : Isaac_Op<"misalignment", [Pure]> {
   let assemblyFormat = "$memory `by` $bytes attr-dict";
 }
 
+def Isaac_ShiftOp : Isaac_Op<"shift", [Pure]> {
+  let summary = "The elements that start so many `places` into `values`";
+  let description = [{
+    `places` is a multiple of `step`, and below `width`. Both are powers of two.
+
+    ```mlir
+    %run:4 = isaac.shift(%a, %b, %c, %d, %e, %f, %g, %h) by %skew step 1 below 4
+        : i32, 8 of f16 -> 4 of f16
+    ```
+  }];
+  let arguments = (ins Variadic<Isaac_Number>:$values, AnySignlessInteger:$places, I64Attr:$step,
+                       I64Attr:$width);
+  let results = (outs Variadic<Isaac_Number>:$results);
+  let assemblyFormat = [{
+    `(` $values `)` `by` $places `step` $step `below` $width attr-dict `:` type($places) `,`
+    custom<Repeated>(type($values)) `->` custom<Repeated>(type($results))
+  }];
+  let hasVerifier = 1;
+}
+
 def Isaac_PrefetchOp : Isaac_Op<"prefetch"> {
   let summary = "Asks for the line at an address to be brought into the L2 cache, if `mask`";
   let arguments = (ins Isaac_MemoryType:$base, AnySignlessInteger:$offset, I64Attr:$displacement,

@@ -32,7 +32,8 @@ def Isaac_GridOp : Isaac_ScopeOp<"grid", [NoTerminator, HasParent<"KernelOp">]> 
   let summary = "A tiled launch, whose indices are the cluster, the block in it, and the thread";
   let description = [{
     An op on tiles is carried out by all the threads of a block together. `occupancy` is how many
-    blocks must fit on a multiprocessor at once, and `prefetch` how many steps isaac-prefetch takes.
+    blocks must fit on a multiprocessor at once. `prefetch` and `lookahead` are isaac-tile's options,
+    kept for isaac-prefetch.
 
     ```mlir
     isaac.grid @gemm_0 (%cluster < %c66, %rank < %c2, %thread < %c384) { ... }
@@ -41,6 +42,7 @@ def Isaac_GridOp : Isaac_ScopeOp<"grid", [NoTerminator, HasParent<"KernelOp">]> 
   let arguments = (ins SymbolNameAttr:$entry, Variadic<I64>:$extents,
                        DefaultValuedAttr<I64Attr, "1">:$occupancy,
                        DefaultValuedAttr<I64Attr, "0">:$prefetch,
+                       DefaultValuedAttr<I64Attr, "0">:$lookahead,
                        DefaultValuedAttr<I64Attr, "0">:$sharedBytes);
   let builders = [OpBuilder<(ins "StringRef":$entry, "ValueRange":$extents)>];
   let assemblyFormat = "$entry custom<Scope>($extents, $region) attr-dict";

@@ -27,6 +27,8 @@ constexpr Option options[] = {
     {tile, "split", &Choice::split},
     {tile, "early-reads", &Choice::earlyReads},
     {tile, "prefetch", &Choice::prefetch},
+    {tile, "lookahead", &Choice::lookahead},
+    {tile, "realign", &Choice::realign},
     {layouts, "threads", &Choice::threads},
     {layouts, "runs", &Choice::runs},
     {layouts, "order", &Choice::threadOrder},

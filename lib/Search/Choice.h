@@ -17,8 +17,8 @@ struct Choice {
 
   // isaac-tile
   Sizes sizes, tileOrder;
-  int64_t band = 0, resident = 0, cluster = 1, split = 1, prefetch = 0;
-  bool earlyReads = false;
+  int64_t band = 0, resident = 0, cluster = 1, split = 1, prefetch = 0, lookahead = 0;
+  bool earlyReads = false, realign = false;
   // isaac-assign-layouts
   Sizes threads, runs, threadOrder;
   int64_t rowWarps = 0, columnWarps = 0, occupancy = 1;

@@ -59,8 +59,9 @@ struct Network {
 
 } // namespace
 
-std::optional<double> modelLaunch(const Workload &workload, const Gpu &gpu, const Choice &choice,
+std::optional<double> modelLaunch(const Workload &plain, const Gpu &gpu, const Choice &choice,
                                   Terms *terms) {
+  const Workload &workload = plain.getUnder(choice);
   auto finish = [&](const auto &estimate) -> std::optional<double> {
     if (estimate && terms)
       *terms = describe(workload, gpu, choice, *estimate);

@@ -45,7 +45,8 @@ void keepVaried(std::vector<Ranked> &order) {
     int64_t threads = countElements(choice->threads);
     llvm::hash_code kind = llvm::hash_combine(
         threads, llvm::Log2_64(countElements(choice->sizes) / threads), choice->rowWarps,
-        choice->teams, choice->lhsInRegisters, choice->swap, choice->spans, choice->reads);
+        choice->teams, choice->lhsInRegisters, choice->swap, choice->spans, choice->reads,
+        choice->realign, !choice->rowWarps && choice->split > 4);
     time *= 1 + samePenalty * std::sqrt(seen[kind]++) +
             samePenalty * seen[llvm::hash_combine_range(choice->sizes)]++;
   }
@@ -68,11 +69,19 @@ void Options::prepare() {
   for (Choice &choice : proposed)
     order.emplace_back(choice.microseconds, &choice);
   keepVaried(order);
-  // Any choice may also prefetch.
-  prefetching.reserve(order.size());
-  for (auto [time, choice] : order)
-    if (int64_t steps = choosePrefetch(workload, gpu, *choice))
-      prefetching.emplace_back(*choice).prefetch = steps;
+  // Any choice may also prefetch, and then look ahead too.
+  prefetching.reserve(2 * order.size());
+  for (auto [time, choice] : order) {
+    const Workload &own = workload.getUnder(*choice);
+    Choice next = *choice;
+    next.prefetch = choosePrefetch(own, gpu, next);
+    if (!next.prefetch)
+      continue;
+    prefetching.push_back(next);
+    next.lookahead = chooseLookahead(own, gpu, next);
+    if (next.lookahead)
+      prefetching.push_back(std::move(next));
+  }
   for (Choice &choice : prefetching)
     order.emplace_back(0, &choice);
 

@@ -406,7 +406,7 @@ private:
   void addPrefetches(const Stream &stream, double lines) {
     lines *=
         std::min(tiles, gpu.multiprocessors * together) * std::min(steps, double(choice.prefetch));
-    if (stream.isArgument)
+    if (stream.isArgument && !workload.isCommon(stream, choice))
       overheads.prefetching += 0.62 * getPrefetchMicroseconds(stream, lines) * cyclesPerMicrosecond;
   }
 

@@ -8,6 +8,7 @@
 #include "Search/StreamCost.h"
 
 #include "Search/Hardware.h"
+#include "Transforms/Analysis/UnalignedRows.h"
 
 #include <numeric>
 
@@ -24,6 +25,8 @@ constexpr double memberLatency = 0.02, shuffleLatency = 0.011, partialLatency = 
 /// The instructions of any thread, of a step of a loop, and of a plain and a masked access.
 constexpr double threadInstructions = 61, stepInstructions = 21, accessInstructions = 1.2,
                  maskedInstructions = 4;
+/// Those that shift one word into place.
+constexpr double shiftInstructions = 3;
 /// Instructions a cycle: of a multiprocessor, and of one warp alone.
 constexpr double issueRate = 4, warpIssueRate = 0.98;
 /// A multiprocessor's cycles for a line of the L1 cache, a byte of the L2 cache and a new block,
@@ -36,6 +39,8 @@ constexpr double spanConflicts = 1.4;
 constexpr double rereadShare = 0.081;
 /// Of the shorter of loading and computing, the part that shows: always, and with a lone block.
 constexpr double apartShare = 0.025, loneApartShare = 0.36;
+/// What is left of that where earlier blocks have asked for the loads.
+constexpr double lookaheadShare = 0.5;
 /// The registers for each word that is live: with one pass over the data, and with several.
 constexpr double onePassRegisters = 1.2, multiPassRegisters = 1.2;
 /// What device memory loses at the end of each row, and what the L1 cache can keep for reuse.
@@ -130,6 +135,8 @@ private:
     // A block's loads overlap with its arithmetic only by way of other blocks.
     limits.apart = (apartShare + loneApartShare / resident) *
                    std::min(std::max(limits.issue, limits.waiting), limits.memory);
+    if (choice.lookahead)
+      limits.apart *= lookaheadShare;
     // Only those blocks prefetch that could start at once.
     limits.prefetching =
         tally.prefetching * std::min(blocks, gpu.multiprocessors * countFitting(warps, 1));
@@ -260,20 +267,27 @@ private:
   /// Between global memory and registers.
   double addDirect(const Stream &stream, double tileBytes, double steps) {
     double width = getWidth(stream), bytes = width * double(stream.elementBytes);
-    double accesses = countOwn(stream) / width;
+    double accesses = countOwn(stream) / width, words = accesses * std::max(bytes / 4, 1.0);
+    bool isShifted = stream.unshiftedWidth && width > double(stream.unshiftedWidth);
+    double covers = isShifted ? 2 : 1;
+    addInstructions(isShifted ? shiftInstructions * words : 0, steps);
     Spread spread = getSpread(stream, bytes);
     bool straddles = stream.width == 1 && spread.spanBytes > sectorBytes;
-    addInstructions(accesses * (stream.isMasked ? maskedInstructions : accessInstructions), steps);
+    addInstructions(covers * accesses * (stream.isMasked ? maskedInstructions : accessInstructions),
+                    steps);
+    if (choice.lookahead && !stream.isWrite && !stream.isRepeat &&
+        !workload.isCommon(stream, choice))
+      addInstructions(accesses * accessInstructions, std::min(steps, double(choice.prefetch)));
     tally.accesses += steps * accesses;
     tally.accessBytes += steps * accesses * bytes;
     double lines = accesses * spread.pieces *
                    (std::ceil(spread.spanBytes / lineBytes) + (straddles ? 0.3 : 0));
-    tally.lines += steps * lines;
+    tally.lines += steps * covers * lines;
     addPrefetches(stream, warps * lines, steps);
     double sectors = std::min(std::ceil(spread.spanBytes / sectorBytes), spread.usedBytes / bytes);
     tally.l2Bytes += steps * tileBytes * (stream.isWrite ? 1 : rereadShare) *
                      std::max(sectors * sectorBytes / spread.usedBytes - 1, 0.0);
-    return accesses * std::max(bytes / 4, 1.0);
+    return words;
   }
 
   /// Through shared memory: the threads or TMA copy the tile, and each thread takes its own part.
@@ -302,7 +316,8 @@ private:
   }
 
   void addPrefetches(const Stream &stream, double lines, double steps) {
-    if (stream.isArgument && !stream.isWrite && !stream.isRepeat)
+    if (stream.isArgument && !stream.isWrite && !stream.isRepeat &&
+        !workload.isCommon(stream, choice))
       tally.prefetching +=
           getPrefetchMicroseconds(stream, lines * std::min(steps, double(choice.prefetch)));
   }
@@ -327,7 +342,10 @@ private:
     // A padded window's neighbours share vectors though it starts anywhere.
     if (stream.width == 1 && stream.isMasked)
       return std::min(4.2, double(run));
-    return double(std::gcd(run, stream.width));
+    int64_t width = std::gcd(run, stream.width), plain = stream.unshiftedWidth;
+    return double(plain && !isWorthShifting(plain, width, stream.elementBytes)
+                      ? std::gcd(run, plain)
+                      : width);
   }
 
   /// Lanes that are within a line of each other make one piece.

@@ -38,6 +38,7 @@ public:
               int64_t mostTerms, Propose propose)
       : workload(workload), gpu(gpu), propose(propose), extents(workload.extents) {
     base.sizes = base.threads = base.runs = Sizes(workload.getRank(), 1);
+    base.realign = workload.realignedAxis >= 0;
     int64_t window = 1;
     SourceSet longAxes = mostTerms > usualWindow ? getTaps(workload) : 0;
     for (int64_t axis : llvm::reverse(llvm::seq<int64_t>(int64_t(workload.getRank())))) {
@@ -68,6 +69,11 @@ public:
   }
 
   void run() {
+    if (base.realign) {
+      if (!order.empty() && order.front() == workload.realignedAxis && !crossing)
+        addLanes();
+      return;
+    }
     if (order.empty())
       return propose(base);
     addLanes();
@@ -193,6 +199,13 @@ private:
       }
   }
 
+  /// Reads of one value for each result take few registers, however early they start.
+  bool readsLittleAfterwards() const {
+    return workload.loops.size() == 2 && llvm::any_of(workload.streams, [](auto &stream) {
+             return stream.loop == 0 && !stream.isWrite;
+           });
+  }
+
   void addSplits(Choice choice) {
     double blocks = workload.countTiles(workload.loops.front().axes, choice.sizes), steps = 1;
     for (const Workload::Loop &loop : llvm::drop_begin(workload.loops))
@@ -205,7 +218,7 @@ private:
       if (choice.split > 1 && !holdsRow && blocks * double(choice.split) > 8 * gpu.multiprocessors)
         continue;
       choice.earlyReads = workload.loops.size() > 1 && double(choice.split) >= steps &&
-                          blocks < 2 * gpu.multiprocessors;
+                          (blocks < 2 * gpu.multiprocessors || readsLittleAfterwards());
       propose(choice);
     }
   }
@@ -281,17 +294,36 @@ void proposeReuseTilings(const Workload &workload, const Gpu &gpu, Propose propo
 
 } // namespace
 
+static bool isFetched(const Workload::Stream &stream) {
+  return stream.isArgument && !stream.isWrite && !stream.isRepeat;
+}
+
+int64_t chooseLookahead(const Workload &workload, const Gpu &gpu, const Choice &choice) {
+  if (choice.rowWarps || choice.isPipelined())
+    return 0;
+  double blockBytes = 0, blocks = workload.countTiles(workload.loops.front().axes, choice.sizes) *
+                                  double(choice.split);
+  for (const Workload::Stream &stream : workload.streams)
+    if (isFetched(stream) && !workload.isCommon(stream, choice))
+      blockBytes += stream.getFootprint(choice.sizes) * double(stream.elementBytes) *
+                    (stream.loop > 0 ? double(choice.prefetch) : 1);
+  // The L2 cache holds two copies of a line, and must keep it through as much again of writes.
+  double distance = double(gpu.l2Bytes) / 11 / std::max(blockBytes, 1.0);
+  bool pays = 2 * distance > gpu.multiprocessors && 1.25 * distance < blocks;
+  return pays ? std::min<int64_t>(std::lround(distance / 16) * 16, 8192) : 0;
+}
+
 int64_t choosePrefetch(const Workload &workload, const Gpu &gpu, const Choice &choice) {
   double perStep = 0, total = 0, steps = 1;
   for (const Workload::Stream &stream : workload.streams)
-    if (stream.isArgument && !stream.isWrite && !stream.isRepeat) {
+    if (isFetched(stream)) {
       // Many narrow prefetches cost as much as the loads that they are meant to speed up.
       bool isWide = choice.spans      ? true
                     : choice.rowWarps ? stream.suitsTma || stream.width * stream.elementBytes >= 8
                                       : stream.contiguous >= 0 &&
                                             std::min(stream.width, choice.runs[stream.contiguous]) *
                                                     stream.elementBytes >=
-                                                8;
+                                                4;
       if (!isWide && stream.bytes > 1e6)
         return 0;
       perStep += stream.getFootprint(choice.sizes) * double(stream.elementBytes);
@@ -333,6 +365,8 @@ void proposeStreamTilings(const Workload &workload, const Gpu &gpu, Propose prop
         !llvm::is_contained(guided, stream->contiguous)) {
       guided.push_back(stream->contiguous);
       StreamTiler(workload, gpu, *stream, usualWindow, propose).run();
+      for (const Workload &realigned : workload.realigned)
+        StreamTiler(realigned, gpu, *stream, usualWindow, propose).run();
       if (hasLargeWindow && combinesCheaply(workload))
         StreamTiler(workload, gpu, *stream, largeWindow, propose).run();
     }

@@ -204,6 +204,8 @@ Terms describe(const Workload &workload, const Gpu &gpu, const Choice &choice,
   addGrid(terms, gpu, choice, estimate);
   addThreads(terms, workload, choice, estimate);
   addAccesses(terms, workload, choice, estimate.tally);
+  terms.add("realigns", choice.realign);
+  terms.add("looks ahead", choice.lookahead > 0);
   return terms;
 }
 

@@ -29,6 +29,8 @@ SmallVector<Sizes> factorize(const Workload &workload, ArrayRef<int64_t> axes, i
 /// The steps that the first blocks can prefetch without crowding the L2 cache, or 0 if the launch
 /// reads no argument.
 int64_t choosePrefetch(const Workload &workload, const Gpu &gpu, const Choice &choice);
+/// For a choice that prefetches: how many blocks ahead each block can do so too, or 0.
+int64_t chooseLookahead(const Workload &workload, const Gpu &gpu, const Choice &choice);
 
 } // namespace mlir::isaac
 

@@ -2,6 +2,7 @@
 
 #include "Search/Choice.h"
 #include "Target/ModuleGpu.h"
+#include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/Launches.h"
 #include "Transforms/Analysis/Unraised.h"
@@ -59,6 +60,22 @@ std::vector<Variant> extend(const std::vector<Variant> &from,
   return extended;
 }
 
+/// How many of a reduction's results one block should take, to read long runs of memory.
+double countSideBySide(IndexAnalysis &analysis, MapOp map, ReduceOp reduce) {
+  constexpr double run = 256;
+  double most = 1;
+  for (ReadOp read : reduce.getOps<ReadOp>()) {
+    std::optional<Access> access = Access::of(read);
+    LinearForm address = access ? access->estimateAddress(analysis) : LinearForm();
+    double count = 1;
+    for (Value index : map.getIndices())
+      if (double stride = std::abs(double(address.terms.lookup(index))))
+        count *= std::clamp(run / stride, 1.0, double(analysis.getRange(index).max) + 1);
+    most = std::max(most, std::min(count, run));
+  }
+  return most;
+}
+
 /// Numbers of parts for each reduction, that give the GPU about `blocks` blocks where it has too
 /// few.
 SmallVector<int64_t> getParts(ModuleOp module, double blocks) {
@@ -79,8 +96,11 @@ SmallVector<int64_t> getParts(ModuleOp module, double blocks) {
     if (Contraction::match(reduce))
       wanted = std::min(blocks / std::ceil(results / (128 * 128)), terms / 128);
     else if (results * terms > 1 << 17)
-      wanted =
-          std::min(4 * blocks / std::ceil(results / (terms < 32 * results ? 256 : 1)), terms / 64);
+      wanted = std::min(
+          4 * blocks /
+              std::ceil(results /
+                        (terms < 32 * results ? 256 : countSideBySide(analysis, map, reduce))),
+          terms / 64);
     parts.push_back(wanted >= 4 ? int64_t(wanted) : 1);
   }
   while (!parts.empty() && parts.back() == 1)

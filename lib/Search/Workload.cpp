@@ -7,7 +7,10 @@
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/Filter.h"
 #include "Transforms/Analysis/MatrixInstruction.h"
+#include "Transforms/Analysis/UnalignedRows.h"
 #include "llvm/ADT/SetVector.h"
+
+#include <numeric>
 
 namespace mlir::isaac {
 
@@ -157,6 +160,8 @@ public:
       }
     }
     visit(launch, 0);
+    if (std::optional<UnalignedRows> rows = UnalignedRows::find(launch, axes, analysis))
+      addRealigned(*rows);
   }
 
   Workload workload;
@@ -252,6 +257,36 @@ private:
     streamOf[access.op] = workload.streams.size();
     workload.streams.push_back(stream);
     memories.push_back(access.buffer.getMemory());
+  }
+
+  void addRealigned(const UnalignedRows &rows) {
+    Workload moved = workload;
+    moved.realignedAxis = rows.axis;
+    moved.extents[rows.axis] += rows.mostSkew;
+    const Workload::Stream &guide = workload.streams[streamOf.lookup(rows.guide.op)];
+    bool widens = false;
+    for (auto [op, number] : streamOf) {
+      Workload::Stream &stream = moved.streams[number];
+      if (stream.contiguous != rows.axis)
+        continue;
+      Access access = *Access::of(op);
+      int64_t width = 16 / stream.elementBytes;
+      bool liesAlike =
+          (access.buffer.getMemory() == rows.guide.buffer.getMemory() ||
+           std::gcd(access.getAlignment(), rows.guide.getAlignment()) % 16 == 0) &&
+          llvm::all_of_zip(stream.strides, guide.strides,
+                           [&](int64_t own, int64_t other) { return (own - other) % width == 0; });
+      // Accesses keep what alignment they have in common with the guide.
+      int64_t kept = std::gcd(stream.width, rows.width - rows.mostSkew);
+      if (!liesAlike && !stream.isWrite && isWorthShifting(kept, width, stream.elementBytes))
+        stream.unshiftedWidth = kept;
+      int64_t before =
+          std::exchange(stream.width, liesAlike || stream.unshiftedWidth ? width : kept);
+      widens |= stream.width > before && stream.bytes * 8 > workload.getBytes();
+    }
+    // In a shorter row, the spare elements cost more than wide accesses save.
+    if (widens && workload.extents[rows.axis] >= 4 * rows.width && !workload.product)
+      workload.realigned.push_back(std::move(moved));
   }
 
   Workload::Side describeSide(ArrayRef<Value> factors, SourceSet own) {
@@ -358,6 +393,7 @@ private:
       for (Combiner combiner : reduce.getCombiners()) {
         bool compares = combiner == Combiner::Max || combiner == Combiner::Min;
         combining += combiner == Combiner::SumExp                           ? 8
+                     : combiner == Combiner::Moments                        ? 4
                      : combiner >= Combiner::ArgMax || (compares && isWide) ? 4
                      : fusesProducts                                        ? 0
                                                                             : 1;

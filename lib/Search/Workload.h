@@ -47,6 +47,8 @@ struct Workload {
     int64_t looseSlack = 0;
     /// Whether an index skips elements, as that of a strided convolution does.
     bool isStrided = false;
+    /// If `width` takes the aligned vectors around a run and shifts them: the width without that.
+    int64_t unshiftedWidth = 0;
     /// Whether an earlier loop makes the same access.
     bool isRepeat = false;
     /// Which of `loops` it is in.
@@ -111,6 +113,10 @@ struct Workload {
   static Workload of(LaunchOp launch);
   bool operator==(const Workload &) const = default;
 
+  /// This, or what the choice's `realign` makes of it.
+  const Workload &getUnder(const Choice &choice) const {
+    return choice.realign && !realigned.empty() ? realigned.front() : *this;
+  }
   size_t getRank() const { return extents.size(); }
   bool isParallel(int64_t axis) const { return contains(loops.front().axes, axis); }
   /// The tiles of this shape along `axes`.
@@ -125,6 +131,10 @@ struct Workload {
   bool isResident(const Stream &stream, const Choice &choice) const {
     SourceSet varying = product->loop > 1 ? ~loops.front().axes : ~SourceSet(0);
     return choice.split == 1 && countTiles(stream.axes & varying, choice.sizes) == 1;
+  }
+  /// Whether all clusters read the same elements of `stream`, so that only one prefetches them.
+  bool isCommon(const Stream &stream, const Choice &choice) const {
+    return countTiles(stream.axes & loops.front().axes, choice.sizes) == 1;
   }
   /// No summed index of a first layer is as deep as an instruction.
   bool isShallow() const;
@@ -146,6 +156,10 @@ struct Workload {
   std::optional<Product> product;
   /// The product that each step of that one makes first. Its left side is that of the fed operand.
   std::optional<Product> feeder;
+  /// The same under the option `realign`, if that widens a large access.
+  std::vector<Workload> realigned;
+  /// In that one: the axis whose tiles move.
+  int64_t realignedAxis = -1;
 };
 
 /// The product of `shape` along `axes`.

@@ -36,16 +36,17 @@ def Normalize : Isaac_Pass<"isaac-normalize"> {
 }
 
 def Recognize : Isaac_Pass<"isaac-recognize"> {
-  let summary = "Finds matrix products and sums of exponentials, from their index structure";
+  let summary = "Finds matrix products, sums of exponentials and variances, from their index structure";
   let description = [{
     A sum of products whose factors each lack an index of the other, and are exact in a type that
-    the tensor cores take, becomes a sum of `isaac.product`. A maximum and the sum of exponentials
-    below it become one `sumexp`. Elsewhere a product and a sum are contracted to an FMA, and
-    functions whose error a 16-bit result hides are marked as approximate.
+    the tensor cores take, becomes a sum of `isaac.product`. With `online`, a maximum and the sum of
+    exponentials below it become one `sumexp`, and the squares about a mean are summed beside it as
+    `moments`. Elsewhere a product and a sum are contracted to an FMA, and functions whose error a
+    16-bit result hides are marked as approximate.
   }];
   let options = [
     Option<"products", "products", "bool", "true", "Use the tensor cores where they fit">,
-    Option<"online", "online", "bool", "false", "Sum exponentials with a running maximum">
+    Option<"online", "online", "bool", "false", "Sum exponentials and squares about a running maximum or mean">
   ];
 }
 
@@ -110,6 +111,9 @@ def Tile : Isaac_Pass<"isaac-tile"> {
 
     A tile that overhangs an extent is masked. But on a GPU with TMA, a product's last tile moves back
     to overlap the one before, if the launch doesn't read what it writes and vectors stay aligned.
+
+    `realign` follows the rows of the launch's largest access, or write among equals. A row's tiles then
+    cover up to a vector more than its extent.
   }];
   let options = [
     LaunchOption,
@@ -125,7 +129,11 @@ def Tile : Isaac_Pass<"isaac-tile"> {
     Option<"earlyReads", "early-reads", "bool", "false",
            "Start the reads that follow a reduction before it">,
     Option<"prefetch", "prefetch", "int64_t", "0",
-           "Prefetch this many steps' reads while the previous launch is still running">
+           "Prefetch this many steps' reads while the previous launch is still running">,
+    Option<"lookahead", "lookahead", "int64_t", "0",
+           "Prefetch the first reads of the block that starts this many blocks later">,
+    Option<"realign", "realign", "bool", "false",
+           "Start the tiles of each unaligned row at the aligned address before it">
   ];
 }
 

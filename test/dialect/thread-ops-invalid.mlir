@@ -57,3 +57,17 @@ isaac.store (%b), %p[%i + 0] : !isaac.memory, i32, 1 of i1
 %i = unrealized_conversion_cast to i32
 // expected-error@+1 {{needs an 'isaac.inbox'}}
 isaac.send(%i), %s[%i + 0] to %i : !shared, i32, 1 of i32, i32
+
+// -----
+
+%i = unrealized_conversion_cast to i32
+%x = unrealized_conversion_cast to f32
+// expected-error@+1 {{may be shifted past the end of its values}}
+%v:2 = isaac.shift(%x, %x, %x, %x) by %i step 1 below 4 : i32, 4 of f32 -> 2 of f32
+
+// -----
+
+%i = unrealized_conversion_cast to i32
+%x = unrealized_conversion_cast to f16
+// expected-error@+1 {{needs whole 32-bit words of elements}}
+%v = isaac.shift(%x, %x, %x) by %i step 1 below 2 : i32, 3 of f16 -> 1 of f16

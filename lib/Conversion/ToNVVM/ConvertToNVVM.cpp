@@ -2,6 +2,7 @@
 #include "Conversion/ToNVVM/Emitter.h"
 #include "Conversion/ToNVVM/Parameters.h"
 #include "Target/ModuleGpu.h"
+#include "dialect/Contains.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
 #include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
@@ -70,8 +71,12 @@ private:
     function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(), emitter.getUnitAttr());
     function->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
                       emitter.getDenseI32ArrayAttr({int32_t(grid.getThreadCount())}));
-    function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
-                      emitter.getI32IntegerAttr(int32_t(grid.getOccupancy())));
+    // Told that one block is enough, the assembler spends registers on loading far ahead. That pays
+    // in a loop. Straight code is better off where it weighs them against the blocks that fit.
+    if (grid.getOccupancy() > 1 || containsOp<scf::ForOp>(grid) || containsOp<WarpsOp>(grid) ||
+        containsOp<MmaOp>(grid))
+      function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                        emitter.getI32IntegerAttr(int32_t(grid.getOccupancy())));
     emitter.setInsertionPointToEnd(function.addEntryBlock(emitter));
     emitter.sharedBase = LLVM::AddressOfOp::create(
         emitter, emitter.getType<LLVM::LLVMPointerType>(unsigned(NVVM::NVVMMemorySpace::Shared)),
@@ -178,13 +183,14 @@ private:
       LogicalResult result =
           TypeSwitch<Operation *, LogicalResult>(op)
               .Case<AllocOp, LoadOp, StoreOp, SendOp, MisalignmentOp, InboxOp, ReceiveOp, CopyOp,
-                    PrefetchOp, ShuffleOp, TmaLoadOp, TmaStoreOp, TmaPrefetchOp, QueueOp, AcquireOp,
-                    CommitOp, AwaitOp, ReleaseOp, SkipOp, SyncOp, AwaitLaunchOp, AllowLaunchOp,
-                    LoadMatrixOp, StoreMatrixOp, DescriptorOp, MmaOp, GemmWaitOp>([&](auto typed) {
-                emitter.lower(typed);
-                lowered.push_back(op);
-                return success();
-              })
+                    PrefetchOp, ShiftOp, ShuffleOp, TmaLoadOp, TmaStoreOp, TmaPrefetchOp, QueueOp,
+                    AcquireOp, CommitOp, AwaitOp, ReleaseOp, SkipOp, SyncOp, AwaitLaunchOp,
+                    AllowLaunchOp, LoadMatrixOp, StoreMatrixOp, DescriptorOp, MmaOp, GemmWaitOp>(
+                  [&](auto typed) {
+                    emitter.lower(typed);
+                    lowered.push_back(op);
+                    return success();
+                  })
               .Case([&](WarpsOp warps) {
                 return llvm::is_contained(lowered, op) ? success() : lowerRoles(warps, 0);
               })

@@ -49,6 +49,7 @@ public:
   void lower(MisalignmentOp op);
   void lower(CopyOp op);
   void lower(PrefetchOp op);
+  void lower(ShiftOp op);
   void lower(ShuffleOp op);
   void lower(TmaLoadOp op);
   void lower(TmaStoreOp op);

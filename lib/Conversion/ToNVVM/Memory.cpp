@@ -171,6 +171,23 @@ void Emitter::lower(PrefetchOp op) {
     ptx("prefetch.global.L2 [$0];", getAddress(op));
 }
 
+/// Whole words move by one choice for each bit of the distance, and the rest by a funnel shift.
+void Emitter::lower(ShiftOp op) {
+  auto bits = int64_t(op.getType(0).getIntOrFloatBitWidth()), step = int64_t(op.getStep()) * bits;
+  Value distance = arith::MulIOp::create(*this, resize(op.getPlaces(), 32), i32(bits));
+  SmallVector<Value> words = pack(op.getValues());
+  for (int64_t jump = int64_t(op.getWidth()) * bits / 2; jump >= std::max<int64_t>(step, 32);
+       jump /= 2) {
+    Value stays = isEqual(arith::AndIOp::create(*this, distance, i32(jump)), i32(0));
+    for (auto [word, next] : llvm::zip(words, llvm::drop_begin(words, jump / 32)))
+      word = arith::SelectOp::create(*this, stays, word, next);
+  }
+  if (step < 32)
+    for (auto [word, next] : llvm::zip(words, llvm::drop_begin(words)))
+      word = LLVM::FshrOp::create(*this, next, word, distance);
+  replace(op, ArrayRef(unpack(words, op.getValues().getTypes())).take_front(op.getNumResults()));
+}
+
 void Emitter::lower(ShuffleOp op) {
   Type type = op.getType();
   unsigned bits = type.getIntOrFloatBitWidth();

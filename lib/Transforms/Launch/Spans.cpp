@@ -5,7 +5,6 @@
 #include "Transforms/Analysis/LooseRows.h"
 #include "Transforms/Launch/Staging.h"
 #include "dialect/SharedOps.h"
-#include "dialect/ThreadOps.h"
 
 #include <numeric>
 
@@ -34,23 +33,10 @@ static bool isLinearAlong(const LinearForm &form, int64_t axis) {
 // Planning
 //===------------------------------------------------------------------------------------------===//
 
-Spans::Spans(TileBuilder &builder, const Access &access, int64_t threads)
+Spans::Spans(TileBuilder &builder, const Access &access, const FlatView &flat, int64_t threads)
     : builder(builder), access(access), shape(getShape(access.value)), threads(threads),
-      width(std::max<int64_t>(16 / access.getElementBytes(), 1)),
-      outerBounds(getConjuncts(access.mask)) {}
-
-bool Spans::findAddress() {
-  start.constant = int64_t(access.buffer.getOffset());
-  end = builder.index(start.constant + 1);
-  for (auto [subscript, extent, stride] :
-       llvm::zip(access.subscripts, access.buffer.getExtents(), access.buffer.getStrides())) {
-    if (builder.analysis.getRange(extent).min < 1 || builder.analysis.getRange(stride).min < 0)
-      return false;
-    end = builder.add(end, builder.mul(builder.add(extent, -1), stride));
-    start.add(builder.form(builder.apply<arith::MulIOp>({stripBroadcasts(subscript), stride})));
-  }
-  return access.getAlignment() % access.getElementBytes() == 0;
-}
+      width(std::max<int64_t>(16 / access.getElementBytes(), 1)), flat(flat),
+      start(flat.getAddress(access.subscripts)), outerBounds(getConjuncts(access.mask)) {}
 
 /// A written span has no gaps and no element twice, so the last axis must end where the next steps.
 bool Spans::joinsWritten(int64_t stride) {
@@ -85,9 +71,10 @@ bool Spans::isAlongSpan(Value value) const {
 }
 
 std::optional<Spans> Spans::plan(TileBuilder &builder, const Access &access, int64_t threads) {
-  Spans spans(builder, access, threads);
-  if (!spans.findAddress())
+  std::optional<FlatView> flat = FlatView::of(builder, access);
+  if (!flat)
     return std::nullopt;
+  Spans spans(builder, access, *flat, threads);
   spans.joinAxes();
   if (spans.length < 4 * spans.width || spans.width == 1)
     return std::nullopt;
@@ -140,21 +127,8 @@ Value Spans::locate(Value alongSpan, ArrayRef<int64_t> tileShape, Attribute layo
   return builder.broadcast(builder.sum(offsets), tileShape, layout);
 }
 
-/// How far each span starts past an aligned vector, and where that vector is.
-std::pair<Value, Value> Spans::buildAlignment() {
-  LinearForm skew;
-  if (access.getAlignment() % 16 != 0)
-    skew.add(builder.make<MisalignmentOp>(access.buffer.getMemory(), access.getElementBytes()), 1);
-  LinearForm address = LinearForm(start).add(skew);
-  if (builder.analysis.getDivisor(address) % width == 0)
-    return {builder.index(0), builder.sum(start)};
-  Value whole = builder.sum(address), size = builder.index(width);
-  LinearForm vector = LinearForm().add(builder.apply<FloorDivOp>({whole, size}), width);
-  return {builder.apply<FloorModOp>({whole, size}), builder.sum(vector.add(skew, -1))};
-}
-
 Value Spans::buildOffsets() {
-  return locate(builder.sum(builder.form(buildAlignment().first).add(place)), shape,
+  return locate(builder.sum(builder.form(flat.alignDown(start, width).first).add(place)), shape,
                 getLayout(access.value));
 }
 
@@ -169,12 +143,13 @@ Spans::Cover Spans::buildCover() {
   ThreadLayoutAttr layout = grain.getLayout(getSharedType(), coverShape, threads);
 
   Relayout relayout(builder, layout);
-  auto [skew, vector] = buildAlignment();
+  auto [skew, vector] = flat.alignDown(start, width);
   Value places = builder.iota(coverShape, along, layout);
-  Value subscript = builder.apply<arith::AddIOp>({relayout.clone(vector), places}), mask;
+  Value subscript = builder.apply<arith::AddIOp>({relayout.clone(builder.sum(vector)), places}),
+        mask;
   auto isNotNegative = [&](Value value) { return builder.isBelow(builder.index(-1), value); };
   if (!access.isWrite()) {
-    mask = builder.isBelow(subscript, end);
+    mask = builder.isBelow(subscript, flat.getEnd());
     // The quotient's rounding hides that an aligned memory's first vector starts with it.
     if (builder.analysis.getRange(start).min < 0 || access.getAlignment() % 16 != 0)
       mask = builder.both(mask, isNotNegative(subscript));
@@ -194,13 +169,8 @@ Spans::Cover Spans::buildCover() {
     if (!isAlongSpan(condition))
       mask = builder.both(mask, relayout.clone(condition));
 
-  Cover cover{nullptr, builder.broadcast(subscript, coverShape, layout),
-              builder.broadcast(mask, coverShape, layout), locate(places, coverShape, layout)};
-  OpBuilder::InsertionGuard restore(builder);
-  builder.setInsertionPoint(access.op->getParentOfType<GridOp>());
-  cover.buffer = builder.make<BufferOp>(ArrayType::get(1, getElementTypeOrSelf(access.value)),
-                                        access.buffer.getMemory(), end, builder.index(1));
-  return cover;
+  return {flat.buildBuffer(), builder.broadcast(subscript, coverShape, layout),
+          builder.broadcast(mask, coverShape, layout), locate(places, coverShape, layout)};
 }
 
 /// Whether all that `condition` leaves out lies past the buffer's end, where the copy gave zeros.
@@ -214,7 +184,7 @@ bool Spans::isZeroFilled(Value condition) {
        llvm::zip(access.subscripts, access.buffer.getExtents(), access.buffer.getStrides()))
     if (std::optional<LinearForm> below = getLessForm(analysis, subscript, extent);
         below && isSameForm(*below, *form))
-      return analysis.isLess(builder.add(end, -1), builder.mul(extent, stride));
+      return analysis.isLess(builder.add(flat.getEnd(), -1), builder.mul(extent, stride));
   return false;
 }
 

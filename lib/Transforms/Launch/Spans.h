@@ -8,8 +8,7 @@
 #ifndef ISAAC_TRANSFORMS_LAUNCH_SPANS_H
 #define ISAAC_TRANSFORMS_LAUNCH_SPANS_H
 
-#include "Transforms/Analysis/Access.h"
-#include "Transforms/Launch/TileBuilder.h"
+#include "Transforms/Launch/FlatView.h"
 
 namespace mlir::isaac {
 
@@ -30,13 +29,12 @@ private:
     Value buffer, subscript, mask, offsets;
   };
 
-  Spans(TileBuilder &builder, const Access &access, int64_t threads);
-  bool findAddress();
+  Spans(TileBuilder &builder, const Access &access, const FlatView &flat, int64_t threads);
   void joinAxes();
   bool joinsWritten(int64_t stride);
   bool isAlongSpan(Value value) const;
   Value locate(Value alongSpan, ArrayRef<int64_t> tileShape, Attribute layout);
-  std::pair<Value, Value> buildAlignment();
+
   Value buildOffsets();
   Cover buildCover();
   bool isZeroFilled(Value condition);
@@ -45,8 +43,7 @@ private:
   Access access;
   Position shape;
   int64_t threads, width;
-  /// The elements from the memory's start to the buffer's end.
-  Value end;
+  FlatView flat;
   /// A span's address, and an element's place in it.
   LinearForm start, place;
   /// The axes along a span, fastest first, with their strides.

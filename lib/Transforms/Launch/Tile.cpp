@@ -86,8 +86,8 @@ struct TilePass : impl::TileBase<TilePass> {
       return op.emitError(
           "one of 'cluster' and 'split' must be 1 and the other 1 to 16, 'resident' "
           "0 to 64, and 'band' 0 or more");
-    if (prefetch < 0 || prefetch > 1024)
-      return op.emitError("'prefetch' must be 0 to 1024");
+    if (prefetch < 0 || prefetch > 1024 || lookahead < 0 || lookahead > 65536)
+      return op.emitError("'prefetch' must be 0 to 1024, and 'lookahead' 0 to 65536");
     if (cluster * split > 1 && !gpu.hasClusters)
       return op.emitError() << StringRef(gpu.arch) << " has no clusters";
     if ((split > 1 && resident) || (cluster > 1 && op.getIndices().empty()))
@@ -143,11 +143,19 @@ struct TilePass : impl::TileBase<TilePass> {
       return failure();
 
     TileBuilder builder(op);
+    std::optional<Realigner> realigner =
+        realign ? Realigner::plan(builder, op, axes) : std::nullopt;
+    if (realign && !realigner)
+      return op.emitError(
+          "'realign' needs contiguous rows that no inner loop picks, and no product");
+    auto getCovered = [&](int64_t axis) {
+      return builder.add(op.getExtents()[axis], realigner ? realigner->getMostSkew(axis) : 0);
+    };
     SmallVector<Value> counts;
     Value total = builder.index(1);
     for (int64_t axis : *walk) {
-      counts.push_back(builder.ceilDiv(op.getExtents()[axis],
-                                       shape[axis] * (counts.empty() ? int64_t(cluster) : 1)));
+      counts.push_back(
+          builder.ceilDiv(getCovered(axis), shape[axis] * (counts.empty() ? int64_t(cluster) : 1)));
       total = builder.mul(total, counts.back());
     }
     int64_t blocks = cluster * split;
@@ -161,14 +169,15 @@ struct TilePass : impl::TileBase<TilePass> {
     auto grid = GridOp::create(builder, op.getEntry(),
                                ValueRange{clusters, builder.index(blocks), builder.index(1)});
     grid.setPrefetch(prefetch);
+    grid.setLookahead(lookahead);
     builder.setInsertionPointToEnd(&grid.getBlock());
 
-    Tiler tiler(builder, axes, shape, split, grid.getRank());
+    Tiler tiler(builder, axes, shape, split, grid.getRank(), realigner ? &*realigner : nullptr);
     auto buildTile = [&](Value number, ValueRange) {
       SmallVector<Value> numbers = locate(builder, number, counts);
       for (auto [axis, along] : llvm::zip(*walk, numbers)) {
         bool isShared = cluster > 1 && axis == walk->front();
-        Value tiles = builder.ceilDiv(op.getExtents()[axis], shape[axis]);
+        Value tiles = builder.ceilDiv(getCovered(axis), shape[axis]);
         Value index = op.getIndices()[axis],
               own = isShared ? builder.add(builder.mul(along, cluster), grid.getRank()) : along;
         if (gpu.hasTma && mayOverlapTiles(op, index, shape[axis], builder.analysis))
@@ -176,6 +185,7 @@ struct TilePass : impl::TileBase<TilePass> {
         else
           tiler.bind(index, own, isShared && builder.analysis.getDivisor(tiles) % cluster != 0);
       }
+      tiler.realign(op);
       tiler.tileBody(op);
       if (earlyReads)
         hoistReads(*builder.getInsertionBlock());

@@ -21,6 +21,10 @@ bool feedsLoop(ReduceOp reduce) {
   });
 }
 
+bool isOwnIndex(ReduceOp reduce, Value term) {
+  return llvm::equal(reduce.getIndices(), ArrayRef(term));
+}
+
 /// Copies a reduction for scalar code, with only the range of its index that its filter leaves.
 class ShorteningCloner : public Cloner {
 public:
@@ -78,7 +82,7 @@ void Tiler::shortenByFilter(ReduceOp reduce, Steps &steps) {
       builder, reduce, [&](const IndexBound &bound) { return buildHull(bound, isUniform); });
   int64_t size = sizes[axes.axisOf.lookup(reduce.getIndices()[0])];
   if (end != reduce.getExtents()[0])
-    steps.end = builder.min(steps.end, builder.ceilDiv(end, size));
+    steps.end = builder.min(steps.end, countTiles(reduce.getIndices()[0], end));
   if (!isZero(first))
     steps.first = builder.max(steps.first, builder.floorDiv(first, size));
 }
@@ -153,7 +157,7 @@ SmallVector<Value> Tiler::accumulateTerms(ReduceOp reduce, ValueRange partials) 
       // A spare element's -inf already weighs nothing, and loses ties by its higher index.
       bool isHarmless =
           part == 1 && ((combiner == Combiner::SumExp && matchPattern(old, m_OneFloat())) ||
-                        llvm::equal(reduce.getIndices(), ArrayRef(old)));
+                        isOwnIndex(reduce, old));
       if (!isHarmless)
         term = builder.choose(inside, term, builder.constant(identities[terms.size()]));
       terms.push_back(builder.broadcast(term, shape));
@@ -215,10 +219,20 @@ SmallVector<Value> Tiler::tileReduce(ReduceOp reduce) {
   if (isProduct && !isSplit)
     return partials;
 
-  return MergeOp::create(builder, ValueRange(partials).getTypes(), reduce.getKindsAttr(), partials,
-                         builder.getDenseI64ArrayAttr(axes.getAxes(reduce.getIndices())), isSplit,
-                         /*written=*/launch && !feedsLoop(reduce))
-      .getResults();
+  SmallVector<Value> results =
+      MergeOp::create(builder, ValueRange(partials).getTypes(), reduce.getKindsAttr(), partials,
+                      builder.getDenseI64ArrayAttr(axes.getAxes(reduce.getIndices())), isSplit,
+                      /*written=*/launch && !feedsLoop(reduce))
+          .getResults();
+  // A spare element before the row wins only where all tie, and then the first is the answer.
+  size_t last = -1;
+  for (Combiner combiner : reduce.getCombiners()) {
+    last += getCombinerWidth(combiner);
+    if (getCombinerWidth(combiner) == 2 && isOwnIndex(reduce, reduce.getTerms()[last]) &&
+        getMostSkew(reduce.getIndices()[0]))
+      results[last] = builder.apply<arith::MaxSIOp>({results[last], builder.index(0)});
+  }
+  return results;
 }
 
 /// Few elements pass a guard, so each is reduced alone, by scalar code.

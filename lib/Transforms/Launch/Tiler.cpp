@@ -13,6 +13,10 @@ Value Tiler::getTileFrom(Value start, int64_t axis) {
   return isZero(start) ? places : builder.apply<arith::AddIOp>({start, places});
 }
 
+Value Tiler::countTiles(Value index, Value end) {
+  return builder.ceilDiv(builder.add(end, getMostSkew(index)), sizes[axes.axisOf.lookup(index)]);
+}
+
 void Tiler::bindInside(Value index, Value number) {
   int64_t axis = axes.axisOf.lookup(index), size = sizes[axis];
   Value start = builder.mul(number, size), last = builder.add(getIndexExtent(index), -size);
@@ -25,6 +29,27 @@ void Tiler::bind(Value index, Value number, bool mayOvershoot) {
   tiles[index] = tile;
   if (mayOvershoot || builder.analysis.getDivisor(extent) % size != 0) {
     insides[index] = builder.isBelow(tile, extent);
+    onOverhang.addSource(index, 0);
+  }
+}
+
+void Tiler::realign(IndexScope scope) {
+  SmallVector<Value> bound = getEnclosingIndices(scope);
+  llvm::append_range(bound, scope.getIndices());
+  // Any skew gives the right results, so a loop that lacks one of the guide's indices takes 0.
+  auto getTile = [&](int64_t axis) {
+    auto *index =
+        llvm::find_if(bound, [&](Value each) { return axes.axisOf.lookup(each) == axis; });
+    return index != bound.end() ? tiles.at(*index) : builder.index(0);
+  };
+  for (Value index : scope.getIndices()) {
+    if (!realigner || axes.axisOf.lookup(index) != realigner->getAxis())
+      continue;
+    Value tile = realigner->shift(index, tiles.at(index), getTile);
+    if (std::exchange(tiles[index], tile) == tile && !getMostSkew(index))
+      continue;
+    insides[index] = builder.both(builder.isBelow(builder.index(-1), tile),
+                                  builder.isBelow(tile, getIndexExtent(index)));
     onOverhang.addSource(index, 0);
   }
 }
@@ -92,26 +117,34 @@ Value Tiler::tileElementwise(Operation *op) {
   return builder.remake(op, operands);
 }
 
+std::optional<Realigner::Flat> Tiler::flatten(Operation *op, ValueRange subscripts) {
+  std::optional<Access> access = realigner ? Access::of(op) : std::nullopt;
+  return access ? realigner->flatten(*access, subscripts) : std::nullopt;
+}
+
 /// The mask gains bounds on the subscripts rather than on the indices. That is what TMA checks, and
 /// it is the same for all the elements of a window that share an address.
 Value Tiler::tileRead(ReadOp read) {
   SmallVector<Value> operands = get(read.getSubscripts());
   Value mask = get(read.getMask());
+  std::optional<Realigner::Flat> flat = flatten(read, operands);
   for (auto [old, subscript, extent] :
        llvm::zip(read.getSubscripts(), operands, getArrayExtents(read.getArray()))) {
-    if (!onOverhang.get(old))
+    if (!onOverhang.get(old) || (flat && builder.form(old).terms.contains(flat->index)))
       continue;
     if (builder.analysis.getRange(subscript).min < 0)
       mask = builder.both(mask, builder.isBelow(builder.index(-1), subscript));
     if (!builder.analysis.isLess(subscript, extent))
       mask = builder.both(mask, builder.isBelow(subscript, extent));
   }
+  if (flat)
+    operands = {flat->subscript}, mask = builder.both(mask, flat->mask);
   operands.push_back(mask);
   operands = builder.unify(operands);
   mask = operands.pop_back_val();
   Value like = mask ? mask : operands.empty() ? read.getResult() : operands.front();
-  return builder.make<ReadOp>(withElementType(like.getType(), read.getType()), read.getArray(),
-                              operands, mask);
+  return builder.make<ReadOp>(withElementType(like.getType(), read.getType()),
+                              flat ? flat->buffer : read.getArray(), operands, mask);
 }
 
 /// The blocks of a split share out the writes of the launch's own values.
@@ -129,8 +162,11 @@ void Tiler::tileWrite(WriteOp write) {
   Value value = widen(get(write.getValue()));
   Value mask =
       builder.both(builder.both(get(write.getMask()), getInside(indices)), getShare(write));
-  WriteOp::create(builder, value, write.getArray(),
-                  llvm::map_to_vector(get(write.getSubscripts()), widen), widen(mask));
+  Value array = write.getArray();
+  SmallVector<Value> subscripts = get(write.getSubscripts());
+  if (std::optional<Realigner::Flat> flat = flatten(write, subscripts))
+    array = flat->buffer, subscripts = {flat->subscript};
+  WriteOp::create(builder, value, array, llvm::map_to_vector(subscripts, widen), widen(mask));
 }
 
 void Tiler::tileBody(IndexScope scope) {
@@ -161,8 +197,8 @@ void Tiler::tileEach(EachOp each) {
 
 Tiler::Steps Tiler::planSteps(IndexScope scope) {
   Steps steps{builder.index(0), builder.index(1)};
-  for (auto [axis, extent] : llvm::zip(axes.getAxes(scope.getIndices()), scope.getExtents())) {
-    steps.counts.push_back(builder.ceilDiv(extent, sizes[axis]));
+  for (Value index : scope.getIndices()) {
+    steps.counts.push_back(countTiles(index, getIndexExtent(index)));
     steps.end = builder.mul(steps.end, steps.counts.back());
   }
   int64_t blocks = isa<LaunchOp>(scope->getParentOp()) ? split : 1;
@@ -198,6 +234,7 @@ void Tiler::bindStep(IndexScope scope, const Steps &steps, Value step) {
     bool mayBeEmpty = builder.analysis.getRange(getIndexExtent(index)).min < 1;
     bind(index, number, steps.mayOvershoot && (index.getArgNumber() == 0 || mayBeEmpty));
   }
+  realign(scope);
 }
 
 } // namespace mlir::isaac

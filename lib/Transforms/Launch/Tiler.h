@@ -6,7 +6,7 @@
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/Filter.h"
 #include "Transforms/Analysis/Launches.h"
-#include "Transforms/Launch/TileBuilder.h"
+#include "Transforms/Launch/Realigner.h"
 
 namespace mlir::isaac {
 
@@ -16,12 +16,15 @@ class Tiler {
 public:
   /// `split` blocks, of which this is number `rank`, share the loops directly inside the launch.
   Tiler(TileBuilder &builder, const LaunchAxes &axes, ArrayRef<int64_t> sizes, int64_t split,
-        Value rank)
-      : builder(builder), axes(axes), sizes(sizes), split(split), rank(rank) {}
+        Value rank, Realigner *realigner)
+      : builder(builder), axes(axes), sizes(sizes), split(split), rank(rank), realigner(realigner) {
+  }
 
   /// Makes `index` the tile of that `number`, which with `mayOvershoot` can lie past the extent.
   void bind(Value index, Value number, bool mayOvershoot);
-  /// The same, but a tile that would overhang moves back, to overlap the one before it.
+  /// Moves the tile of a realigned index of `scope` back, once all its indices are bound.
+  void realign(IndexScope scope);
+  /// As `bind`, but a tile that would overhang moves back, to overlap the one before it.
   void bindInside(Value index, Value number);
   /// Builds the writes of a launch or an `isaac.each`, and all that they need.
   void tileBody(IndexScope scope);
@@ -38,6 +41,11 @@ private:
   };
   using Step = function_ref<SmallVector<Value>(ValueRange partials)>;
 
+  int64_t getMostSkew(Value index) const {
+    return realigner ? realigner->getMostSkew(axes.axisOf.lookup(index)) : 0;
+  }
+  /// Those that cover the values of `index` below `end`.
+  Value countTiles(Value index, Value end);
   Value getTileFrom(Value start, int64_t axis);
   Value get(Value value);
   SmallVector<Value> get(ValueRange values);
@@ -46,6 +54,7 @@ private:
   Value getShare(Operation *op);
 
   Value tileElementwise(Operation *op);
+  std::optional<Realigner::Flat> flatten(Operation *access, ValueRange subscripts);
   Value tileRead(ReadOp read);
   void tileWrite(WriteOp write);
   void tileEach(EachOp each);
@@ -67,6 +76,9 @@ private:
   Position sizes;
   int64_t split;
   Value rank;
+  /// Null without the option `realign`.
+  Realigner *realigner;
+
   DenseMap<Value, Value> tiles;
   /// For an index whose tile may overhang: where it doesn't.
   DenseMap<Value, Value> insides;

@@ -1,8 +1,8 @@
 #include "Target/ModuleGpu.h"
 #include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Contraction.h"
-#include "Transforms/Analysis/Filter.h"
 #include "Transforms/Passes.h"
+#include "Transforms/Program/OnePass.h"
 #include "Transforms/Program/Products.h"
 #include "dialect/TileOps.h"
 #include "mlir/IR/Iterators.h"
@@ -72,79 +72,6 @@ void markApproximate(KernelOp kernel) {
 }
 
 //===------------------------------------------------------------------------------------------===//
-// Sums of exponentials
-//===------------------------------------------------------------------------------------------===//
-
-bool hasOnly(ReduceOp reduce, Combiner combiner) {
-  return reduce && reduce.getCombiners() == SmallVector{combiner} &&
-         llvm::equal(reduce.getResults(), getElements(reduce->getParentOfType<MapOp>()));
-}
-
-/// The one term of `reduce`, where its filter holds.
-Value getKeptTerm(ReduceOp reduce) {
-  auto choice = reduce.getTerms()[0].getDefiningOp<arith::SelectOp>();
-  return choice && getFilter(reduce) ? choice.getTrueValue() : reduce.getTerms()[0];
-}
-
-/// Merges `sum(exp(x - top))` into `top = max(x)`, so that `x` is needed only once.
-void mergeSumOfExponentials(FoldingBuilder &builder, MapOp total) {
-  ReduceOp sum = getReduction(total);
-  auto exp = hasOnly(sum, Combiner::Sum) ? getKeptTerm(sum).getDefiningOp<math::ExpOp>() : nullptr;
-  auto difference = exp ? exp.getOperand().getDefiningOp<arith::SubFOp>() : nullptr;
-  auto read = difference ? difference.getRhs().getDefiningOp<ReadOp>() : nullptr;
-  auto top = read ? read.getArray().getDefiningOp<MapOp>() : nullptr;
-  ReduceOp max = top ? getReduction(top) : nullptr;
-  if (!hasOnly(max, Combiner::Max) || read.getMask() ||
-      !llvm::equal(read.getSubscripts(), total.getIndices()) ||
-      !llvm::equal(top.getExtents(), total.getExtents()) ||
-      !llvm::equal(max.getExtents(), sum.getExtents()) ||
-      llvm::any_of(sum.getExtents(), [&](Value n) { return builder.analysis.getRange(n).min < 1; }))
-    return;
-
-  // The builder gives equal formulas the same value.
-  bool isSame = false;
-  Type type = exp.getType();
-  Value filter = getFilter(sum);
-  builder.setInsertionPoint(total);
-  MapOp merged = buildMap(builder, total.getExtents(), [&](ValueRange outer) {
-    auto buildTerms = [&](ValueRange inner) {
-      Cloner ofMax(builder, top.getIndices(), outer), ofSum(builder, total.getIndices(), outer);
-      ofMax.mapping.map(max.getIndices(), inner);
-      ofSum.mapping.map(sum.getIndices(), inner);
-      Value x = ofMax.clone(max.getTerms()[0]), one = builder.number(type, 1);
-      if (!filter) {
-        isSame = x == ofSum.clone(difference.getLhs());
-        return SmallVector{x, one};
-      }
-      Value kept = ofSum.clone(filter);
-      isSame = kept == ofMax.clone(getFilter(max)) &&
-               ofMax.clone(getKeptTerm(max)) == ofSum.clone(difference.getLhs());
-      return SmallVector{x, one, kept};
-    };
-    SmallVector<Combiner> combiners{Combiner::SumExp};
-    SmallVector<Type> types{type, type};
-    if (filter)
-      combiners.push_back(Combiner::Any), types.push_back(filter.getType());
-    ReduceOp both = buildReduce(builder, combiners, sum.getExtents(), types, buildTerms);
-    // Where every x is -inf the source's sum is NaN, as `top - top` is, unless it has no terms.
-    Value poison = builder.select(filter ? both.getResult(2) : Value(),
-                                  builder.make<arith::SubFOp>(both.getResult(0), both.getResult(0)),
-                                  builder.zero(type));
-    return SmallVector<Value>{both.getResult(0),
-                              builder.make<arith::AddFOp>(both.getResult(1), poison)};
-  });
-  if (!isSame)
-    return;
-  // The merged map reads only what `top` does, but may use host values that were built since.
-  for (Value input : getInputs(merged))
-    if (top->isBeforeInBlock(input.getDefiningOp()))
-      return;
-  merged->moveBefore(top);
-  top.getResult(0).replaceAllUsesWith(merged.getResult(0));
-  total.getResult(0).replaceAllUsesWith(merged.getResult(1));
-}
-
-//===------------------------------------------------------------------------------------------===//
 // Fused multiply-adds
 //===------------------------------------------------------------------------------------------===//
 
@@ -187,8 +114,10 @@ struct RecognizePass : impl::RecognizeBase<RecognizePass> {
     for (KernelOp kernel : getOperation().getOps<KernelOp>()) {
       if (online) {
         FoldingBuilder builder(&kernel.getBody()->front());
-        for (MapOp map : llvm::to_vector(kernel.getOps<MapOp>()))
+        for (MapOp map : llvm::to_vector(kernel.getOps<MapOp>())) {
           mergeSumOfExponentials(builder, map);
+          mergeSumOfSquares(builder, map);
+        }
         eraseDeadOps(kernel);
       }
       if (products)

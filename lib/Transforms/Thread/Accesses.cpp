@@ -2,6 +2,7 @@
 
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Conditions.h"
+#include "Transforms/Analysis/Dependences.h"
 #include "Transforms/Thread/Unroller.h"
 
 #include <map>
@@ -346,6 +347,8 @@ LinearForm getSharedOffset(FoldingBuilder &builder, SharedType shared, ArrayRef<
 void unrollRead(Unroller &unroller, ReadOp read) {
   if (isCopiedAsynchronously(read))
     return;
+  if (isShifted(unroller, read))
+    return unroller.deferredReads.push_back(read);
   Access access = *Access::of(read);
   for (const Vector &vector : formGlobalVectors(unroller, access))
     loadVector(unroller, access, vector);
@@ -353,11 +356,20 @@ void unrollRead(Unroller &unroller, ReadOp read) {
 
 void unrollWrite(Unroller &unroller, WriteOp write) {
   Access access = *Access::of(write);
-  for (const Vector &vector : formGlobalVectors(unroller, access, unroller.isWriter(access.value)))
-    if (!isNever(vector))
-      StoreOp::create(unroller.builder, getLanes(unroller, access.value, vector),
-                      access.buffer.getMemory(), vector.address.offset, vector.address.constant,
-                      vector.masks);
+  SmallVector<Vector, 0> vectors =
+      formGlobalVectors(unroller, access, unroller.isWriter(access.value));
+  llvm::erase_if(vectors, isNever);
+  auto sources = llvm::filter_to_vector(unroller.deferredReads, [&](ReadOp read) {
+    return Dependences(read.getResult()).get(access.value) != 0;
+  });
+  for (auto [number, vector] : llvm::enumerate(vectors)) {
+    for (const Vector &soon : ArrayRef(vectors).drop_front(number).take_front(2))
+      for (ReadOp read : sources)
+        unroller.get(read, soon.lanes.front().front());
+    StoreOp::create(unroller.builder, getLanes(unroller, access.value, vector),
+                    access.buffer.getMemory(), vector.address.offset, vector.address.constant,
+                    vector.masks);
+  }
 }
 
 void unrollPut(Unroller &unroller, PutOp put) {

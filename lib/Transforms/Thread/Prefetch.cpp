@@ -12,6 +12,8 @@ namespace mlir::isaac {
 
 namespace {
 
+constexpr int64_t sectorBytes = 32, lineBytes = 128, smallTensorBytes = 1 << 20;
+
 /// Workspace is left out: the previous launch is what writes it.
 bool isArgument(Value memory) { return memory.getDefiningOp<ArgumentOp>(); }
 
@@ -31,14 +33,33 @@ bool holdsFetch(Operation *root) {
 /// Copies the start of a block's work, with a prefetch for each load and nothing else.
 class Rehearsal {
 public:
-  explicit Rehearsal(GridOp grid) : builder(grid), grid(grid) {}
-
-  void run(int64_t firstBlocks) {
-    auto ops = llvm::to_vector(llvm::make_pointer_range(grid.getBlock()));
+  explicit Rehearsal(GridOp grid)
+      : builder(grid), grid(grid), onCluster(grid.getCluster()),
+        work(llvm::to_vector(llvm::make_pointer_range(grid.getBlock()))) {
     mapping.map(grid.getIndices(), grid.getIndices());
+  }
+
+  /// Prefetches pass the L1 cache by, so those of one line would queue up in the L2 cache. What all
+  /// clusters read is left to the first.
+  void prefetchOwn(int64_t firstBlocks) {
     builder.setInsertionPointToStart(&grid.getBlock());
     Value limit = builder.index(firstBlocks / grid.getClusterSize());
-    when(builder.less(grid.getCluster(), limit), [&] { rehearse(ops); });
+    when(builder.less(grid.getCluster(), limit), [&] { rehearseWork({lineBytes}); });
+    when(builder.less(grid.getCluster(), builder.index(1)),
+         [&] { rehearseWork({0, lineBytes - 1}); });
+  }
+
+  /// A small tensor is in the cache already.
+  void lookAhead() {
+    builder.setInsertionPoint(*llvm::find_if(work, holdsFetch));
+    Value clusters = grid.getExtents()[0];
+    Value later =
+        builder.add(grid.getCluster(), int64_t(grid.getLookahead()) / grid.getClusterSize());
+    when(builder.less(later, clusters), [&] {
+      // The minimum changes nothing, but spares masks.
+      mapping.map(grid.getCluster(), builder.min(later, builder.add(clusters, -1)));
+      rehearseWork({smallTensorBytes});
+    });
   }
 
 private:
@@ -47,6 +68,26 @@ private:
     llvm::SaveAndRestore outer(mapping);
     builder.setInsertionPoint(scf::IfOp::create(builder, condition).thenYield());
     build();
+  }
+
+  /// Takes only the loads whose addresses differ among the clusters by so many bytes.
+  void rehearseWork(Interval spread) {
+    taken = spread;
+    displacements.clear();
+    rehearse(work);
+  }
+
+  bool takes(int64_t spread) const {
+    return Interval{spread, spread}.isWithin(taken.min, taken.max);
+  }
+
+  int64_t getSpread(Value offset) {
+    LinearForm own;
+    for (auto [atom, factor] : builder.form(offset).terms)
+      if (onCluster.get(atom))
+        own.add(atom, factor);
+    Interval range = builder.analysis.getRange(own);
+    return int64_t(std::min<uint64_t>(uint64_t(range.max) - uint64_t(range.min), INT64_MAX));
   }
 
   /// Null if `value` depends on something that was loaded.
@@ -72,8 +113,14 @@ private:
   }
 
   void prefetch(Value memory, Value offset, uint64_t displacement, ValueRange masks) {
+    // Loads that follow closely bring few sectors that this thread or the next hasn't asked for.
+    auto [latest, isNew] = displacements.try_emplace({memory, offset}, displacement);
+    if (!isNew && displacement - latest->second < sectorBytes)
+      return;
+    latest->second = displacement;
     Value mask = masks.empty() ? Value() : masks.front();
-    if (std::optional<SmallVector<Value>> copies = clone(ValueRange{offset, mask}))
+    if (std::optional<SmallVector<Value>> copies =
+            takes(getSpread(offset)) ? clone(ValueRange{offset, mask}) : std::nullopt)
       PrefetchOp::create(builder, memory, copies->front(), displacement,
                          mask ? copies->back() : Value());
   }
@@ -85,8 +132,9 @@ private:
       return;
     bool isInnermost = llvm::none_of(loop.getOps<scf::ForOp>(), holdsFetch);
     Value first = (*bounds)[0], step = (*bounds)[2];
-    Value end =
-        builder.add(first, builder.mul(step, isInnermost ? int64_t(grid.getPrefetch()) : 1));
+    Value end = builder.add(
+        first,
+        builder.mul(step, isInnermost ? std::max(int64_t(grid.getPrefetch()), int64_t(1)) : 1));
     auto copy = scf::ForOp::create(builder, first, builder.min((*bounds)[1], end), step);
     OpBuilder::InsertionGuard restore(builder);
     llvm::SaveAndRestore outer(mapping);
@@ -110,7 +158,9 @@ private:
                      copy.getMasks());
           })
           .Case([&](TmaLoadOp load) {
-            if (std::optional<SmallVector<Value>> origin = clone(load.getOrigin()))
+            if (std::optional<SmallVector<Value>> origin =
+                    takes(onCluster.get(load.getOrigin()) ? INT64_MAX : 0) ? clone(load.getOrigin())
+                                                                           : std::nullopt)
               TmaPrefetchOp::create(builder, load.getMap(), *origin);
           })
           .Case([&](scf::ForOp loop) {
@@ -133,7 +183,12 @@ private:
 
   FoldingBuilder builder;
   GridOp grid;
+  Dependences onCluster;
+  SmallVector<Operation *> work;
   IRMapping mapping;
+  Interval taken;
+  /// The latest that was prefetched from each memory and offset.
+  DenseMap<std::pair<Value, Value>, uint64_t> displacements;
 };
 
 struct PrefetchPass : impl::PrefetchBase<PrefetchPass> {
@@ -142,8 +197,13 @@ struct PrefetchPass : impl::PrefetchBase<PrefetchPass> {
       // Only the blocks that fit on the GPU at once can start early.
       int64_t resident =
           std::min<int64_t>(gpu.threadsPerMultiprocessor / grid.getThreadCount(), 32);
-      if (grid.getPrefetch() && gpu.hasDependentLaunch && holdsFetch(grid))
-        Rehearsal(grid).run(gpu.multiprocessors * resident);
+      if (!holdsFetch(grid))
+        return success();
+      Rehearsal rehearsal(grid);
+      if (grid.getLookahead())
+        rehearsal.lookAhead();
+      if (grid.getPrefetch() && gpu.hasDependentLaunch)
+        rehearsal.prefetchOwn(gpu.multiprocessors * resident);
       return success();
     };
     if (failed(changeGrids(getOperation(), -1, prefetch)))

@@ -92,10 +92,10 @@ Term combineInThread(FoldingBuilder &builder, Combiner combiner, SmallVector<Ter
   if (combiner == Combiner::ArgMax || combiner == Combiner::ArgMin)
     if (std::optional<Term> best = combineRising(builder, combiner, terms))
       terms = {*best};
-  if (combiner == Combiner::SumExp) {
+  if (combiner == Combiner::SumExp || combiner == Combiner::Moments) {
     if (!isFirst)
       terms.push_back(partial);
-    return combineExponentials(builder, terms);
+    return combineTerms(builder, combiner, terms);
   }
   Term total = combineAll(builder, combiner, terms);
   return isFirst ? total : combine(builder, combiner, partial, total);
@@ -170,6 +170,8 @@ void unrollAccumulate(Unroller &unroller, AccumulateOp op) {
 }
 
 Term combineTerms(FoldingBuilder &builder, Combiner combiner, ArrayRef<Term> terms) {
+  if (combiner == Combiner::Moments)
+    return Term(combineMoments(builder, builder.getLoc(), llvm::to_vector_of<ValueRange>(terms)));
   return combiner == Combiner::SumExp ? combineExponentials(builder, terms)
                                       : combineAll(builder, combiner, terms);
 }

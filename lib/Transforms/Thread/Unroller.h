@@ -36,6 +36,9 @@ public:
   void when(Value condition, function_ref<void()> build);
 
   FoldingBuilder builder;
+  /// Shifted reads hold twice their size until they are used. So those that come just before writes
+  /// of other memory are put off, and a write asks for each run one store ahead.
+  SmallVector<ReadOp> deferredReads;
   bool hasStoreMatrix;
   Value thread;
   int64_t threadCount = 0;
@@ -44,6 +47,7 @@ private:
   using Key = std::pair<Value, int64_t>;
   static Key getKey(Value value, const Position &reg);
 
+  void finishReadsBefore(Operation *op);
   LogicalResult unrollBlock(Block &block);
   LogicalResult unroll(Operation *op);
   LogicalResult unrollLoop(scf::ForOp loop);
@@ -66,8 +70,18 @@ void unrollGet(Unroller &unroller, GetOp get, const Position &reg);
 LinearForm getSharedOffset(FoldingBuilder &builder, SharedType shared, ArrayRef<LinearForm> origin,
                            const Position &reg);
 
+// ShiftedReads.cpp
+/// Whether `read` is faster by the aligned vectors around its runs than by narrow loads.
+bool isShifted(Unroller &unroller, ReadOp read);
+/// Loads the element at `reg`, and the rest of its run.
+void unrollShiftedRun(Unroller &unroller, ReadOp read, const Position &reg);
+
+// Quotients.cpp
+/// Computes the element at `reg` and some that have the same divisor. Fails if too few do.
+LogicalResult unrollSharedDivision(Unroller &unroller, arith::DivFOp op, const Position &reg);
+
 // Reductions.cpp
-/// The one or two values of a combiner.
+/// The values of one combiner.
 using Term = SmallVector<Value, 2>;
 Term combineTerms(FoldingBuilder &builder, Combiner combiner, ArrayRef<Term> terms);
 void unrollAccumulate(Unroller &unroller, AccumulateOp op);

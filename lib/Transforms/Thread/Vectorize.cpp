@@ -1,3 +1,4 @@
+#include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Dependences.h"
 #include "Transforms/Analysis/Launches.h"
 #include "Transforms/Passes.h"
@@ -75,6 +76,13 @@ Value Unroller::compute(Operation *op, const Position &reg) {
     unrollGet(*this, load, reg);
     return elements.at(getKey(result, reg));
   }
+  if (auto read = dyn_cast<ReadOp>(op)) {
+    unrollShiftedRun(*this, read, reg);
+    return elements.at(getKey(result, reg));
+  }
+  if (auto division = dyn_cast<arith::DivFOp>(op);
+      division && succeeded(unrollSharedDivision(*this, division, reg)))
+    return elements.at(getKey(result, reg));
   return builder.remake(
       op, llvm::map_to_vector(op->getOperands(), [&](Value operand) { return get(operand, reg); }));
 }
@@ -292,6 +300,16 @@ LogicalResult Unroller::unroll(Operation *op) {
       });
 }
 
+void Unroller::finishReadsBefore(Operation *op) {
+  std::optional<Access> write = Access::of(op);
+  llvm::erase_if(deferredReads, [&](ReadOp read) {
+    if (write && write->buffer.getMemory() != Access::of(read)->buffer.getMemory())
+      return false;
+    getAll(read.getResult());
+    return true;
+  });
+}
+
 LogicalResult Unroller::unrollBlock(Block &block) {
   for (Operation &op : block) {
     builder.setLoc(op.getLoc());
@@ -299,9 +317,14 @@ LogicalResult Unroller::unrollBlock(Block &block) {
         constant && isa<ElementsAttr>(constant.getValue()) &&
         !isa<SplatElementsAttr>(constant.getValue()))
       return op.emitOpError("must be one number throughout its tile");
-    if (!isLazy(&op) && failed(unroll(&op)))
+    if (isLazy(&op))
+      continue;
+    if (!isa<ReadOp>(op))
+      finishReadsBefore(&op);
+    if (failed(unroll(&op)))
       return failure();
   }
+  deferredReads.clear();
   return success();
 }
 

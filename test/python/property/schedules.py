@@ -22,6 +22,8 @@ OPTIONS = {
         "cluster": [1, 2, 3, 4],
         "split": [1, 2, 3, 8],
         "early-reads": FLAGS,
+        "lookahead": [0, 1, 7],
+        "realign": ["true"],
     },
     "isaac-assign-layouts": {
         "wgmma": FLAGS,

@@ -1,0 +1,18 @@
+// Merges a reduction into the one whose result it waits for, so that their terms are read once.
+
+#ifndef ISAAC_TRANSFORMS_PROGRAM_ONEPASS_H
+#define ISAAC_TRANSFORMS_PROGRAM_ONEPASS_H
+
+#include "Transforms/Analysis/FoldingBuilder.h"
+
+namespace mlir::isaac {
+
+/// Merges `total = sum(exp(x - top))` into `top = max(x)`.
+void mergeSumOfExponentials(FoldingBuilder &builder, MapOp total);
+
+/// Merges `total = sum((x - center) ** 2)` into the `sum(x)` that `center` comes from.
+void mergeSumOfSquares(FoldingBuilder &builder, MapOp total);
+
+} // namespace mlir::isaac
+
+#endif // ISAAC_TRANSFORMS_PROGRAM_ONEPASS_H
