@@ -72,6 +72,11 @@ static TypedAttr getExtreme(Type type, bool lowest) {
                           lowest ? APInt::getSignedMinValue(bits) : APInt::getSignedMaxValue(bits));
 }
 
+TypedAttr getLowest(Type type) {
+  return FloatAttr::get(
+      type, APFloat::getLargest(cast<FloatType>(type).getFloatSemantics(), /*Negative=*/true));
+}
+
 SmallVector<TypedAttr> getIdentities(ArrayRef<Combiner> combiners, TypeRange types) {
   SmallVector<TypedAttr> identities;
   for (Combiner combiner : combiners) {
@@ -133,9 +138,7 @@ static SmallVector<Value> buildBest(OpBuilder &builder, Location loc, Combiner o
 
 Value buildRescaledWeight(OpBuilder &builder, Location loc, Value x, Value weight, Value top) {
   // While every term is -inf the sum must stay 0, and -inf - -inf would make it NaN.
-  auto type = cast<FloatType>(x.getType());
-  Value lowest = arith::ConstantFloatOp::create(
-      builder, loc, type, APFloat::getLargest(type.getFloatSemantics(), /*Negative=*/true));
+  Value lowest = arith::ConstantOp::create(builder, loc, getLowest(x.getType()));
   Value finiteTop = arith::MaximumFOp::create(builder, loc, top, lowest);
   // The faster form is within 5 ulp, which is less than the sum loses anyway.
   Value scale = math::ExpOp::create(builder, loc, arith::SubFOp::create(builder, loc, x, finiteTop),

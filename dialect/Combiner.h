@@ -16,6 +16,9 @@ unsigned getCombinerWidth(Combiner combiner);
 /// Checks that `kinds` names combiners whose terms have the scalar or tile `types`.
 LogicalResult verifyCombiners(Operation *op, DenseI32ArrayAttr kinds, TypeRange types);
 
+/// The lowest finite value of a float `type`.
+TypedAttr getLowest(Type type);
+
 /// The term that changes nothing, with one value for each of the scalar `types`.
 SmallVector<TypedAttr> getIdentities(ArrayRef<Combiner> combiners, TypeRange types);
 

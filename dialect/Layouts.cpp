@@ -14,6 +14,19 @@ ThreadLayoutAttr isaac::getLayout(Value tile) {
   return type ? dyn_cast_or_null<ThreadLayoutAttr>(type.getEncoding()) : nullptr;
 }
 
+bool isaac::holdsAlike(Value tile, ThreadLayoutAttr layout) {
+  ThreadLayoutAttr own = getLayout(tile);
+  ArrayRef<int64_t> shape = getShape(tile);
+  if (own == layout)
+    return true;
+  return own && layout && own.fits(shape) && layout.fits(shape) &&
+         own.getThreadCount() == layout.getThreadCount() &&
+         own.getRegisters(shape) == layout.getRegisters(shape) &&
+         llvm::all_of(llvm::seq(own.getThreadCount()), [&](int64_t thread) {
+           return own.getOrigin(thread, shape) == layout.getOrigin(thread, shape);
+         });
+}
+
 ArrayRef<int64_t> isaac::getShape(Value value) {
   if (auto shared = dyn_cast<SharedType>(value.getType()))
     return shared.getTile().getShape();

@@ -51,6 +51,9 @@ namespace mlir::isaac {
 /// Null for a scalar, and for a tile before `isaac-assign-layouts`.
 ThreadLayoutAttr getLayout(Value tile);
 
+/// Whether each thread would hold the same elements of `tile` in `layout` as it does in its own.
+bool holdsAlike(Value tile, ThreadLayoutAttr layout);
+
 /// Empty for a scalar.
 ArrayRef<int64_t> getShape(Value value);
 

@@ -77,8 +77,7 @@ private:
       return {steps, {steps, step}};
     Value deviations = add(term[Deviations], steps);
     // Squares that have overflowed must stay infinite.
-    Value lowest = arith::ConstantFloatOp::create(
-        *this, type, APFloat::getLargest(type.getFloatSemantics(), /*Negative=*/true));
+    Value lowest = arith::ConstantOp::create(*this, getLowest(type));
     Value change =
         arith::MaxNumFOp::create(*this, multiply(step, add(term[Deviations], deviations)), lowest);
     return {deviations, {add(term[Squares], change), number(1)}};

@@ -85,11 +85,11 @@ LogicalResult WarpsOp::verify() {
 // Tiles
 //===------------------------------------------------------------------------------------------===//
 
-/// Whether `small` is `large` with some of its axes of size 1, in the same layout.
+/// Whether `small` is `large` with some of its axes of size 1, and held by the same threads.
 static bool broadcastsTo(Value small, Value large) {
   auto agrees = [](int64_t from, int64_t to) { return from == 1 || from == to; };
-  return getLayout(small) == getLayout(large) &&
-         llvm::equal(getShape(small), getShape(large), agrees);
+  return llvm::equal(getShape(small), getShape(large), agrees) &&
+         holdsAlike(small, getLayout(large));
 }
 
 static bool areAxesOf(ArrayRef<int64_t> axes, Value tile) {
@@ -104,7 +104,7 @@ LogicalResult IotaOp::verify() {
 
 LogicalResult BroadcastOp::verify() {
   if (isa<RankedTensorType>(getSource().getType()) && !broadcastsTo(getSource(), getResult()))
-    return emitOpError("may change only axes of size 1, and no layout");
+    return emitOpError("may change only axes of size 1, and move nothing between threads");
   return success();
 }
 

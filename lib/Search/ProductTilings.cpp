@@ -338,8 +338,9 @@ private:
         choice.tileOrder.empty() ? 1 : side / double(choice.sizes[choice.tileOrder.front()]);
     bool isBanded = along > 1.3 * band && rows.axes.size() == 1 && columns.axes.size() == 1;
 
-    for (int64_t split = 2; gpu.hasClusters && split <= 8 && double(split) <= steps &&
-                            tiles * double(split) <= 2.2 * gpu.multiprocessors;
+    for (int64_t split = 2;
+         gpu.hasClusters && !product.hasRunningMaximum && split <= 8 && double(split) <= steps &&
+         tiles * double(split) <= 2.2 * gpu.multiprocessors;
          split += split < 4 ? 1 : 2) {
       Choice shared = choice;
       shared.split = split;

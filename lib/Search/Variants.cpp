@@ -191,7 +191,7 @@ std::vector<Variant> proposeVariants(ModuleOp specialized) {
     if (varies && getMaps(module).size() > 1)
       passes.append({"isaac-fuse{rows=false}", "isaac-fuse{nest=false}"});
     if (varies && llvm::count_if(getMaps(module), getReduction) > 1)
-      passes.emplace_back("isaac-fuse{chain=true}");
+      passes.append({"isaac-fuse{chain=true}", "isaac-fuse{chain=true running=true}"});
     return passes;
   });
 }

@@ -7,6 +7,7 @@
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/Filter.h"
 #include "Transforms/Analysis/MatrixInstruction.h"
+#include "Transforms/Analysis/RunningMaximum.h"
 #include "Transforms/Analysis/UnalignedRows.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -144,6 +145,12 @@ double countInstructions(Operation *op) {
   if (isa<FloorDivOp, FloorModOp>(op))
     return 3;
   return type.isInteger(64) && isa<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op) ? 0 : width;
+}
+
+bool hasNoLoop(Operation *op) {
+  auto reduce = dyn_cast<ReduceOp>(op);
+  std::optional<RunningMaximum> running = reduce ? RunningMaximum::find(reduce) : std::nullopt;
+  return running && running->statistics == reduce;
 }
 
 class Surveyor {
@@ -337,14 +344,20 @@ private:
       product.sums = product.products = reduce.getNumResults();
     }
     SourceSet left = dependences.get(lhs), right = dependences.get(rhs);
-    bool isFed = product.isRaised && !reduce.getOps<ReduceOp>().empty();
+
     if (!(left & ~right) || !(right & ~left) ||
-        (workload.product && workload.product->isRaised && !isFed))
+        (workload.product && workload.product->isRaised && !isFed(reduce)))
       return;
-    if (isFed && (workload.feeder = workload.product) && (toSet(workload.feeder->lhs.axes) & own))
+    if (isFed(reduce) && (workload.feeder = workload.product) &&
+        (toSet(workload.feeder->lhs.axes) & own))
       std::swap(workload.feeder->lhs, workload.feeder->rhs);
     product.lhs = describeSide(lhs, left & ~right);
     product.rhs = describeSide(rhs, right & ~left);
+    // Each element of the fed operand also enters the maximum and the sum, and some rescaling.
+    constexpr double runningInstructions = 3;
+    product.hasRunningMaximum = RunningMaximum::find(reduce).has_value();
+    (product.lhs.isFed ? product.lhs : product.rhs).work +=
+        product.hasRunningMaximum ? runningInstructions : 0;
     product.operandType = lhs.front().getType();
     product.loop = loop;
     product.depth = llvm::to_vector<8>(llvm::reverse(getMembers(own)));
@@ -377,6 +390,8 @@ private:
     llvm::SmallMapVector<SourceSet, double, 4> work;
     for (Operation &op : scope.getBlock()) {
       auto inner = dyn_cast<IndexScope>(op);
+      if (hasNoLoop(&op))
+        continue;
       if (std::optional<Access> access = Access::of(&op))
         addStream(*access, number);
       else if (inner && (inner.getIndices().empty() || axes.axisOf.contains(inner.getIndices()[0])))

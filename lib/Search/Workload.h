@@ -102,6 +102,7 @@ struct Workload {
 
     /// Whether it is for the tensor cores.
     bool isRaised = false;
+    bool hasRunningMaximum = false;
     Side lhs, rhs;
     /// Fastest first.
     Sizes depth;

@@ -93,7 +93,9 @@ def Fuse : Isaac_Pass<"isaac-fuse"> {
     Option<"rows", "rows", "bool", "true", "Write a row in the launch that reduces it">,
     Option<"nest", "nest", "bool", "true", "Compute a reduction inside the one that consumes it">,
     Option<"chain", "chain", "bool", "false",
-           "Compute a product again in each reduction that consumes it, even in another product">
+           "Compute a product again in each reduction that consumes it, even in another product">,
+    Option<"running", "running", "bool", "false",
+           "With `chain`, find a softmax's maximum and sum in the loop of the product that it weighs">
   ];
 }
 

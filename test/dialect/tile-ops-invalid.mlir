@@ -35,7 +35,7 @@ isaac.kernel @f {
 // -----
 
 %a = unrealized_conversion_cast to tensor<2x8xf32>
-// expected-error@+1 {{may change only axes of size 1, and no layout}}
+// expected-error@+1 {{may change only axes of size 1, and move nothing between threads}}
 %b = isaac.broadcast %a : tensor<2x8xf32> -> tensor<4x8xf32>
 
 // -----

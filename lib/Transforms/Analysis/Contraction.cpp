@@ -100,6 +100,10 @@ int64_t Contraction::getDepthLimit() const {
 
 bool hasProduct(Operation *op) { return containsOp<ProductOp>(op); }
 
+bool isFed(ReduceOp reduce) {
+  return !reduce.getOps<ProductOp>().empty() && !reduce.getOps<ReduceOp>().empty();
+}
+
 ReduceOp getReduction(MapOp map) {
   auto reduces = map.getOps<ReduceOp>();
   // A guarded one only repairs the results of another.

@@ -46,6 +46,9 @@ struct Contraction {
 /// Whether `op` holds an `isaac.product`.
 bool hasProduct(Operation *op);
 
+/// Whether the terms of `reduce` are products, with a factor that a reduction inside it gives.
+bool isFed(ReduceOp reduce);
+
 /// The reduction of a normalized map, or null.
 ReduceOp getReduction(MapOp map);
 

@@ -17,6 +17,9 @@ inline int64_t getInstructionDepth(Type operandType) { return 8 * getPacking(ope
 /// A product that feeds another takes its whole depth in one step.
 inline constexpr int64_t maxFeederDepth = 256;
 
+/// Of a grid's products, the one whose results are an operand of the other, or null.
+GemmOp getFeeder(ArrayRef<GemmOp> gemms);
+
 /// The depth between a lane's two registers of an operand.
 int64_t getHalfDepth(GemmOp gemm);
 

@@ -53,9 +53,11 @@ Value carryLayout(Value tile, Relayout &relayout, ThreadLayoutAttr layout) {
     operand.set(carryLayout(operand.get(), relayout, layout));
   };
   tile.setType(cast<RankedTensorType>(tile.getType()).cloneWithEncoding(layout));
+  // A running maximum has one value for each row, which the same threads hold in either layout.
+  auto broadcast = tile.getDefiningOp<BroadcastOp>();
   if (auto gemm = tile.getDefiningOp<GemmOp>())
     carry(gemm.getAccumulatorMutable());
-  else
+  else if (!broadcast || !holdsAlike(broadcast.getSource(), layout))
     llvm::for_each(tile.getDefiningOp()->getOpOperands(), carry);
   return tile;
 }
@@ -66,6 +68,15 @@ void setOperandLayouts(TileBuilder &builder, ArrayRef<GemmOp> gemms, const Matri
     gemm.getLhsMutable().set(carryLayout(gemm.getLhs(), left, layouts.lhs));
     gemm.getRhsMutable().set(right.clone(gemm.getRhs()));
   }
+}
+
+/// Beside a fed product, the terms of a row's statistics lie along its depth.
+void setTermLayouts(TileBuilder &builder, GemmOp fed, ThreadLayoutAttr layout) {
+  Relayout relayout(builder, layout);
+  for (AccumulateOp accumulate : fed->getBlock()->getOps<AccumulateOp>())
+    for (OpOperand &term : accumulate.getTermsMutable())
+      if (getShape(term.get()) == getShape(fed.getLhs()))
+        term.set(carryLayout(term.get(), relayout, layout));
 }
 
 /// Makes each run of products asynchronous, with one wait after it.
@@ -189,19 +200,17 @@ struct AssignLayoutsPass : impl::AssignLayoutsBase<AssignLayoutsPass> {
     }
 
     // A product in one step may feed the last, whose depth is then its columns.
-    GemmOp last = gemms.back(), feeder = gemms.front();
-    bool isFed = gemms.size() == 2 && feeder.getDepth() != last.getDepth() &&
-                 feeder->getBlock() == last->getBlock();
-    ArrayRef<GemmOp> own = ArrayRef(gemms).drop_front(isFed);
+    GemmOp last = gemms.back(), feeder = getFeeder(gemms);
+    ArrayRef<GemmOp> own = ArrayRef(gemms).drop_front(bool(feeder));
     if (swap)
       llvm::for_each(own, swapOperands);
     for (GemmOp gemm : own)
       gemm.setShuffled(shuffle);
-    FailureOr<MatrixLayouts> layouts = getProductLayouts(grid, own, gpu, isFed);
+    FailureOr<MatrixLayouts> layouts = getProductLayouts(grid, own, gpu, bool(feeder));
     if (failed(layouts) || failed(setLayouts(grid, tiles, layouts->accumulator)))
       return failure();
     TileBuilder builder(grid);
-    if (isFed) {
+    if (feeder) {
       if (feeder.getColumns() != last.getDepth())
         swapOperands(feeder);
       FailureOr<MatrixLayouts> feeding = getProductLayouts(grid, feeder, gpu);
@@ -211,6 +220,7 @@ struct AssignLayoutsPass : impl::AssignLayoutsBase<AssignLayoutsPass> {
         return grid.emitError("a product feeds another only as its left operand, and with one warp "
                               "along the columns");
       setOperandLayouts(builder, feeder, *feeding);
+      setTermLayouts(builder, last, layouts->lhs);
     }
     setOperandLayouts(builder, own, *layouts);
     if (wgmma)

@@ -343,8 +343,8 @@ LogicalResult Promoter::run() {
     else
       stageOperand(gemm, gemm.getRhsMutable(), gemm.getColumns());
     // Of two products, the option is for the one that the other feeds.
-    bool isFeeder = gemm.getDepth() != gemms.back().getDepth();
-    if (!gemm.getAsync() || (options.lhsInRegisters && !isFeeder) ||
+
+    if (!gemm.getAsync() || (options.lhsInRegisters && gemm != getFeeder(gemms)) ||
         !Relayout::isRecomputable(gemm.getLhs()))
       inRegisters.insert_range(getSourceReads(gemm.getLhs()));
     else

@@ -65,7 +65,7 @@ struct TilePass : impl::TileBase<TilePass> {
   /// 1. There is a size for each axis, and a tile has at most 2^24 elements.
   /// 2. A cluster has at most 16 blocks, on a GPU that has clusters, and is either of neighbouring
   ///    tiles or a split.
-  /// 3. A split has one cluster for each tile.
+  /// 3. A split has one cluster for each tile, and no running maximum.
   /// 4. A product takes one matrix of a batch at a time, and no more depth than it may sum at once.
   LogicalResult checkOptions(LaunchOp op, const LaunchAxes &axes, ArrayRef<int64_t> shape,
                              const Gpu &gpu) {
@@ -74,11 +74,8 @@ struct TilePass : impl::TileBase<TilePass> {
       return op.emitError("'sizes' needs a positive size for each of ")
              << axes.axes.size() << " axes";
     // No value has both the depth of a product and the columns of one that it feeds.
-    auto isBesideReduce = [](ProductOp product) {
-      return !product->getBlock()->getOps<ReduceOp>().empty();
-    };
-    bool isFed = containsOp<ProductOp>(op, isBesideReduce) && shape.back() <= maxFeederDepth;
-    if (countElements(shape.drop_back(isFed)) > maxTileElements ||
+    bool hasFeeder = containsOp<ReduceOp>(op, isFed) && shape.back() <= maxFeederDepth;
+    if (countElements(shape.drop_back(hasFeeder)) > maxTileElements ||
         shape.size() >= Dependences::maxSources)
       return op.emitError("a tile has at most ") << maxTileElements << " elements, and 63 axes";
     if (std::min<int64_t>(cluster, split) != 1 || cluster * split > 16 || resident < 0 ||
@@ -93,6 +90,8 @@ struct TilePass : impl::TileBase<TilePass> {
     if ((split > 1 && resident) || (cluster > 1 && op.getIndices().empty()))
       return op.emitError("a split can't be resident, and a cluster needs an axis");
     WalkResult walk = op.walk([&](ReduceOp reduce) -> WalkResult {
+      if (split > 1 && RunningMaximum::find(reduce))
+        return op.emitError("a product with a running maximum can't be split");
       std::optional<Contraction> product = Contraction::match(reduce);
       if (!product || !product->isRaised())
         return success();

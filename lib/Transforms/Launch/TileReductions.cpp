@@ -251,14 +251,19 @@ Value Tiler::tileGuarded(Value value, ReduceOp reduce, Value otherwise) {
   // What another block of a split writes may be anything here.
   mask = widen(builder.both(mask, feedsLoop(reduce) ? nullptr : getShare(reduce)));
   Value kept = widen(get(otherwise));
+  // A maximum that the loop has found isn't looked for again.
+  SmallVector<Value> sources = indices;
+  for (Value input : getInputs(reduce))
+    if (auto found = input.getDefiningOp<ReduceOp>(); found && RunningMaximum::find(found))
+      sources.push_back(input);
   auto sparse = SparseMapOp::create(builder, kept.getType(), mask, kept,
-                                    llvm::map_to_vector(get(indices), widen));
+                                    llvm::map_to_vector(get(sources), widen));
 
   OpBuilder::InsertionGuard restore(builder);
   Block *body = builder.createBlock(&sparse.getRegion());
   ShorteningCloner cloner(builder, guard, builder.constant(builder.getBoolAttr(true)));
-  for (Value index : indices)
-    cloner.mapping.map(index, body->addArgument(index.getType(), builder.getLoc()));
+  for (Value source : sources)
+    cloner.mapping.map(source, body->addArgument(source.getType(), builder.getLoc()));
   YieldOp::create(builder, cloner.clone(value));
   return sparse;
 }

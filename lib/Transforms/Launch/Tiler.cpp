@@ -88,8 +88,11 @@ Value Tiler::get(Value value) {
     return tiles[value] = tile;
   }
   if (reduce == op) {
-    for (auto [result, tile] : llvm::zip(reduce.getResults(), tileReduce(reduce)))
-      tiles[result] = tile;
+    if (std::optional<RunningMaximum> running = RunningMaximum::find(reduce))
+      tileRunningMaximum(*running);
+    else
+      for (auto [result, tile] : llvm::zip(reduce.getResults(), tileReduce(reduce)))
+        tiles[result] = tile;
     return tiles[value];
   }
   Value tile;

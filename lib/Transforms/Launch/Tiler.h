@@ -6,6 +6,7 @@
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/Filter.h"
 #include "Transforms/Analysis/Launches.h"
+#include "Transforms/Analysis/RunningMaximum.h"
 #include "Transforms/Launch/Realigner.h"
 
 namespace mlir::isaac {
@@ -64,6 +65,7 @@ private:
   void shortenByFilter(ReduceOp reduce, Steps &steps);
   void bindStep(IndexScope scope, const Steps &steps, Value step);
   SmallVector<Value> tileReduce(ReduceOp reduce);
+  void tileRunningMaximum(RunningMaximum &running);
   Value tileGuarded(Value value, ReduceOp reduce, Value otherwise);
   SmallVector<int64_t> getBlockLengths(ReduceOp reduce, const Steps &steps, bool isProduct) const;
   SmallVector<Value> buildSteps(ReduceOp reduce, const Steps &steps, ArrayRef<int64_t> blocks,

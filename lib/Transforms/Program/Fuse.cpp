@@ -218,6 +218,14 @@ void Outliner::buildCopy(Value from, Value to) {
                   /*mask=*/Value());
 }
 
+void joinAllStatistics(KernelOp kernel) {
+  // Launches share a read only if they name its view by one value.
+  mergeEqualOps(kernel);
+  auto launches = llvm::to_vector(kernel.getOps<LaunchOp>());
+  for (size_t next = 1; next < launches.size(); ++next)
+    next += succeeded(joinStatistics(launches[next - 1], launches[next]));
+}
+
 struct FusePass : impl::FuseBase<FusePass> {
   using FuseBase::FuseBase;
 
@@ -227,6 +235,8 @@ struct FusePass : impl::FuseBase<FusePass> {
         nestReductions(kernel, chain);
       Outliner(kernel, formGroups(kernel, rows)).run();
       eraseDeadOps(kernel);
+      if (running)
+        joinAllStatistics(kernel);
       for (LaunchOp launch : llvm::to_vector(kernel.getOps<LaunchOp>())) {
         if (llvm::any_of(launch.getExtents(), [](Value n) { return matchInteger(n) == 0; })) {
           launch.erase();

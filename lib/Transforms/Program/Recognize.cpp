@@ -75,11 +75,22 @@ void markApproximate(KernelOp kernel) {
 // Fused multiply-adds
 //===------------------------------------------------------------------------------------------===//
 
+/// Whether `sum` joins the products of a contraction, and is no part of their factors.
+bool addsUpProducts(arith::AddFOp sum) {
+  auto reduce = sum->getParentOfType<ReduceOp>();
+  std::optional<Contraction> contraction = reduce ? Contraction::match(reduce) : std::nullopt;
+  if (std::optional<Unraised> unraised =
+          reduce && !contraction ? Unraised::match(reduce) : std::nullopt)
+    contraction = unraised->contraction;
+  Dependences onSum(sum.getResult());
+  return contraction && !onSum.get(contraction->getFactors(/*left=*/true)) &&
+         !onSum.get(contraction->getFactors(/*left=*/false));
+}
+
 /// Contracts by an addition's own operands alone, so that a formula has one value wherever it
 /// stands. A subtraction is left: the residue of `x * s - max(x * s)` could overflow `exp`.
 void contract(arith::AddFOp sum) {
-  auto reduce = sum->getParentOfType<ReduceOp>();
-  if (reduce && (Contraction::match(reduce) || Unraised::match(reduce)))
+  if (addsUpProducts(sum))
     return;
   for (auto [product, addend] :
        {std::pair(sum.getLhs(), sum.getRhs()), {sum.getRhs(), sum.getLhs()}})

@@ -19,6 +19,10 @@ void maskFilteredReads(LaunchOp launch);
 /// Joins the independent reductions of a scope that have the same extents.
 void mergeSiblingReductions(LaunchOp launch);
 
+/// Computes the results of `source` in `target`, if they are the statistics of a running maximum
+/// there and nothing else needs them.
+LogicalResult joinStatistics(LaunchOp source, LaunchOp target);
+
 } // namespace mlir::isaac
 
 #endif // ISAAC_TRANSFORMS_PROGRAM_SCOPES_H

@@ -11,6 +11,7 @@ ATTENTION = """kernel f<T>(q: T[B, M, D], k: T[B, N, D], v: T[B, N, E], bias: T[
   let p[b, i, j] = exp(s[b, i, j] - top[b, i])
   o[b, i, e] = sum(T(p[b, i, j]) * v[b, j, e] for j FILTER) / sum(p[b, i, j] for j FILTER)
 }"""
+ONE_LOOP = "isaac-normalize,isaac-recognize{online=true},isaac-rewrite,isaac-fuse{chain=true running=true}"
 MLP = """kernel f<T>(x: T[M, K], up: T[H, K], down: T[N, H]) -> (y: T[N, M]) {
   y[n, m] = sum(down[n, j] * T(relu(sum(x[m, k] * up[j, k] * 0.25 for k))) for j)
 }"""
@@ -30,7 +31,54 @@ def assert_chains_agree(device, source, *arguments):
 def test_attention(ptx_device, condition, queries, keys, depth, width):
     q, k, v = sample("f16", 2, queries, depth), sample("f16", 2, keys, depth, salt="k"), sample("f16", 2, keys, width)
     v[1, 150, 3] = np.inf
-    assert_chains_agree(ptx_device, ATTENTION.replace("FILTER", condition), q, k, v, sample("f16", queries, keys))
+    bias = sample("f16", queries, keys)
+    assert_chains_agree(ptx_device, ATTENTION.replace("FILTER", condition), q, k, v, bias)
+
+
+@pytest.mark.parametrize("condition", ["", "if j < i", "if i - 150 < j and j <= i", "if bias[0, j] < 1"])
+@pytest.mark.parametrize("divides", [True, False])
+@pytest.mark.parametrize(
+    "tile, layouts, reads", [("128,32,64,32", "wgmma=true warps=8,1", "tma"), ("32,16,48,32", "warps=2,1", "none")]
+)
+def test_a_running_maximum_meets_any_scores(ptx_device, condition, divides, tile, layouts, reads):
+    q, k, v = (sample("bf16", 1, 400, 32, salt=name) for name in "qkv")
+    bias = sample("bf16", 400, 400)
+    v[0, 390, 3] = np.inf
+    bias[300] = bias[301, :260] = bias[302, 10:] = -np.inf
+    bias[303, 200], bias[304, 200] = np.inf, np.nan
+    bias[305], bias[306], bias[307] = np.arange(400) * 4, np.arange(400) * -4, -3e38
+    source = ATTENTION if divides else ATTENTION.replace(" / sum(p[b, i, j] for j FILTER)", " + 0 * sum(p[b, i, j] for j FILTER)")
+    source = source.replace("FILTER", condition)
+    pinned = f"{ONE_LOOP},isaac-tile{{sizes={tile}}},isaac-assign-layouts{{{layouts}}},isaac-promote-shared{{reads={reads}}}"
+    pinned += ",isaac-pipeline" * (reads == "tma")
+    assert_matches(isaac.compile(source, device=ptx_device)(q, k, v, bias, schedule=pinned), isaac.compile(source, device="cpu")(q, k, v, bias))
+
+
+@pytest.mark.parametrize(
+    "old, new",
+    [
+        ("v[b, j, e] for j FILTER", "v[b, j, e] for j if j > 3"),
+        ("T(p[b, i, j])", "T(p[b, i, j] + 1)"),
+        ("T(p[b, i, j])", "T(p[b, i, j] * top[b, i])"),
+        ("T(p[b, i, j])", "T(exp(s[b, i, j] / 2 - top[b, i]))"),
+    ],
+)
+def test_other_weights_wait_for_their_maximum(old, new):
+    head = isaac.Spec((8, 1024, 64), "bf16")
+    kernel = isaac.compile(ATTENTION.replace(old, new).replace("FILTER", ""), device="sim")
+    assert not any("running" in each for each in kernel.schedules(head, head, head, isaac.Spec((1024, 1024), "bf16")))
+
+
+def test_no_score_exceeds_its_maximum(ptx_device):
+    """A score that was rounded otherwise in the product than in the maximum would overflow `exp`."""
+    q, k, v = (sample("bf16", 1, 256, 48, salt=name) for name in "qkv")
+    bias = (sample("bf16", 256, 256) * 2.0**40).astype(q.dtype)
+    q = (q * 2.0**40).astype(q.dtype)
+    kernel = isaac.compile(ATTENTION.replace("FILTER", ""), device=ptx_device)
+    expected = isaac.compile(ATTENTION.replace("FILTER", ""), device="cpu")(q, k, v, bias)
+    variants = {each.partition(",isaac-tile")[0]: each for each in reversed(kernel.schedules(q, k, v, bias))}
+    for schedule in variants.values():
+        assert_matches(kernel(q, k, v, bias, schedule=schedule), expected)
 
 
 def test_the_fed_operand_may_be_either_factor(ptx_device):
@@ -40,7 +88,7 @@ def test_the_fed_operand_may_be_either_factor(ptx_device):
 def test_long_attention_stores_no_scores():
     head = isaac.Spec((8, 16384, 64), "bf16")
     kernel = isaac.compile(ATTENTION.replace("FILTER", ""), device="sim")
-    assert kernel.workspace_bytes(head, head, head, isaac.Spec((16384, 16384), "bf16")) < 16 << 20
+    assert kernel.workspace_bytes(head, head, head, isaac.Spec((16384, 16384), "bf16")) == 0
 
 
 @pytest.mark.parametrize("element", ["bf16", "f32"])

@@ -1,0 +1,106 @@
+#include "Transforms/Analysis/RunningMaximum.h"
+
+#include "Transforms/Analysis/Filter.h"
+#include "Transforms/Analysis/FoldingBuilder.h"
+#include "dialect/TileOps.h"
+#include "mlir/IR/Matchers.h"
+
+namespace mlir::isaac {
+namespace {
+
+/// Compares the code of two reductions, with the indices of one for those of the other.
+class Comparison {
+public:
+  bool pairIndices(ReduceOp lhs, ReduceOp rhs) {
+    for (auto [left, right] : llvm::zip(lhs.getIndices(), rhs.getIndices()))
+      same.insert({left, right});
+    return areSame(ValueRange(lhs.getExtents()), ValueRange(rhs.getExtents()));
+  }
+
+  bool areSame(Value lhs, Value rhs) {
+    if (lhs == rhs || same.contains({lhs, rhs}))
+      return true;
+    auto left = dyn_cast_or_null<OpResult>(lhs), right = dyn_cast_or_null<OpResult>(rhs);
+    return left && right && left.getResultNumber() == right.getResultNumber() &&
+           areSame(left.getOwner(), right.getOwner()) && same.insert({lhs, rhs}).second;
+  }
+
+private:
+  bool areSame(ValueRange lhs, ValueRange rhs) {
+    return llvm::all_of_zip(lhs, rhs, [&](Value a, Value b) { return areSame(a, b); });
+  }
+
+  bool areSame(Operation *lhs, Operation *rhs) {
+    if (lhs->getName() != rhs->getName() || !isPure(lhs) ||
+        lhs->getPropertiesAsAttribute() != rhs->getPropertiesAsAttribute() ||
+        !llvm::equal(lhs->getResultTypes(), rhs->getResultTypes()) ||
+        !areSame(ValueRange(lhs->getOperands()), ValueRange(rhs->getOperands())))
+      return false;
+    auto left = dyn_cast<ReduceOp>(lhs), right = dyn_cast<ReduceOp>(rhs);
+    return !left || (pairIndices(left, right) &&
+                     areSame(ValueRange(left.getTerms()), ValueRange(right.getTerms())));
+  }
+
+  DenseSet<std::pair<Value, Value>> same;
+};
+
+Operation *getOnlyUser(Value value) { return value.hasOneUse() ? *value.user_begin() : nullptr; }
+
+/// Whether `weight` goes only into `product`, which is then proportional to it but for rounding.
+bool isFactorOf(Value weight, Operation *product) {
+  Operation *user = getOnlyUser(weight);
+  auto choice = dyn_cast_or_null<arith::SelectOp>(user);
+  bool keeps = isa_and_nonnull<arith::TruncFOp, arith::MulFOp>(user) ||
+               (choice && isZero(choice.getFalseValue()));
+  return user == product || (keeps && isFactorOf(user->getResult(0), product));
+}
+
+std::optional<RunningMaximum> match(ReduceOp statistics, ReduceOp reduce) {
+  SmallVector<Combiner> combiners = statistics.getCombiners();
+  bool isFiltered = combiners == SmallVector{Combiner::SumExp, Combiner::Any};
+  if ((!isFiltered && combiners != SmallVector{Combiner::SumExp}) || !hasProduct(statistics) ||
+      !matchPattern(statistics.getTerms()[1], m_OneFloat()))
+    return std::nullopt;
+  std::optional<Contraction> contraction = Contraction::match(reduce);
+  if (!contraction || !contraction->isRaised() || contraction->sums.size() != 1 ||
+      contraction->sums[0].size() != 1)
+    return std::nullopt;
+
+  // The loop may need nothing of the statistics but the one subtraction.
+  SmallVector<Operation *> users;
+  Dependences onStatistics(statistics.getResults());
+  for (Value input : getInputs(reduce))
+    if (onStatistics.get(input))
+      llvm::copy_if(input.getUsers(), std::back_inserter(users),
+                    [&](Operation *user) { return reduce->isAncestor(user); });
+  auto difference = users.size() == 1 ? dyn_cast<arith::SubFOp>(users.front()) : nullptr;
+  if (!difference || difference.getRhs() != statistics.getResult(0))
+    return std::nullopt;
+  auto weight = dyn_cast_or_null<math::ExpOp>(getOnlyUser(difference));
+  if (!weight || !isFactorOf(weight, contraction->sums[0][0].op))
+    return std::nullopt;
+
+  Value term = statistics.getTerms()[0], kept = isFiltered ? statistics.getTerms()[2] : nullptr;
+  if (isFiltered && getFilter(statistics) != kept)
+    return std::nullopt;
+  RunningMaximum found{statistics, *contraction, weight, difference.getLhs(), getFilter(reduce)};
+  Comparison comparison;
+  if (!comparison.pairIndices(statistics, reduce) || !comparison.areSame(kept, found.filter) ||
+      !comparison.areSame(isFiltered ? term.getDefiningOp<arith::SelectOp>().getTrueValue() : term,
+                          found.exponent))
+    return std::nullopt;
+  return found;
+}
+
+} // namespace
+
+std::optional<RunningMaximum> RunningMaximum::find(ReduceOp reduce) {
+  auto launch = dyn_cast<LaunchOp>(reduce->getParentOp());
+  if (!launch || reduce.getGuard())
+    return std::nullopt;
+  auto loops = llvm::filter_to_vector(launch.getOps<ReduceOp>(),
+                                      [](ReduceOp each) { return !each.getGuard(); });
+  return loops.size() == 2 ? match(loops[0], loops[1]) : std::nullopt;
+}
+
+} // namespace mlir::isaac

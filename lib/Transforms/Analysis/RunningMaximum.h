@@ -1,0 +1,27 @@
+// A product whose left factor is `exp(x - top)`, with `top` the maximum of the same `x`.
+//
+// One loop can find both, as in FlashAttention: it subtracts the maximum so far, and rescales its
+// sums when that rises.
+
+#ifndef ISAAC_TRANSFORMS_ANALYSIS_RUNNINGMAXIMUM_H
+#define ISAAC_TRANSFORMS_ANALYSIS_RUNNINGMAXIMUM_H
+
+#include "Transforms/Analysis/Contraction.h"
+
+namespace mlir::isaac {
+
+struct RunningMaximum {
+  /// The pair of a launch's reductions that `reduce` is either of.
+  static std::optional<RunningMaximum> find(ReduceOp reduce);
+
+  /// A `sumexp` of weight 1, and under a filter an `any` of that.
+  ReduceOp statistics;
+  Contraction contraction;
+  /// In the product's loop: the exponential, its `x`, and the filter or null.
+  math::ExpOp weight;
+  Value exponent, filter;
+};
+
+} // namespace mlir::isaac
+
+#endif // ISAAC_TRANSFORMS_ANALYSIS_RUNNINGMAXIMUM_H
