@@ -25,6 +25,7 @@ constexpr Option options[] = {
     {tile, "resident", &Choice::resident},
     {tile, "cluster", &Choice::cluster},
     {tile, "split", &Choice::split},
+    {tile, "interleave", &Choice::interleave},
     {tile, "early-reads", &Choice::earlyReads},
     {tile, "prefetch", &Choice::prefetch},
     {tile, "lookahead", &Choice::lookahead},

@@ -17,7 +17,8 @@ struct Choice {
 
   // isaac-tile
   Sizes sizes, tileOrder;
-  int64_t band = 0, resident = 0, cluster = 1, split = 1, prefetch = 0, lookahead = 0;
+  int64_t band = 0, resident = 0, cluster = 1, split = 1, interleave = 0, prefetch = 0,
+          lookahead = 0;
   bool earlyReads = false, realign = false;
   // isaac-assign-layouts
   Sizes threads, runs, threadOrder;

@@ -224,7 +224,7 @@ private:
     double inner = countAlong(toSet(feeder.depth), choice.sizes);
     double cycles = rows * depth * inner / getTensorRate(gpu, feeder.operandType, choice.wgmma);
     step.tensor += cycles;
-    step.serial += (cycles + step.issue + loneOperandTime) / (warps / 4 * overlapping);
+    step.serial += (cycles + loneOperandTime) / (warps / 4 * overlapping);
     step.sharedMemory += rows * (depth / 64 + 1) * inner * operandBytes * operandByteTime;
     step.l2 += boxTime + getL2Time(depth * inner * operandBytes);
   }

@@ -445,10 +445,11 @@ private:
         double(choice.split));
     int64_t warps = choice.rowWarps * choice.columnWarps * choice.teams, previous = 0;
     auto [registers, earlyWords] = countRegisters(choice);
-    for (int64_t occupancy : {4, 2, 1}) {
+    for (int64_t occupancy : {4, 3, 2, 1}) {
       auto available =
           double(RegisterShares(32 * warps, 32 * choice.copiers, 0, occupancy, gpu).consumer);
-      if (registers > available || (occupancy > 1 && choice.teams > 1))
+      if (registers > available || (occupancy > 1 && choice.teams > 1) ||
+          (occupancy == 3 && !rows.isFed))
         continue;
       choice.occupancy = occupancy;
       choice.earlyReads = !choice.epilogue && earlyWords > 0 && registers + earlyWords <= available;

@@ -27,6 +27,8 @@ constexpr double threadInstructions = 61, stepInstructions = 21, accessInstructi
                  maskedInstructions = 4;
 /// Those that shift one word into place.
 constexpr double shiftInstructions = 3;
+/// Those that check whether a row's end cuts a vector.
+constexpr double cutInstructions = 10;
 /// Instructions a cycle: of a multiprocessor, and of one warp alone.
 constexpr double issueRate = 4, warpIssueRate = 0.98;
 /// A multiprocessor's cycles for a line of the L1 cache, a byte of the L2 cache and a new block,
@@ -72,6 +74,7 @@ public:
 
   std::optional<StreamEstimate> estimate() {
     addInstructions(threadInstructions, 1);
+    raggedShare = choice.threadOrder.empty() ? 0 : getRaggedShare(choice.threadOrder.front());
     for (auto [number, loop] : llvm::enumerate(workload.loops))
       addLoop(number, loop);
     if (failed(addRegisters()) || blocks > 1e18)
@@ -89,6 +92,18 @@ private:
   //===----------------------------------------------------------------------------------------===//
   // The launch
   //===----------------------------------------------------------------------------------------===//
+
+  /// A thread's run is masked if it could hold a row's end in any tile.
+  double getRaggedShare(int64_t axis) const {
+    int64_t size = choice.sizes[axis], piece = choice.threads[axis] * choice.runs[axis];
+    int64_t spare = llvm::alignTo(workload.extents[axis], size) - workload.extents[axis];
+    if (choice.split > 1 && !workload.isParallel(axis) &&
+        size * choice.split >= workload.extents[axis])
+      spare =
+          (size * choice.split - workload.extents[axis]) / (choice.interleave ? choice.split : 1);
+    int64_t pieces = llvm::divideCeilSigned(spare, piece) + (axis == workload.realignedAxis);
+    return std::min(double(pieces * piece) / double(size), 1.0);
+  }
 
   /// Fails if far too many are needed.
   LogicalResult addRegisters() {
@@ -271,6 +286,8 @@ private:
     bool isShifted = stream.unshiftedWidth && width > double(stream.unshiftedWidth);
     double covers = isShifted ? 2 : 1;
     addInstructions(isShifted ? shiftInstructions * words : 0, steps);
+    if (choice.realign && stream.contiguous == workload.realignedAxis)
+      addInstructions(raggedShare * cutInstructions * covers * accesses, steps);
     Spread spread = getSpread(stream, bytes);
     bool straddles = stream.width == 1 && spread.spanBytes > sectorBytes;
     addInstructions(covers * accesses * (stream.isMasked ? maskedInstructions : accessInstructions),
@@ -287,7 +304,8 @@ private:
     double sectors = std::min(std::ceil(spread.spanBytes / sectorBytes), spread.usedBytes / bytes);
     tally.l2Bytes += steps * tileBytes * (stream.isWrite ? 1 : rereadShare) *
                      std::max(sectors * sectorBytes / spread.usedBytes - 1, 0.0);
-    return words;
+    // Shifted reads are held whole only if they start early. Others are loaded two runs at a time.
+    return isShifted && !choice.earlyReads ? std::min(2 * words, bytes) : covers * words;
   }
 
   /// Through shared memory: the threads or TMA copy the tile, and each thread takes its own part.

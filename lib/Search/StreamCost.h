@@ -42,6 +42,8 @@ struct StreamEstimate {
 
   /// The tile of one thread.
   Sizes own;
+  /// The part of the tiles' elements that are under a mask of their own, since a row may end there.
+  double raggedShare = 0;
   /// Of a block.
   double threads = 0, warps = 0;
   /// Those that a thread needs, and those that it may have.

@@ -206,6 +206,12 @@ private:
            });
   }
 
+  bool readsRowsAfterwards() const {
+    return llvm::any_of(workload.streams, [](auto &stream) {
+      return stream.loop > 1 && !stream.isWrite && !stream.isRepeat;
+    });
+  }
+
   void addSplits(Choice choice) {
     double blocks = workload.countTiles(workload.loops.front().axes, choice.sizes), steps = 1;
     for (const Workload::Loop &loop : llvm::drop_begin(workload.loops))
@@ -217,10 +223,36 @@ private:
       bool holdsRow = workload.loops.size() > 2 && double(choice.split) >= steps;
       if (choice.split > 1 && !holdsRow && blocks * double(choice.split) > 8 * gpu.multiprocessors)
         continue;
-      choice.earlyReads = workload.loops.size() > 1 && double(choice.split) >= steps &&
+      bool hasOneStep = double(choice.split) >= steps, isReduction = workload.loops.size() > 1;
+      Choice own = choice.split > 1 && hasOneStep ? shareEvenly(choice) : choice;
+      // Early reads take registers, which a multiprocessor with several blocks may miss.
+      bool mayReadEarly = isReduction && hasOneStep &&
                           (blocks < 2 * gpu.multiprocessors || readsLittleAfterwards());
-      propose(choice);
+      bool isCrowded = blocks * double(choice.split) >= 2 * gpu.multiprocessors;
+      if (!mayReadEarly || (isCrowded && readsRowsAfterwards()))
+        propose(own);
+      own.earlyReads = true;
+      if (mayReadEarly)
+        propose(own);
     }
+  }
+
+  /// Where a split holds whole rows, its blocks get equal parts and, unless those go through shared
+  /// memory, take turns so that few are masked.
+  Choice shareEvenly(Choice choice) const {
+    int64_t axis = order.front(), piece = choice.threads[axis] * choice.runs[axis];
+    bool isOnlyCut = llvm::all_of(order, [&](int64_t other) {
+      return workload.isParallel(other) ? other != axis
+                                        : (other == axis) == (getLeft(choice, other) > 1);
+    });
+    if (!isOnlyCut || contains(workload.dynamicAxes, axis))
+      return choice;
+    int64_t &size = choice.sizes[axis] =
+        piece * llvm::divideCeilSigned(extents[axis], piece * choice.split);
+    if (size * choice.split > extents[axis] && size > piece && choice.reads == Staging::None &&
+        choice.writes == Staging::None)
+      choice.interleave = piece;
+    return choice;
   }
 
   const Workload &workload;

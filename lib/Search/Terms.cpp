@@ -206,6 +206,7 @@ Terms describe(const Workload &workload, const Gpu &gpu, const Choice &choice,
   addAccesses(terms, workload, choice, estimate.tally);
   terms.add("realigns", choice.realign);
   terms.add("looks ahead", choice.lookahead > 0);
+  terms.add("ragged share", estimate.raggedShare);
   return terms;
 }
 

@@ -5,6 +5,7 @@
 #include "Target/ModuleGpu.h"
 #include "Transforms/Analysis/Dependences.h"
 #include "Transforms/Analysis/MatrixInstruction.h"
+#include "Transforms/Analysis/MergeTables.h"
 #include "dialect/Contains.h"
 #include "dialect/SharedOps.h"
 
@@ -21,26 +22,7 @@ int64_t boundSharedBytes(GridOp grid) {
     if (auto tile = dyn_cast<AllocOp>(op))
       bytes = llvm::alignTo(tile.getType().getBytes(), 1024);
     if (auto merge = dyn_cast<MergeOp>(op))
-      for (Value partial : merge.getPartials()) {
-        ThreadLayoutAttr layout = getLayout(partial);
-        int64_t rows = 1, slots = 1, weight = 1;
-        for (Mode mode : layout.getModes()) {
-          weight *= mode.extent;
-          if (!llvm::is_contained(merge.getAxes(), mode.axis))
-            slots *= mode.extent;
-          else if (32 % weight != 0)
-            rows *= mode.extent;
-        }
-        // A table has a slot for each group of threads that merge, even where groups hold copies.
-        int64_t each =
-            slots * std::max(getElementTypeOrSelf(partial).getIntOrFloatBitWidth() / 8, 4U);
-        auto registers = int64_t(layout.getRegisters(getShape(partial)).size());
-        bytes += rows > 1 ? llvm::alignTo(each * registers * rows, 128) : 0;
-        int64_t blocks = grid.getClusterSize();
-        if (merge.getCluster())
-          bytes += 256 + each * blocks *
-                             (merge.getWritten() ? getShareLength(registers, blocks) : registers);
-      }
+      bytes = MergeTables(merge).countBytes();
     auto warps = op->getParentOfType<WarpsOp>();
     total += bytes * (warps ? warps.getTeamCount() : 1);
   });

@@ -139,7 +139,7 @@ double countInstructions(Operation *op) {
   if (isa<arith::DivFOp>(op))
     return isApproximate(op) ? 2 : 9 * width;
   if (isa<math::ExpOp, math::Exp2Op, math::RsqrtOp>(op) && type.isF32())
-    return 5;
+    return isApproximate(op) ? 3 : 5;
   if (isa<math::MathDialect>(op->getDialect()) && !isa<math::FmaOp, math::AbsFOp>(op))
     return 20 * width;
   if (isa<FloorDivOp, FloorModOp>(op))

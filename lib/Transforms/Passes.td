@@ -128,6 +128,8 @@ def Tile : Isaac_Pass<"isaac-tile"> {
            "Start this many blocks a multiprocessor, which loop over the tiles; 0 starts one a tile">,
     Option<"cluster", "cluster", "int64_t", "1", "Cluster this many neighbouring tiles">,
     Option<"split", "split", "int64_t", "1", "Share each tile's reductions among a cluster this large">,
+    Option<"interleave", "interleave", "int64_t", "0",
+           "Deal a row that a split holds at once to its blocks in pieces this long; 0 gives each one piece">,
     Option<"earlyReads", "early-reads", "bool", "false",
            "Start the reads that follow a reduction before it">,
     Option<"prefetch", "prefetch", "int64_t", "0",

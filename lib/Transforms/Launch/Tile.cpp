@@ -79,10 +79,10 @@ struct TilePass : impl::TileBase<TilePass> {
         shape.size() >= Dependences::maxSources)
       return op.emitError("a tile has at most ") << maxTileElements << " elements, and 63 axes";
     if (std::min<int64_t>(cluster, split) != 1 || cluster * split > 16 || resident < 0 ||
-        resident > 64 || band < 0)
+        resident > 64 || band < 0 || interleave < 0)
       return op.emitError(
           "one of 'cluster' and 'split' must be 1 and the other 1 to 16, 'resident' "
-          "0 to 64, and 'band' 0 or more");
+          "0 to 64, and 'band' and 'interleave' 0 or more");
     if (prefetch < 0 || prefetch > 1024 || lookahead < 0 || lookahead > 65536)
       return op.emitError("'prefetch' must be 0 to 1024, and 'lookahead' 0 to 65536");
     if (cluster * split > 1 && !gpu.hasClusters)
@@ -90,6 +90,8 @@ struct TilePass : impl::TileBase<TilePass> {
     if ((split > 1 && resident) || (cluster > 1 && op.getIndices().empty()))
       return op.emitError("a split can't be resident, and a cluster needs an axis");
     WalkResult walk = op.walk([&](ReduceOp reduce) -> WalkResult {
+      if (interleave && hasProduct(reduce))
+        return op.emitError("a product can't be interleaved");
       if (split > 1 && RunningMaximum::find(reduce))
         return op.emitError("a product with a running maximum can't be split");
       std::optional<Contraction> product = Contraction::match(reduce);
@@ -171,7 +173,8 @@ struct TilePass : impl::TileBase<TilePass> {
     grid.setLookahead(lookahead);
     builder.setInsertionPointToEnd(&grid.getBlock());
 
-    Tiler tiler(builder, axes, shape, split, grid.getRank(), realigner ? &*realigner : nullptr);
+    Tiler tiler(builder, axes, shape, {split, grid.getRank(), interleave},
+                realigner ? &*realigner : nullptr);
     auto buildTile = [&](Value number, ValueRange) {
       SmallVector<Value> numbers = locate(builder, number, counts);
       for (auto [axis, along] : llvm::zip(*walk, numbers)) {

@@ -215,7 +215,7 @@ SmallVector<Value> Tiler::tileReduce(ReduceOp reduce) {
       });
 
   auto launch = dyn_cast<LaunchOp>(reduce->getParentOp());
-  bool isSplit = launch && split > 1;
+  bool isSplit = launch && split.blocks > 1;
   if (isProduct && !isSplit)
     return partials;
 

@@ -152,7 +152,7 @@ Value Tiler::tileRead(ReadOp read) {
 
 /// The blocks of a split share out the writes of the launch's own values.
 Value Tiler::getShare(Operation *op) {
-  if (!isa<LaunchOp>(op->getParentOp()) || split == 1)
+  if (!isa<LaunchOp>(op->getParentOp()) || split.blocks == 1)
     return nullptr;
   return builder.make<ShareOp>(
       RankedTensorType::get(getShapeOver(getEnclosingIndices(op)), builder.getI1Type()));
@@ -204,7 +204,7 @@ Tiler::Steps Tiler::planSteps(IndexScope scope) {
     steps.counts.push_back(countTiles(index, getIndexExtent(index)));
     steps.end = builder.mul(steps.end, steps.counts.back());
   }
-  int64_t blocks = isa<LaunchOp>(scope->getParentOp()) ? split : 1;
+  int64_t blocks = isa<LaunchOp>(scope->getParentOp()) ? split.blocks : 1;
   Interval total = builder.analysis.getRange(steps.end);
   Value share = builder.ceilDiv(steps.end, blocks);
   steps.most = std::max<int64_t>(llvm::divideCeilSigned(total.max, blocks),
@@ -217,7 +217,7 @@ Tiler::Steps Tiler::planSteps(IndexScope scope) {
       count = builder.max(count, builder.index(1));
   }
   if (blocks > 1) {
-    steps.first = builder.mul(rank, share);
+    steps.first = builder.mul(split.rank, share);
     steps.end = builder.min(builder.add(steps.first, share), steps.end);
   }
 
@@ -231,12 +231,41 @@ Tiler::Steps Tiler::planSteps(IndexScope scope) {
   return steps;
 }
 
+bool Tiler::isInterleaved(Value index, const Steps &steps) const {
+  auto own = cast<BlockArgument>(index);
+  int64_t size = sizes[axes.axisOf.lookup(index)];
+  if (!split.interleave || steps.first != split.rank || steps.most > 1 ||
+      size <= split.interleave || size % split.interleave != 0)
+    return false;
+  return llvm::all_of(llvm::enumerate(steps.counts), [&](auto count) {
+    return (count.index() == own.getArgNumber()) != (matchInteger(count.value()) == 1);
+  });
+}
+
+/// Only a block's last piece can overhang, so only that is masked, and no block is short of work.
+void Tiler::bindInterleaved(Value index) {
+  Value places = builder.iota(sizes, axes.axisOf.lookup(index), /*layout=*/nullptr);
+  Value pieces = builder.apply<FloorDivOp>({places, builder.index(split.interleave)});
+  LinearForm form = builder.form(places).add(pieces, (split.blocks - 1) * split.interleave);
+  Value tile = tiles[index] = builder.sum(form.add(split.rank, split.interleave));
+  insides[index] = builder.isBelow(tile, getIndexExtent(index));
+  onOverhang.addSource(index, 0);
+}
+
 void Tiler::bindStep(IndexScope scope, const Steps &steps, Value step) {
+  auto *dealt =
+      llvm::find_if(scope.getIndices(), [&](Value index) { return isInterleaved(index, steps); });
+  bool isDealt = dealt != scope.getIndices().end();
+  if (isDealt)
+    step = builder.index(0);
   SmallVector<Value> digits = builder.getDigits(step, llvm::to_vector(llvm::reverse(steps.counts)));
   for (auto [index, number] : llvm::zip(scope.getIndices(), llvm::reverse(digits))) {
     bool mayBeEmpty = builder.analysis.getRange(getIndexExtent(index)).min < 1;
-    bind(index, number, steps.mayOvershoot && (index.getArgNumber() == 0 || mayBeEmpty));
+    bind(index, number,
+         steps.mayOvershoot && ((index.getArgNumber() == 0 && !isDealt) || mayBeEmpty));
   }
+  if (isDealt)
+    bindInterleaved(*dealt);
   realign(scope);
 }
 

@@ -15,11 +15,17 @@ namespace mlir::isaac {
 /// inside their buffers, terms become the identity, and writes are masked.
 class Tiler {
 public:
-  /// `split` blocks, of which this is number `rank`, share the loops directly inside the launch.
-  Tiler(TileBuilder &builder, const LaunchAxes &axes, ArrayRef<int64_t> sizes, int64_t split,
-        Value rank, Realigner *realigner)
-      : builder(builder), axes(axes), sizes(sizes), split(split), rank(rank), realigner(realigner) {
-  }
+  /// The blocks that share the loops directly inside the launch, of which this is number `rank`.
+  struct Split {
+    int64_t blocks;
+    Value rank;
+    /// The option of that name.
+    int64_t interleave;
+  };
+
+  Tiler(TileBuilder &builder, const LaunchAxes &axes, ArrayRef<int64_t> sizes, Split split,
+        Realigner *realigner)
+      : builder(builder), axes(axes), sizes(sizes), split(split), realigner(realigner) {}
 
   /// Makes `index` the tile of that `number`, which with `mayOvershoot` can lie past the extent.
   void bind(Value index, Value number, bool mayOvershoot);
@@ -63,6 +69,9 @@ private:
   Steps planSteps(IndexScope scope);
   Value buildHull(const IndexBound &bound, bool isUniform);
   void shortenByFilter(ReduceOp reduce, Steps &steps);
+  /// Whether the split takes all of `index` at once, in pieces.
+  bool isInterleaved(Value index, const Steps &steps) const;
+  void bindInterleaved(Value index);
   void bindStep(IndexScope scope, const Steps &steps, Value step);
   SmallVector<Value> tileReduce(ReduceOp reduce);
   void tileRunningMaximum(RunningMaximum &running);
@@ -76,8 +85,7 @@ private:
   TileBuilder &builder;
   const LaunchAxes &axes;
   Position sizes;
-  int64_t split;
-  Value rank;
+  Split split;
   /// Null without the option `realign`.
   Realigner *realigner;
 

@@ -1,6 +1,6 @@
 // Partial results meet in a warp, then a block, then a cluster, always in one order.
 
-#include "Transforms/Analysis/Launches.h"
+#include "Transforms/Analysis/MergeTables.h"
 #include "Transforms/Thread/Unroller.h"
 #include "dialect/Combiner.h"
 
@@ -15,7 +15,7 @@ using Partials = SmallVector<SmallVector<Value>>;
 class Merger {
 public:
   Merger(Unroller &unroller, MergeOp op)
-      : unroller(unroller), builder(unroller.builder), op(op),
+      : unroller(unroller), builder(unroller.builder), op(op), shape(op),
         combiners(unpackCombiners(op.getKindsAttr())) {}
 
   void run();
@@ -35,7 +35,7 @@ private:
   void shuffle(int64_t laneMasks);
   void mergeInBlock();
   void mergeInCluster();
-  // Copies of the partial results lie in a table for each value, with a row for each copy.
+
   struct Tables {
     SmallVector<Value> buffers;
     int64_t rows;
@@ -43,7 +43,7 @@ private:
     Value filled;
   };
   size_t getVectorWidth(Value element);
-  SharedType getTableType(Value element, int64_t rows, size_t registers);
+
   std::pair<Value, int64_t> locate(Type type, const LinearForm &row, int64_t rows, size_t first,
                                    size_t width);
   /// Gives `store` each vector of the partial results, as it is stored, and its first register.
@@ -57,6 +57,8 @@ private:
   Unroller &unroller;
   FoldingBuilder &builder;
   MergeOp op;
+  MergeTables shape;
+
   SmallVector<Combiner> combiners;
   Partials partials;
   /// The thread's place among those that merge by shuffles, among those that merge through shared
@@ -95,11 +97,7 @@ void Merger::shuffle(int64_t laneMasks) {
   }
 }
 
-/// Anything narrower than a word is stored as one.
-Type getStoredType(Value value) {
-  Type type = value.getType();
-  return type.getIntOrFloatBitWidth() < 32 ? IntegerType::get(value.getContext(), 32) : type;
-}
+Type getStoredType(Value value) { return MergeTables::getStoredType(value.getType()); }
 
 Value resize(FoldingBuilder &builder, Value value, Type type) {
   unsigned from = value.getType().getIntOrFloatBitWidth(), to = type.getIntOrFloatBitWidth();
@@ -124,11 +122,6 @@ std::pair<Value, int64_t> Merger::locate(Type type, const LinearForm &row, int64
       LinearForm().add(LinearForm(slot.value).add(row, slot.count), int64_t(width) * bytes);
   int64_t constant = std::exchange(offset.constant, 0) + int64_t(first) * rows * slot.count * bytes;
   return {builder.materialize(offset), constant};
-}
-
-SharedType Merger::getTableType(Value element, int64_t rows, size_t registers) {
-  auto flat = RankedTensorType::get(rows * slot.count * int64_t(registers), getStoredType(element));
-  return builder.getType<SharedType>(flat, ArrayRef<int64_t>(1), 0, 0);
 }
 
 void Merger::forEachVector(function_ref<void(size_t, size_t, ValueRange)> store) {
@@ -203,7 +196,7 @@ void Merger::mergeInBlock() {
   Tables tables{{}, part.count};
   for (ArrayRef<Value> values : partials)
     tables.buffers.push_back(
-        AllocOp::create(builder, getTableType(values[0], part.count, values.size()), nullptr));
+        AllocOp::create(builder, shape.getBlockTable(values[0].getType()), nullptr));
   Value speaks = isFirst(lane);
   forEachVector([&](size_t table, size_t first, ValueRange values) {
     auto [offset, constant] =
@@ -218,8 +211,7 @@ void Merger::mergeInBlock() {
 void Merger::mergeInCluster() {
   auto grid = op->getParentOfType<GridOp>();
   Value rank = unroller.get(grid.getRank());
-  int64_t blocks = grid.getClusterSize(), count = int64_t(partials.front().size());
-  int64_t length = op.getWritten() ? getShareLength(count, blocks) : count;
+  int64_t blocks = shape.blocks, count = shape.registers, length = shape.received;
   Tables tables{{}, blocks};
   {
     OpBuilder::InsertionGuard restore(builder);
@@ -227,7 +219,7 @@ void Merger::mergeInCluster() {
     Value rest = builder.add(builder.mul(rank, op.getWritten() ? -length : 0), count);
     tables.filled = builder.max(builder.min(builder.index(length), rest), builder.index(0));
     for (ArrayRef<Value> values : partials) {
-      SharedType type = getTableType(values[0], blocks, length);
+      SharedType type = shape.getClusterTable(values[0].getType());
       Value bytes = builder.mul(tables.filled, blocks * slot.count * type.getElementBytes());
       tables.buffers.push_back(InboxOp::create(builder, type, bytes, /*offset=*/nullptr));
     }
@@ -269,11 +261,9 @@ void Merger::run() {
     partials.push_back(unroller.getAll(partial));
   ThreadLayoutAttr layout = getLayout(op.getPartials().front());
   int64_t weight = 1;
-  for (auto [mode, digit] :
-       llvm::zip(layout.getModes(), unroller.getDigits(layout, unroller.thread))) {
-    if (llvm::is_contained(op.getAxes(), mode.axis)) {
-      // The part of a digit that is whole bits of the lane number merges by shuffles.
-      int64_t inWarp = 32 % weight == 0 ? std::gcd(mode.extent, 32 / weight) : 1;
+  for (auto [mode, digit, inWarp] :
+       llvm::zip(layout.getModes(), unroller.getDigits(layout, unroller.thread), shape.inWarp)) {
+    if (inWarp) {
       laneBits |= (inWarp - 1) * weight;
       lane.append(builder, builder.floorMod(digit, inWarp), inWarp);
       part.append(builder, builder.floorDiv(digit, inWarp), mode.extent / inWarp);

@@ -101,6 +101,15 @@ Term combineInThread(FoldingBuilder &builder, Combiner combiner, SmallVector<Ter
   return isFirst ? total : combine(builder, combiner, partial, total);
 }
 
+/// How many of `steps` differ from the first only along the fastest axis.
+size_t countFirstRow(ArrayRef<Position> steps) {
+  if (steps.size() == 1)
+    return 1;
+  size_t axis = llvm::mismatch(steps[0], steps[1]).first - steps[0].begin();
+  return 1 + llvm::count_if(steps.drop_front(),
+                            [&](Position step) { return step[axis] = 0, step == steps[0]; });
+}
+
 /// Adds each product by one FMA. Few sums get several chains each, to keep the adders busy.
 void accumulateProducts(Unroller &unroller, ArrayRef<SignedProduct> products,
                         ArrayRef<Position> steps, Value partial, Value result) {
@@ -156,6 +165,10 @@ void unrollAccumulate(Unroller &unroller, AccumulateOp op) {
         llvm::map_to_vector(registers, [&](const Position &reg) { return getTerm(partials, reg); });
     // Many results advance together, a few steps at a time, so that they share what those load.
     size_t batch = registers.size() > 16 ? 1 : steps.size();
+    // A window's rows are combined on their own, since the results above and below it have them
+    // too.
+    if (size_t row = countFirstRow(steps); width == 1 && registers.size() > 1 && row < steps.size())
+      batch = row;
     for (ArrayRef<Position> rest = steps; !rest.empty(); rest = rest.drop_front(batch))
       for (auto [reg, total] : llvm::zip(registers, totals))
         total = combineInThread(

@@ -17,6 +17,7 @@ TILINGS = [
     ("1,512", "threads=1,32 runs=1,8"),
     ("2,128", "threads=2,16 runs=1,4"),
     ("1,256 split=3", "threads=1,32 runs=1,8"),
+    ("2,192 split=3 interleave=64", "threads=2,8 runs=1,8"),
     ("6,512 early-reads=true prefetch=1 lookahead=1", "threads=2,64 runs=3,8"),
 ]
 
@@ -51,7 +52,7 @@ def test_a_norm_touches_nothing_beside_its_rows(ptx_device, element, x_at, y_at,
 
 
 @pytest.mark.parametrize("dynamic", [["M"], ["N"], ["M", "N"]])
-@pytest.mark.parametrize("tiling", TILINGS[:3])
+@pytest.mark.parametrize("tiling", TILINGS[:4])
 def test_extents_may_be_passed_at_launch(ptx_device, dynamic, tiling):
     kernel = isaac.compile(NORM, device=ptx_device, dynamic=dynamic)
     for rows, length in (9, 333), (2, 1030), (5, 3):

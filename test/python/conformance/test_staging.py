@@ -54,6 +54,13 @@ def test_a_cluster_shares_a_row(ptx_device, split, threads):
     assert_matches(isaac.Library(ptx_device)["softmax"](x, schedule=pinned), softmax(exact(x)))
 
 
+@pytest.mark.parametrize("length", [5, 130, 1500, 1536, 4000])
+def test_a_cluster_takes_turns_along_a_row(ptx_device, length):
+    x = sample("f32", 7, length)
+    pinned = schedule("2,512 split=3 interleave=128", "threads=2,32 runs=1,4")
+    assert_matches(isaac.Library(ptx_device)["softmax"](x, schedule=pinned), softmax(exact(x)))
+
+
 @pytest.mark.parametrize(
     "element, m, n, k, pinned",
     [

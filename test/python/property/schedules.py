@@ -21,6 +21,7 @@ OPTIONS = {
         "resident": [0, 1, 3],
         "cluster": [1, 2, 3, 4],
         "split": [1, 2, 3, 8],
+        "interleave": [1, 4, 32],
         "early-reads": FLAGS,
         "lookahead": [0, 1, 7],
         "realign": ["true"],
