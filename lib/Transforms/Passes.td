@@ -216,6 +216,9 @@ def Vectorize : Isaac_Pass<"isaac-vectorize"> {
     Elements that are consecutive in memory, aligned, and under one mask share an access, and an
     element that a window reads twice is loaded once. Products become matrix instructions, and
     merges become shuffles and exchanges through shared memory.
+
+    In a tensor of one dimension, a run that may start anywhere is read as the aligned vectors around
+    it. Exact `f32` quotients with one divisor share its reciprocal.
   }];
 }
 
@@ -223,7 +226,8 @@ def Prefetch : Isaac_Pass<"isaac-prefetch"> {
   let summary = "Has the first blocks ask for their first reads before they wait for their turn";
   let description = [{
     A dependent launch starts while the previous one still runs, and may read nothing until that
-    has finished. Bringing lines into the L2 cache observes no value, so it needn't wait.
+    has finished. Bringing lines into the L2 cache observes no value, so it needn't wait. With
+    `lookahead`, each block also asks for the first reads of a later one.
   }];
 }
 

@@ -1,10 +1,12 @@
 #include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Contraction.h"
+#include "Transforms/Analysis/Filter.h"
 #include "Transforms/Passes.h"
 #include "Transforms/Program/Indices.h"
 #include "Transforms/Program/Lattice.h"
 #include "Transforms/Program/Phases.h"
 #include "dialect/Combiner.h"
+#include "mlir/IR/Matchers.h"
 
 namespace mlir::isaac {
 #define GEN_PASS_DEF_NORMALIZE
@@ -123,6 +125,49 @@ void dropUnitIndices(KernelOp kernel) {
   });
 }
 
+/// Writes a term `where(dropped, identity, x)` as the filter that it is.
+void respellFilters(KernelOp kernel) {
+  kernel.walk([](ReduceOp reduce) {
+    auto choice = reduce.getTerms().front().getDefiningOp<arith::SelectOp>();
+    auto dropped = choice ? choice.getCondition().getDefiningOp<arith::CmpIOp>() : nullptr;
+    Attribute value;
+    if (!dropped || reduce.getNumResults() != 1 ||
+        !matchPattern(choice.getTrueValue(), m_Constant(&value)) ||
+        value != getIdentities(reduce.getCombiners(), reduce.getResultTypes()).front())
+      return;
+    FoldingBuilder builder(&reduce.getBlock().back());
+    Value kept = builder.compare(arith::invertPredicate(dropped.getPredicate()), dropped.getLhs(),
+                                 dropped.getRhs());
+    reduce.getBlock().back().setOperand(
+        0, builder.select(kept, choice.getFalseValue(), choice.getTrueValue()));
+  });
+}
+
+/// Gives the count of a filtered mean of products a sum of its own, which leaves a contraction.
+void separateCounts(KernelOp kernel) {
+  SmallVector<ReduceOp> means;
+  kernel.walk([&](ReduceOp reduce) {
+    auto choice = reduce.getTerms().front().getDefiningOp<arith::SelectOp>();
+    if (choice && reduce.getCombiners() == SmallVector{Combiner::Sum, Combiner::Sum} &&
+        reduce.getType(0) != reduce.getType(1) && !reduce.getGuard()) {
+      Value filter = getFilter(reduce);
+      if (filter && Contraction::match(reduce, {getProducts(choice.getTrueValue())}, filter))
+        means.push_back(reduce);
+    }
+  });
+  for (ReduceOp mean : means)
+    for (auto [result, term] : llvm::zip(mean.getResults(), mean.getTerms())) {
+      FoldingBuilder builder(mean);
+      ReduceOp alone = buildReduce(builder, Combiner::Sum, mean.getExtents(), result.getType(),
+                                   [&](ValueRange indices) {
+                                     Cloner cloner(builder, mean.getIndices(), indices);
+                                     cloner.mapping.map(getInputs(mean), getInputs(mean));
+                                     return SmallVector{cloner.clone(term)};
+                                   });
+      result.replaceAllUsesWith(alone.getResult(0));
+    }
+}
+
 void rebuildMaps(KernelOp kernel) {
   auto outputs = cast<ReturnOp>(kernel.getBody()->back());
   Normalizer normalizer(kernel);
@@ -140,7 +185,9 @@ struct NormalizePass : impl::NormalizeBase<NormalizePass> {
       dropUnitIndices(kernel);
       respellShiftsAndMasks(kernel);
       reverseTaps(kernel);
+      separateCounts(kernel);
       rebuildMaps(kernel);
+      respellFilters(kernel);
       if (unrollShortSums(kernel))
         rebuildMaps(kernel);
       while (factor && factorSums(kernel))

@@ -10,8 +10,8 @@ SOURCE = """kernel f<T>(a: T[M, K], b: T[K, N], s: f32[N], length: i32[M]) -> (y
 }"""
 
 
-def assert_tensor_cores_agree(device, terms, *arguments, dynamic=()):
-    source = SOURCE.replace("TERMS", terms)
+def assert_tensor_cores_agree(device, terms, *arguments, dynamic=(), reduction="sum"):
+    source = SOURCE.replace("sum(TERMS", f"{reduction}({terms}")
     expected = isaac.compile(source, device="cpu")(*arguments)
     kernel = isaac.compile(source, device=device, dynamic=list(dynamic))
     schedules = [schedule for schedule in kernel.schedules(*arguments) if "warps=" in schedule]
@@ -38,6 +38,7 @@ def arguments(element, m=200, k=328, n=136):
         "a[m, k] * b[k, n] * s[n] / 3 for k if k <= m",
         "s[n] * (a[m, k] * b[k, n]) for k",
         "0.5 * a[m, k] * (b[k, n] / 3) for k if k <= m",
+        "where(k > m, 0, a[m, k] * b[k, n]) for k",
         "a[m, k] for k if k <= n",
         "a[m, k] * b[k, 0] for k if k <= n",
         "where(a[m, k] > 0, b[k, n], 0) for k",
@@ -49,6 +50,11 @@ def test_a_dropped_term_hides_its_infinity(ptx_device, element, infinite, terms)
     if infinite:
         a[3, 100], b[150, 7], b[20, 90], s[11] = np.nan, np.inf, -np.inf, np.inf
     assert_tensor_cores_agree(ptx_device, terms, a, b, s, length)
+
+
+@pytest.mark.parametrize("condition", ["k <= m", "k < length[m]"])
+def test_a_mean_counts_the_terms_that_it_keeps(ptx_device, condition):
+    assert_tensor_cores_agree(ptx_device, f"a[m, k] * b[k, n] for k if {condition}", *arguments("bf16"), reduction="mean")
 
 
 def test_a_sum_that_only_its_scale_keeps_finite(ptx_device):
