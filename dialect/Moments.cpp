@@ -24,10 +24,11 @@ public:
     };
     Value one = number(1),
           count = total([&](ValueRange term) { return Product{term[Count], one}; });
-    Value share = createOrFold<arith::DivFOp>(one, createOrFold<arith::MaximumFOp>(count, one),
-                                              arith::FastMathFlags::afn);
-    Value pivot =
-        total([&](ValueRange term) { return Product{multiply(term[Count], share), term[Pivot]}; });
+    // The scale keeps the sum finite. What it makes subnormal is too small to have a square.
+    Value scale = number(0x1p-40);
+    Value sum =
+        total([&](ValueRange term) { return Product{multiply(term[Count], scale), term[Pivot]}; });
+    Value pivot = divide(sum, multiply(createOrFold<arith::MaximumFOp>(count, one), scale));
     SmallVector<Product> deviations, squares;
     for (ValueRange term : terms) {
       auto [first, second] = move(term, pivot);
@@ -53,6 +54,15 @@ private:
   Value number(double value) { return arith::ConstantOp::create(*this, getFloatAttr(type, value)); }
   Value multiply(Value lhs, Value rhs) { return createOrFold<arith::MulFOp>(lhs, rhs); }
   Value add(Value lhs, Value rhs) { return createOrFold<arith::AddFOp>(lhs, rhs); }
+
+  /// Quick, but exact where it can be: equal values then have no deviations, which could overflow.
+  Value divide(Value dividend, Value divisor) {
+    Value reciprocal = createOrFold<arith::DivFOp>(number(1), divisor, arith::FastMathFlags::afn);
+    Value estimate = multiply(dividend, reciprocal);
+    Value rest =
+        math::FmaOp::create(*this, arith::NegFOp::create(*this, estimate), divisor, dividend);
+    return math::FmaOp::create(*this, rest, reciprocal, estimate);
+  }
 
   /// Short chains of FMAs, which then meet pairwise. Two products may be swapped.
   Value addProducts(ArrayRef<Product> products) {

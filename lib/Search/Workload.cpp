@@ -344,7 +344,6 @@ private:
       product.sums = product.products = reduce.getNumResults();
     }
     SourceSet left = dependences.get(lhs), right = dependences.get(rhs);
-
     if (!(left & ~right) || !(right & ~left) ||
         (workload.product && workload.product->isRaised && !isFed(reduce)))
       return;

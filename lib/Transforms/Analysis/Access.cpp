@@ -44,6 +44,13 @@ int64_t Access::getWidestVector(LinearForm &address) const {
   return std::max<int64_t>(bytes / getElementBytes(), 1);
 }
 
+LinearForm buildMisalignment(SharingBuilder &builder, const Access &access) {
+  if (access.getAlignment() % 16 == 0)
+    return {};
+  return LinearForm().add(
+      builder.make<MisalignmentOp>(access.buffer.getMemory(), access.getElementBytes()), 1);
+}
+
 StringRef getBufferName(BufferOp buffer) {
   auto argument = buffer.getMemory().getDefiningOp<ArgumentOp>();
   return argument ? argument.getName() : "workspace";

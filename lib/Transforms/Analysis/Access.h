@@ -3,7 +3,7 @@
 #ifndef ISAAC_TRANSFORMS_ANALYSIS_ACCESS_H
 #define ISAAC_TRANSFORMS_ANALYSIS_ACCESS_H
 
-#include "dialect/IndexAnalysis.h"
+#include "Transforms/Analysis/SharingBuilder.h"
 
 namespace mlir::isaac {
 
@@ -32,6 +32,9 @@ struct Access {
   Value mask;
   Value value;
 };
+
+/// In elements: how far the memory of `access` starts past a multiple of 16 bytes.
+LinearForm buildMisalignment(SharingBuilder &builder, const Access &access);
 
 /// Whether `atom` walks an axis: an index before tiling, and an `isaac.iota` after.
 bool isWalker(Value atom);

@@ -1,7 +1,9 @@
 #include "Transforms/Analysis/RunningMaximum.h"
 
+#include "Transforms/Analysis/Conditions.h"
 #include "Transforms/Analysis/Filter.h"
 #include "Transforms/Analysis/FoldingBuilder.h"
+#include "dialect/Contains.h"
 #include "dialect/TileOps.h"
 #include "mlir/IR/Matchers.h"
 
@@ -46,13 +48,28 @@ private:
 
 Operation *getOnlyUser(Value value) { return value.hasOneUse() ? *value.user_begin() : nullptr; }
 
-/// Whether `weight` goes only into `product`, which is then proportional to it but for rounding.
-bool isFactorOf(Value weight, Operation *product) {
+/// Whether `weight` goes only into `product`, changed by nothing but casts and the filter. So it is
+/// at most 1 there, and NaN in the source wherever the maximum is infinite.
+bool isFactorOf(Value weight, Operation *product, ArrayRef<Value> filter) {
   Operation *user = getOnlyUser(weight);
   auto choice = dyn_cast_or_null<arith::SelectOp>(user);
-  bool keeps = isa_and_nonnull<arith::TruncFOp, arith::MulFOp>(user) ||
-               (choice && isZero(choice.getFalseValue()));
-  return user == product || (keeps && isFactorOf(user->getResult(0), product));
+  auto isInFilter = [&](Value condition) { return llvm::is_contained(filter, condition); };
+  bool keeps = isa_and_nonnull<arith::TruncFOp>(user) ||
+               (choice && isZero(choice.getFalseValue()) &&
+                llvm::all_of(getConjuncts(choice.getCondition()), isInFilter));
+  return user == product || (keeps && isFactorOf(user->getResult(0), product, filter));
+}
+
+/// The loop doesn't block the sum of the weights. So that must be rounded to 16 bits, or only
+/// divide the product, whose weights have been.
+bool hidesErrorOf(Value total, ReduceOp product) {
+  Dependences onTotal(total), onProduct(product.getResults());
+  return !containsOp<WriteOp>(product->getParentOp(), [&](WriteOp write) {
+    auto quotient = write.getValue().getDefiningOp<arith::DivFOp>();
+    bool divides = quotient && onProduct.get(quotient.getLhs()) && !onTotal.get(quotient.getLhs());
+    return onTotal.get(write.getValue()) && !divides &&
+           write.getValue().getType().getIntOrFloatBitWidth() > 16;
+  });
 }
 
 std::optional<RunningMaximum> match(ReduceOp statistics, ReduceOp reduce) {
@@ -77,7 +94,8 @@ std::optional<RunningMaximum> match(ReduceOp statistics, ReduceOp reduce) {
   if (!difference || difference.getRhs() != statistics.getResult(0))
     return std::nullopt;
   auto weight = dyn_cast_or_null<math::ExpOp>(getOnlyUser(difference));
-  if (!weight || !isFactorOf(weight, contraction->sums[0][0].op))
+  if (!weight || !isFactorOf(weight, contraction->sums[0][0].op, getConjuncts(getFilter(reduce))) ||
+      !hidesErrorOf(statistics.getResult(1), reduce))
     return std::nullopt;
 
   Value term = statistics.getTerms()[0], kept = isFiltered ? statistics.getTerms()[2] : nullptr;

@@ -11,7 +11,7 @@
 namespace mlir::isaac {
 
 struct RunningMaximum {
-  /// The pair of a launch's reductions that `reduce` is either of.
+  /// Given either reduction of a launch that has just these two, apart from repairs.
   static std::optional<RunningMaximum> find(ReduceOp reduce);
 
   /// A `sumexp` of weight 1, and under a filter an `any` of that.

@@ -1,7 +1,5 @@
 #include "Transforms/Launch/FlatView.h"
 
-#include "dialect/ThreadOps.h"
-
 namespace mlir::isaac {
 
 std::optional<FlatView> FlatView::of(TileBuilder &builder, const Access &access) {
@@ -22,13 +20,6 @@ LinearForm FlatView::getAddress(ValueRange subscripts) const {
   for (auto [subscript, stride] : llvm::zip(subscripts, access.buffer.getStrides()))
     address.add(builder.form(builder.apply<arith::MulIOp>({stripBroadcasts(subscript), stride})));
   return address;
-}
-
-LinearForm FlatView::getMisalignment() const {
-  if (access.getAlignment() % 16 == 0)
-    return {};
-  return builder.form(
-      builder.make<MisalignmentOp>(access.buffer.getMemory(), access.getElementBytes()));
 }
 
 std::pair<Value, LinearForm> FlatView::alignDown(const LinearForm &address, int64_t width) const {

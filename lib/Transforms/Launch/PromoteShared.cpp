@@ -343,7 +343,6 @@ LogicalResult Promoter::run() {
     else
       stageOperand(gemm, gemm.getRhsMutable(), gemm.getColumns());
     // Of two products, the option is for the one that the other feeds.
-
     if (!gemm.getAsync() || (options.lhsInRegisters && gemm != getFeeder(gemms)) ||
         !Relayout::isRecomputable(gemm.getLhs()))
       inRegisters.insert_range(getSourceReads(gemm.getLhs()));

@@ -34,7 +34,6 @@ private:
   bool joinsWritten(int64_t stride);
   bool isAlongSpan(Value value) const;
   Value locate(Value alongSpan, ArrayRef<int64_t> tileShape, Attribute layout);
-
   Value buildOffsets();
   Cover buildCover();
   bool isZeroFilled(Value condition);

@@ -225,12 +225,13 @@ SmallVector<Value> Tiler::tileReduce(ReduceOp reduce) {
                       /*written=*/launch && !feedsLoop(reduce))
           .getResults();
   // A spare element before the row wins only where all tie, and then the first is the answer.
-  size_t last = -1;
+  size_t end = 0;
   for (Combiner combiner : reduce.getCombiners()) {
-    last += getCombinerWidth(combiner);
-    if (getCombinerWidth(combiner) == 2 && isOwnIndex(reduce, reduce.getTerms()[last]) &&
-        getMostSkew(reduce.getIndices()[0]))
-      results[last] = builder.apply<arith::MaxSIOp>({results[last], builder.index(0)});
+    end += getCombinerWidth(combiner);
+    Value place = reduce.getTerms()[end - 1];
+    if ((combiner == Combiner::ArgMax || combiner == Combiner::ArgMin) &&
+        isOwnIndex(reduce, place) && getMostSkew(place))
+      results[end - 1] = builder.apply<arith::MaxSIOp>({results[end - 1], builder.index(0)});
   }
   return results;
 }

@@ -46,7 +46,8 @@ void Tiler::realign(IndexScope scope) {
     if (!realigner || axes.axisOf.lookup(index) != realigner->getAxis())
       continue;
     Value tile = realigner->shift(index, tiles.at(index), getTile);
-    if (std::exchange(tiles[index], tile) == tile && !getMostSkew(index))
+    tiles[index] = tile;
+    if (!getMostSkew(index))
       continue;
     insides[index] = builder.both(builder.isBelow(builder.index(-1), tile),
                                   builder.isBelow(tile, getIndexExtent(index)));

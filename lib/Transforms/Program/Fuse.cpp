@@ -223,7 +223,8 @@ void joinAllStatistics(KernelOp kernel) {
   mergeEqualOps(kernel);
   auto launches = llvm::to_vector(kernel.getOps<LaunchOp>());
   for (size_t next = 1; next < launches.size(); ++next)
-    next += succeeded(joinStatistics(launches[next - 1], launches[next]));
+    if (succeeded(joinStatistics(launches[next - 1], launches[next])))
+      ++next; // Both are gone.
 }
 
 struct FusePass : impl::FuseBase<FusePass> {

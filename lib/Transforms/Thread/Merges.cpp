@@ -15,7 +15,7 @@ using Partials = SmallVector<SmallVector<Value>>;
 class Merger {
 public:
   Merger(Unroller &unroller, MergeOp op)
-      : unroller(unroller), builder(unroller.builder), op(op), shape(op),
+      : unroller(unroller), builder(unroller.builder), op(op), plan(op),
         combiners(unpackCombiners(op.getKindsAttr())) {}
 
   void run();
@@ -36,6 +36,7 @@ private:
   void mergeInBlock();
   void mergeInCluster();
 
+  /// One of `plan`'s tables for each value.
   struct Tables {
     SmallVector<Value> buffers;
     int64_t rows;
@@ -43,7 +44,6 @@ private:
     Value filled;
   };
   size_t getVectorWidth(Value element);
-
   std::pair<Value, int64_t> locate(Type type, const LinearForm &row, int64_t rows, size_t first,
                                    size_t width);
   /// Gives `store` each vector of the partial results, as it is stored, and its first register.
@@ -57,8 +57,7 @@ private:
   Unroller &unroller;
   FoldingBuilder &builder;
   MergeOp op;
-  MergeTables shape;
-
+  MergeTables plan;
   SmallVector<Combiner> combiners;
   Partials partials;
   /// The thread's place among those that merge by shuffles, among those that merge through shared
@@ -196,7 +195,7 @@ void Merger::mergeInBlock() {
   Tables tables{{}, part.count};
   for (ArrayRef<Value> values : partials)
     tables.buffers.push_back(
-        AllocOp::create(builder, shape.getBlockTable(values[0].getType()), nullptr));
+        AllocOp::create(builder, plan.getBlockTable(values[0].getType()), nullptr));
   Value speaks = isFirst(lane);
   forEachVector([&](size_t table, size_t first, ValueRange values) {
     auto [offset, constant] =
@@ -211,7 +210,7 @@ void Merger::mergeInBlock() {
 void Merger::mergeInCluster() {
   auto grid = op->getParentOfType<GridOp>();
   Value rank = unroller.get(grid.getRank());
-  int64_t blocks = shape.blocks, count = shape.registers, length = shape.received;
+  int64_t blocks = plan.blocks, count = plan.registers, length = plan.received;
   Tables tables{{}, blocks};
   {
     OpBuilder::InsertionGuard restore(builder);
@@ -219,7 +218,7 @@ void Merger::mergeInCluster() {
     Value rest = builder.add(builder.mul(rank, op.getWritten() ? -length : 0), count);
     tables.filled = builder.max(builder.min(builder.index(length), rest), builder.index(0));
     for (ArrayRef<Value> values : partials) {
-      SharedType type = shape.getClusterTable(values[0].getType());
+      SharedType type = plan.getClusterTable(values[0].getType());
       Value bytes = builder.mul(tables.filled, blocks * slot.count * type.getElementBytes());
       tables.buffers.push_back(InboxOp::create(builder, type, bytes, /*offset=*/nullptr));
     }
@@ -262,7 +261,7 @@ void Merger::run() {
   ThreadLayoutAttr layout = getLayout(op.getPartials().front());
   int64_t weight = 1;
   for (auto [mode, digit, inWarp] :
-       llvm::zip(layout.getModes(), unroller.getDigits(layout, unroller.thread), shape.inWarp)) {
+       llvm::zip(layout.getModes(), unroller.getDigits(layout, unroller.thread), plan.inWarp)) {
     if (inWarp) {
       laneBits |= (inWarp - 1) * weight;
       lane.append(builder, builder.floorMod(digit, inWarp), inWarp);

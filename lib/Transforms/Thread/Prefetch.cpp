@@ -51,7 +51,9 @@ public:
 
   /// A small tensor is in the cache already.
   void lookAhead() {
-    builder.setInsertionPoint(*llvm::find_if(work, holdsFetch));
+    // Nothing may come between the roles of a pipeline.
+    builder.setInsertionPoint(
+        *llvm::find_if(work, [](Operation *op) { return isa<WarpsOp>(op) || holdsFetch(op); }));
     Value clusters = grid.getExtents()[0];
     Value later =
         builder.add(grid.getCluster(), int64_t(grid.getLookahead()) / grid.getClusterSize());

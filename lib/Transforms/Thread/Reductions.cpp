@@ -106,8 +106,10 @@ size_t countFirstRow(ArrayRef<Position> steps) {
   if (steps.size() == 1)
     return 1;
   size_t axis = llvm::mismatch(steps[0], steps[1]).first - steps[0].begin();
-  return 1 + llvm::count_if(steps.drop_front(),
-                            [&](Position step) { return step[axis] = 0, step == steps[0]; });
+  return 1 + llvm::count_if(steps.drop_front(), [&](Position step) {
+           step[axis] = 0;
+           return step == steps[0];
+         });
 }
 
 /// Adds each product by one FMA. Few sums get several chains each, to keep the adders busy.

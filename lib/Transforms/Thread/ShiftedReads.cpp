@@ -47,17 +47,11 @@ private:
     return std::min<int64_t>(llvm::bit_floor(run.registers.size()), 16 / bytes);
   }
 
-  LinearForm getMisalignment() {
-    if (access.getAlignment() % 16 == 0)
-      return {};
-    return builder.form(builder.make<MisalignmentOp>(access.buffer.getMemory(), bytes));
-  }
-
   /// In elements from a multiple of 16 bytes.
   LinearForm getAbsolute(const Run &run) {
     return builder.form(run.start)
         .add({{}, int64_t(access.buffer.getOffset())})
-        .add(getMisalignment());
+        .add(buildMisalignment(builder, access));
   }
 
   bool gains(const Run &run) {
@@ -113,10 +107,9 @@ private:
 
     int64_t width = getWidth(run);
     Value absolute = builder.materialize(getAbsolute(run));
-    Value first =
-        builder.materialize(builder.form(builder.mul(builder.floorDiv(absolute, width), width))
-                                .add(getAbsolute(run), -1)
-                                .add(builder.form(run.start)));
+    // The skew is taken off in a way that shows the alignment.
+    Value skew = builder.sub(absolute, builder.mul(builder.floorDiv(absolute, width), width));
+    Value first = builder.sub(run.start, skew);
     int64_t multiple = std::gcd(builder.analysis.getDivisor(absolute), width);
     SmallVector<Value> around;
     for (int64_t step = 0; step < run.getLength() + width - multiple; step += width)

@@ -59,6 +59,8 @@ def test_a_running_maximum_meets_any_scores(ptx_device, condition, divides, tile
     [
         ("v[b, j, e] for j FILTER", "v[b, j, e] for j if j > 3"),
         ("T(p[b, i, j])", "T(p[b, i, j] + 1)"),
+        ("T(p[b, i, j])", "T(p[b, i, j] * bias[0, j])"),
+        ("T(p[b, i, j])", "T(where(bias[i, j] > 0, p[b, i, j], 0))"),
         ("T(p[b, i, j])", "T(p[b, i, j] * top[b, i])"),
         ("T(p[b, i, j])", "T(exp(s[b, i, j] / 2 - top[b, i]))"),
     ],
@@ -67,6 +69,14 @@ def test_other_weights_wait_for_their_maximum(old, new):
     head = isaac.Spec((8, 1024, 64), "bf16")
     kernel = isaac.compile(ATTENTION.replace(old, new).replace("FILTER", ""), device="sim")
     assert not any("running" in each for each in kernel.schedules(head, head, head, isaac.Spec((1024, 1024), "bf16")))
+
+
+@pytest.mark.parametrize("sign, runs", [("/", True), ("+", False)])
+def test_a_sum_of_weights_that_shows_in_f32_is_blocked(sign, runs):
+    source = ATTENTION.replace("o: T[", "o: f32[").replace("FILTER) / sum", f") {sign} sum").replace("FILTER", "")
+    head = isaac.Spec((8, 16384, 64), "bf16")
+    schedules = isaac.compile(source, device="sim").schedules(head, head, head, isaac.Spec((16384, 16384), "bf16"))
+    assert any("running" in each for each in schedules) == runs
 
 
 def test_no_score_exceeds_its_maximum(ptx_device):

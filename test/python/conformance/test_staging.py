@@ -54,6 +54,12 @@ def test_a_cluster_shares_a_row(ptx_device, split, threads):
     assert_matches(isaac.Library(ptx_device)["softmax"](x, schedule=pinned), softmax(exact(x)))
 
 
+def test_a_pipeline_may_look_ahead(ptx_device):
+    a, b = sample("f16", 256, 128), sample("f16", 128, 64)
+    pinned = product("64,64,64 lookahead=1", "warps=4,1", "reads=tma", "stages=2")
+    assert_matches(isaac.Library(ptx_device)["gemm"](a, b, schedule=pinned), exact(a) @ exact(b))
+
+
 @pytest.mark.parametrize("length", [5, 130, 1500, 1536, 4000])
 def test_a_cluster_takes_turns_along_a_row(ptx_device, length):
     x = sample("f32", 7, length)

@@ -43,7 +43,7 @@ def test_a_large_mean_costs_no_accuracy(ptx_device, tiling, element, offset, tol
 @pytest.mark.parametrize("tiling", TILINGS)
 def test_special_values_give_what_two_passes_give(ptx_device, tiling):
     x = sample("f32", 9, 701)
-    x[0], x[1], x[2] = 3, 0, 3e38
+    x[0], x[1], x[2] = 3, 2.0**100, 3e38
     x[3, 5], x[4, 700], x[5, [0, 9]] = np.nan, np.inf, [np.inf, -np.inf]
     x[6] *= 1e30
     x[7, [3, 4]] = 3e38, -3e38
