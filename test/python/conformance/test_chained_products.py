@@ -47,11 +47,20 @@ def test_a_running_maximum_meets_any_scores(ptx_device, condition, divides, tile
     bias[300] = bias[301, :260] = bias[302, 10:] = -np.inf
     bias[303, 200], bias[304, 200] = np.inf, np.nan
     bias[305], bias[306], bias[307] = np.arange(400) * 4, np.arange(400) * -4, -3e38
-    source = ATTENTION if divides else ATTENTION.replace(" / sum(p[b, i, j] for j FILTER)", " + 0 * sum(p[b, i, j] for j FILTER)")
+    source = (
+        ATTENTION
+        if divides
+        else ATTENTION.replace(" / sum(p[b, i, j] for j FILTER)", " + 0 * sum(p[b, i, j] for j FILTER)")
+    )
     source = source.replace("FILTER", condition)
-    pinned = f"{ONE_LOOP},isaac-tile{{sizes={tile}}},isaac-assign-layouts{{{layouts}}},isaac-promote-shared{{reads={reads}}}"
+    pinned = (
+        f"{ONE_LOOP},isaac-tile{{sizes={tile}}},isaac-assign-layouts{{{layouts}}},isaac-promote-shared{{reads={reads}}}"
+    )
     pinned += ",isaac-pipeline" * (reads == "tma")
-    assert_matches(isaac.compile(source, device=ptx_device)(q, k, v, bias, schedule=pinned), isaac.compile(source, device="cpu")(q, k, v, bias))
+    assert_matches(
+        isaac.compile(source, device=ptx_device)(q, k, v, bias, schedule=pinned),
+        isaac.compile(source, device="cpu")(q, k, v, bias),
+    )
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,9 @@ def test_a_dropped_term_hides_its_infinity(ptx_device, element, infinite, terms)
 
 @pytest.mark.parametrize("condition", ["k <= m", "k < length[m]"])
 def test_a_mean_counts_the_terms_that_it_keeps(ptx_device, condition):
-    assert_tensor_cores_agree(ptx_device, f"a[m, k] * b[k, n] for k if {condition}", *arguments("bf16"), reduction="mean")
+    assert_tensor_cores_agree(
+        ptx_device, f"a[m, k] * b[k, n] for k if {condition}", *arguments("bf16"), reduction="mean"
+    )
 
 
 def test_a_sum_that_only_its_scale_keeps_finite(ptx_device):

@@ -23,7 +23,9 @@ TILINGS = [
 def moments(device, x, tiling, source=SOURCE):
     rewrite, tile, layouts = tiling
     passes = f"isaac-normalize,isaac-recognize{{online=true}},isaac-rewrite{{{rewrite}}},isaac-fuse,"
-    passes += f"isaac-tile{{sizes={tile}}},isaac-assign-layouts{{{layouts}}}" if tile else "isaac-tile,isaac-assign-layouts"
+    passes += (
+        f"isaac-tile{{sizes={tile}}},isaac-assign-layouts{{{layouts}}}" if tile else "isaac-tile,isaac-assign-layouts"
+    )
     return isaac.compile(source, device=device)(x, schedule=passes)
 
 
