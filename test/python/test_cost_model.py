@@ -22,19 +22,19 @@ REFIT = "run tools/cost-model/fit.py"
 
 
 @pytest.fixture(scope="module")
-def newest():
-    return timings.load(TOOL, sorted(timings.TIMINGS.glob("*.csv.xz"))[-1:])
+def measured():
+    return timings.load(TOOL, sorted(timings.TIMINGS.glob("*.csv.xz")))
 
 
-def test_the_weights_are_for_the_terms_that_the_models_give(newest):
+def test_the_weights_are_for_the_terms_that_the_models_give(measured):
     names = re.findall(r"^    // (.*)", (ROOT / "lib/Search/Weights.inc").read_text(), re.MULTILINE)
-    assert names == [name for model in timings.MODELS for name in newest.launches[model].names], REFIT
+    assert names == [name for model in timings.MODELS for name in measured.launches[model].names], REFIT
 
 
-def test_the_built_correction_orders_the_timings(newest):
-    assert newest.stale < len(newest.sweep) / 4, "the passes have changed too much: measure again"
-    modelled = fit.score(newest, newest.total({model: own.modelled for model, own in newest.launches.items()}))
-    corrected = fit.score(newest, newest.total({model: own.corrected for model, own in newest.launches.items()}))
+def test_the_built_correction_orders_the_timings(measured):
+    assert measured.stale < len(measured.sweep) / 4, "the passes have changed too much: measure again"
+    modelled = fit.score(measured, measured.total({model: own.modelled for model, own in measured.launches.items()}))
+    corrected = fit.score(measured, measured.total({model: own.corrected for model, own in measured.launches.items()}))
     assert corrected["first"] > max(modelled["first"], 0.9), REFIT
     assert corrected["median error"] < min(modelled["median error"], 0.1), REFIT
 
