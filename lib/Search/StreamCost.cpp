@@ -43,8 +43,8 @@ constexpr double rereadShare = 0.081;
 constexpr double apartShare = 0.025, loneApartShare = 0.36;
 /// What is left of that where earlier blocks have asked for the loads.
 constexpr double lookaheadShare = 0.5;
-/// The registers for each word that is live: with one pass over the data, and with several.
-constexpr double onePassRegisters = 1.2, multiPassRegisters = 1.2;
+/// The registers for each word that is live.
+constexpr double liveWordRegisters = 1.2;
 /// What device memory loses at the end of each row, and what the L1 cache can keep for reuse.
 constexpr double rowEndBytes = 14, l1Bytes = 190000;
 constexpr double lineBytes = 128, sectorBytes = 32;
@@ -112,8 +112,7 @@ private:
     if (addressing + tally.liveWords >
         std::min(workload.product ? 200.0 : 176.0, availableRegisters))
       return failure();
-    registers = addressing + tally.liveWords * (workload.loops.size() > 2 ? multiPassRegisters
-                                                                          : onePassRegisters);
+    registers = addressing + tally.liveWords * liveWordRegisters;
     // What doesn't fit is stored and loaded again at each step.
     tally.l2Bytes += 8 * std::max(registers - availableRegisters, 0.0) * threads * tally.steps;
     return success();
@@ -334,8 +333,7 @@ private:
   }
 
   void addPrefetches(const Stream &stream, double lines, double steps) {
-    if (stream.isArgument && !stream.isWrite && !stream.isRepeat &&
-        !workload.isCommon(stream, choice))
+    if (stream.isFetched() && !workload.isCommon(stream, choice))
       tally.prefetching +=
           getPrefetchMicroseconds(stream, lines * std::min(steps, double(choice.prefetch)));
   }

@@ -326,17 +326,13 @@ void proposeReuseTilings(const Workload &workload, const Gpu &gpu, Propose propo
 
 } // namespace
 
-static bool isFetched(const Workload::Stream &stream) {
-  return stream.isArgument && !stream.isWrite && !stream.isRepeat;
-}
-
 int64_t chooseLookahead(const Workload &workload, const Gpu &gpu, const Choice &choice) {
   if (choice.rowWarps || choice.isPipelined())
     return 0;
   double blockBytes = 0, blocks = workload.countTiles(workload.loops.front().axes, choice.sizes) *
                                   double(choice.split);
   for (const Workload::Stream &stream : workload.streams)
-    if (isFetched(stream) && !workload.isCommon(stream, choice))
+    if (stream.isFetched() && !workload.isCommon(stream, choice))
       blockBytes += stream.getFootprint(choice.sizes) * double(stream.elementBytes) *
                     (stream.loop > 0 ? double(choice.prefetch) : 1);
   // The L2 cache holds two copies of a line, and must keep it through as much again of writes.
@@ -348,7 +344,7 @@ int64_t chooseLookahead(const Workload &workload, const Gpu &gpu, const Choice &
 int64_t choosePrefetch(const Workload &workload, const Gpu &gpu, const Choice &choice) {
   double perStep = 0, total = 0, steps = 1;
   for (const Workload::Stream &stream : workload.streams)
-    if (isFetched(stream)) {
+    if (stream.isFetched()) {
       // Many narrow prefetches cost as much as the loads that they are meant to speed up.
       bool isWide = choice.spans      ? true
                     : choice.rowWarps ? stream.suitsTma || stream.width * stream.elementBytes >= 8

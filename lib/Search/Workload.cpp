@@ -407,7 +407,6 @@ private:
       for (Combiner combiner : reduce.getCombiners()) {
         bool compares = combiner == Combiner::Max || combiner == Combiner::Min;
         combining += combiner == Combiner::SumExp                           ? 8
-                     : combiner == Combiner::Moments                        ? 4
                      : combiner >= Combiner::ArgMax || (compares && isWide) ? 4
                      : fusesProducts                                        ? 0
                                                                             : 1;

@@ -30,6 +30,8 @@ struct Workload {
     bool hasSpans(ArrayRef<int64_t> shape) const {
       return getSpanLength(shape) * elementBytes >= 64;
     }
+    /// Whether it is the first read of an argument, which is what a prefetch takes.
+    bool isFetched() const { return isArgument && !isWrite && !isRepeat; }
     bool operator==(const Stream &) const = default;
 
     bool isWrite = false;

@@ -145,10 +145,8 @@ static bool isMaskedOnlyByBounds(IndexAnalysis &analysis, const Access &access,
   for (int64_t dim : dims)
     bounds.append(
         getBoundsForms(analysis, access.subscripts[dim], access.buffer.getExtents()[dim]));
-  return llvm::all_of(getConjuncts(access.mask), [&](Value condition) {
-    std::optional<LinearForm> form = getConditionForm(analysis, condition);
-    return form && llvm::any_of(bounds, [&](auto &bound) { return isSameForm(*form, bound); });
-  });
+  return llvm::all_of(getConjuncts(access.mask),
+                      [&](Value condition) { return hasFormAmong(analysis, condition, bounds); });
 }
 
 std::optional<TmaAccess> matchTma(IndexAnalysis &analysis, const Access &access,

@@ -115,6 +115,11 @@ bool isSameForm(const LinearForm &lhs, const LinearForm &rhs) {
                       [&](auto term) { return rhs.terms.lookup(term.first) == term.second; });
 }
 
+bool hasFormAmong(IndexAnalysis &analysis, Value condition, ArrayRef<LinearForm> forms) {
+  std::optional<LinearForm> form = getConditionForm(analysis, condition);
+  return form && llvm::any_of(forms, [&](auto &other) { return isSameForm(*form, other); });
+}
+
 bool implies(IndexAnalysis &analysis, ArrayRef<Value> stronger, Value weaker) {
   return llvm::all_of(getConjuncts(weaker), [&](Value needed) {
     std::optional<LinearForm> form = getConditionForm(analysis, needed);

@@ -29,6 +29,9 @@ SmallVector<LinearForm, 2> getBoundsForms(IndexAnalysis &analysis, Value subscri
 
 bool isSameForm(const LinearForm &lhs, const LinearForm &rhs);
 
+/// Whether `condition` has one of these `forms`.
+bool hasFormAmong(IndexAnalysis &analysis, Value condition, ArrayRef<LinearForm> forms);
+
 /// Whether the conditions `stronger` have every conjunct of `weaker`, or the same with a tighter
 /// bound.
 bool implies(IndexAnalysis &analysis, ArrayRef<Value> stronger, Value weaker);

@@ -104,6 +104,11 @@ bool isFed(ReduceOp reduce) {
   return !reduce.getOps<ProductOp>().empty() && !reduce.getOps<ReduceOp>().empty();
 }
 
+SmallVector<ReduceOp> getUnguardedReductions(LaunchOp launch) {
+  return llvm::filter_to_vector(launch.getOps<ReduceOp>(),
+                                [](ReduceOp reduce) { return !reduce.getGuard(); });
+}
+
 ReduceOp getReduction(MapOp map) {
   auto reduces = map.getOps<ReduceOp>();
   // A guarded one only repairs the results of another.

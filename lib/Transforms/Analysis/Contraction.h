@@ -30,6 +30,8 @@ struct Contraction {
   SmallVector<Value> getIndices(SourceSet set) const;
   /// Whether the products are `isaac.product`s.
   bool isRaised() const;
+  /// Whether there is one result, whose term is one `isaac.product`.
+  bool isOneProduct() const { return isRaised() && sums.size() == 1 && sums[0].size() == 1; }
 
   /// The most depth that one step may have, or 0 for any. In a step of its own only the largest of
   /// a split's products meet a large sum, so it may be deeper than their `flush`.
@@ -48,6 +50,9 @@ bool hasProduct(Operation *op);
 
 /// Whether the terms of `reduce` are products, with a factor that a reduction inside it gives.
 bool isFed(ReduceOp reduce);
+
+/// The reductions directly in `launch`, less the guarded ones that repair them.
+SmallVector<ReduceOp> getUnguardedReductions(LaunchOp launch);
 
 /// The reduction of a normalized map, or null.
 ReduceOp getReduction(MapOp map);

@@ -170,6 +170,13 @@ Value FoldingBuilder::conjoin(Value lhs, Value rhs) {
   return both && matchInteger(both) == 1 ? nullptr : both;
 }
 
+Value FoldingBuilder::conjoinAll(ArrayRef<Value> conditions) {
+  Value mask;
+  for (Value condition : conditions)
+    mask = conjoin(mask, condition);
+  return mask;
+}
+
 Value FoldingBuilder::select(Value condition, Value ifTrue, Value ifFalse) {
   if (!condition)
     return ifTrue;

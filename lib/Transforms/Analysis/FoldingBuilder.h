@@ -46,6 +46,7 @@ public:
 
   /// A null mask means true, and so does a null result.
   Value conjoin(Value lhs, Value rhs);
+  Value conjoinAll(ArrayRef<Value> conditions);
   /// The mask for `0 <= place < extent`.
   Value isWithin(Value place, Value extent) {
     return conjoin(less(index(-1), place), less(place, extent));

@@ -79,8 +79,7 @@ std::optional<RunningMaximum> match(ReduceOp statistics, ReduceOp reduce) {
       !matchPattern(statistics.getTerms()[1], m_OneFloat()))
     return std::nullopt;
   std::optional<Contraction> contraction = Contraction::match(reduce);
-  if (!contraction || !contraction->isRaised() || contraction->sums.size() != 1 ||
-      contraction->sums[0].size() != 1)
+  if (!contraction || !contraction->isOneProduct())
     return std::nullopt;
 
   // The loop may need nothing of the statistics but the one subtraction.
@@ -116,8 +115,7 @@ std::optional<RunningMaximum> RunningMaximum::find(ReduceOp reduce) {
   auto launch = dyn_cast<LaunchOp>(reduce->getParentOp());
   if (!launch || reduce.getGuard())
     return std::nullopt;
-  auto loops = llvm::filter_to_vector(launch.getOps<ReduceOp>(),
-                                      [](ReduceOp each) { return !each.getGuard(); });
+  SmallVector<ReduceOp> loops = getUnguardedReductions(launch);
   return loops.size() == 2 ? match(loops[0], loops[1]) : std::nullopt;
 }
 

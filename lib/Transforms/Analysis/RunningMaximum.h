@@ -1,4 +1,4 @@
-// A product whose left factor is `exp(x - top)`, with `top` the maximum of the same `x`.
+// A product with a factor `exp(x - top)`, where `top` is the maximum of the same `x`.
 //
 // One loop can find both, as in FlashAttention: it subtracts the maximum so far, and rescales its
 // sums when that rises.

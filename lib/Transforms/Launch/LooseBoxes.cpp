@@ -116,10 +116,9 @@ private:
   /// Whether TMA gives zeros wherever `condition` fails.
   bool isZeroFilled(Value condition) {
     IndexAnalysis &analysis = builder.analysis;
-    std::optional<LinearForm> form = getConditionForm(analysis, condition);
     auto isBoundOf = [&](int64_t dim) {
-      return form && llvm::any_of(getBoundsForms(analysis, access.subscripts[dim], getExtent(dim)),
-                                  [&](auto &bound) { return isSameForm(*form, bound); });
+      return hasFormAmong(analysis, condition,
+                          getBoundsForms(analysis, access.subscripts[dim], getExtent(dim)));
     };
     auto isWithin = [&](int64_t dim) {
       return analysis.getRange(access.subscripts[dim]).min >= 0 &&

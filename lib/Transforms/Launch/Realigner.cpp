@@ -55,8 +55,7 @@ std::optional<Realigner::Flat> Realigner::flatten(const Access &access, ValueRan
   Value vectors = builder.apply<FloorDivOp>({end, builder.index(width)});
   flat.mask = builder.both(
       builder.isBelow(shift.places, builder.apply<arith::MulIOp>({vectors, builder.index(width)})),
-      builder.both(builder.isBelow(builder.index(-1), flat.subscript),
-                   builder.isBelow(flat.subscript, view->getEnd())));
+      builder.isInside(flat.subscript, view->getEnd()));
   return flat;
 }
 

@@ -29,8 +29,11 @@ public:
   /// As `materialize`.
   Value sum(const LinearForm &form);
   Value iota(ArrayRef<int64_t> shape, int64_t axis, Attribute layout);
-  /// As `conjoin` and `select`.
+  /// As `conjoin`, `isWithin` and `select`.
   Value both(Value lhs, Value rhs);
+  Value isInside(Value place, Value extent) {
+    return both(isBelow(index(-1), place), isBelow(place, extent));
+  }
   Value choose(Value condition, Value ifTrue, Value ifFalse);
 
   /// Moves the insertion point out of the loops whose steps don't change `values`, and what

@@ -34,6 +34,8 @@ void Tiler::bind(Value index, Value number, bool mayOvershoot) {
 }
 
 void Tiler::realign(IndexScope scope) {
+  if (!realigner)
+    return;
   SmallVector<Value> bound = getEnclosingIndices(scope);
   llvm::append_range(bound, scope.getIndices());
   // Any skew gives the right results, so a loop that lacks one of the guide's indices takes 0.
@@ -43,14 +45,13 @@ void Tiler::realign(IndexScope scope) {
     return index != bound.end() ? tiles.at(*index) : builder.index(0);
   };
   for (Value index : scope.getIndices()) {
-    if (!realigner || axes.axisOf.lookup(index) != realigner->getAxis())
+    if (axes.axisOf.lookup(index) != realigner->getAxis())
       continue;
     Value tile = realigner->shift(index, tiles.at(index), getTile);
     tiles[index] = tile;
     if (!getMostSkew(index))
       continue;
-    insides[index] = builder.both(builder.isBelow(builder.index(-1), tile),
-                                  builder.isBelow(tile, getIndexExtent(index)));
+    insides[index] = builder.isInside(tile, getIndexExtent(index));
     onOverhang.addSource(index, 0);
   }
 }

@@ -27,8 +27,7 @@ bool readsEachOnce(IndexAnalysis &analysis, ReadOp read, ArrayRef<Value> indices
 
 /// Whether it is one product of 16-bit factors, over one index.
 bool isSimple(const Contraction &contraction) {
-  return contraction.isRaised() && contraction.sums.size() == 1 &&
-         contraction.sums[0].size() == 1 &&
+  return contraction.isOneProduct() &&
          contraction.sums[0][0].lhs.getType().getIntOrFloatBitWidth() == 16 &&
          llvm::has_single_bit(contraction.depth);
 }

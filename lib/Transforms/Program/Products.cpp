@@ -71,9 +71,7 @@ Contraction maskFactors(FoldingBuilder &builder, const Unraised &sum) {
       for (auto [factor, left] : {std::pair(&product.lhs, true), {&product.rhs, false}}) {
         if (*factor == sum.filter)
           *factor = builder.constant(builder.getOneAttr(type));
-        Value mask;
-        for (Value condition : sum.getConditions(left))
-          mask = builder.conjoin(mask, condition);
+        Value mask = builder.conjoinAll(sum.getConditions(left));
         *factor = builder.select(mask, *factor, builder.zero(type));
       }
   return masked;

@@ -30,8 +30,7 @@ static void joinReductions(ReduceOp first, ReduceOp second) {
 }
 
 static bool joinOnePair(LaunchOp launch) {
-  auto reduces = llvm::filter_to_vector(launch.getOps<ReduceOp>(),
-                                        [](ReduceOp reduce) { return !reduce.getGuard(); });
+  SmallVector<ReduceOp> reduces = getUnguardedReductions(launch);
   for (auto [number, first] : llvm::enumerate(reduces)) {
     Dependences dependences(first.getResults());
     for (ReduceOp second : llvm::drop_begin(reduces, number + 1))

@@ -56,8 +56,10 @@ LogicalResult recompute(const DenseMap<Value, WriteOp> &writes, LaunchOp launch)
 } // namespace
 
 LogicalResult joinStatistics(LaunchOp source, LaunchOp target) {
+  if (!hasProduct(source) || !hasProduct(target))
+    return failure();
   std::optional<DenseMap<Value, WriteOp>> writes = getPrivateWrites(source, target);
-  if (!writes || !hasProduct(source) || !hasProduct(target))
+  if (!writes)
     return failure();
   auto joined = cast<LaunchOp>(OpBuilder(target).clone(*target));
   bool isRecomputed = succeeded(recompute(*writes, joined));

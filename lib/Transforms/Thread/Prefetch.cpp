@@ -2,6 +2,7 @@
 #include "Transforms/Analysis/FoldingBuilder.h"
 #include "Transforms/Analysis/Launches.h"
 #include "Transforms/Passes.h"
+#include "dialect/Contains.h"
 #include "dialect/ThreadOps.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -25,10 +26,7 @@ bool fetchesArgument(Operation *op) {
   return isa<LoadOp, CopyOp>(op) && isArgument(op->getOperand(0));
 }
 
-bool holdsFetch(Operation *root) {
-  auto check = [](Operation *op) { return WalkResult(failure(fetchesArgument(op))); };
-  return root->walk(check).wasInterrupted();
-}
+bool holdsFetch(Operation *root) { return containsOp<Operation *>(root, fetchesArgument); }
 
 /// Copies the start of a block's work, with a prefetch for each load and nothing else.
 class Rehearsal {
@@ -199,7 +197,7 @@ struct PrefetchPass : impl::PrefetchBase<PrefetchPass> {
       // Only the blocks that fit on the GPU at once can start early.
       int64_t resident =
           std::min<int64_t>(gpu.threadsPerMultiprocessor / grid.getThreadCount(), 32);
-      if (!holdsFetch(grid))
+      if ((!grid.getLookahead() && !grid.getPrefetch()) || !holdsFetch(grid))
         return success();
       Rehearsal rehearsal(grid);
       if (grid.getLookahead())

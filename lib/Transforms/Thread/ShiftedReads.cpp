@@ -69,16 +69,8 @@ private:
     SmallVector<LinearForm, 2> bounds =
         getBoundsForms(builder.analysis, unroller.get(access.subscripts[0], reg), extent);
     return llvm::filter_to_vector(getConjuncts(unroller.get(access.mask, reg)), [&](Value needed) {
-      std::optional<LinearForm> form = getConditionForm(builder.analysis, needed);
-      return !form || llvm::none_of(bounds, [&](auto &bound) { return isSameForm(*form, bound); });
+      return !hasFormAmong(builder.analysis, needed, bounds);
     });
-  }
-
-  Value conjoin(ArrayRef<Value> conditions) {
-    Value mask;
-    for (Value condition : conditions)
-      mask = builder.conjoin(mask, condition);
-    return mask;
   }
 
   /// Elements outside the buffer are zero.
@@ -102,8 +94,10 @@ private:
         llvm::map_to_vector(run.registers, [&](auto &reg) { return getConditions(reg); });
     Value isNeeded;
     if (llvm::none_of(conditions, [](auto &own) { return own.empty(); }))
-      for (ArrayRef<Value> own : conditions)
-        isNeeded = isNeeded ? builder.make<arith::OrIOp>(isNeeded, conjoin(own)) : conjoin(own);
+      for (ArrayRef<Value> own : conditions) {
+        Value mask = builder.conjoinAll(own);
+        isNeeded = isNeeded ? builder.make<arith::OrIOp>(isNeeded, mask) : mask;
+      }
 
     int64_t width = getWidth(run);
     Value absolute = builder.materialize(getAbsolute(run));
@@ -119,7 +113,7 @@ private:
     auto shift =
         ShiftOp::create(builder, types, around, builder.floorMod(absolute, width), multiple, width);
     for (auto [reg, own, value] : llvm::zip(run.registers, conditions, shift.getResults())) {
-      Value mask = conjoin(own);
+      Value mask = builder.conjoinAll(own);
       unroller.set(
           access.value, reg,
           builder.select(mask == isNeeded ? nullptr : mask, value, builder.zero(value.getType())));
