@@ -58,18 +58,29 @@ std::optional<Function> mlir::isaac::findFunction(StringRef name) {
 bool mlir::isaac::isTensor(Value value) {
   if (auto parameter = value.getDefiningOp<GenericParameterOp>())
     return parameter.getRole() != ParameterRole::Scalar;
-  return value.getDefiningOp<GenericDefineOp>() != nullptr;
+  return isStatement(value.getDefiningOp());
+}
+
+Value mlir::isaac::getStatementTarget(Operation *op) {
+  if (auto define = dyn_cast<GenericDefineOp>(op))
+    return define.getTarget();
+  auto scatter = dyn_cast<GenericScatterOp>(op);
+  return scatter ? scatter.getTarget() : Value();
 }
 
 StringRef mlir::isaac::getTensorName(Value tensor) {
   if (auto parameter = tensor.getDefiningOp<GenericParameterOp>())
     return parameter.getName();
+  if (auto scatter = tensor.getDefiningOp<GenericScatterOp>())
+    return scatter.getName();
   return tensor.getDefiningOp<GenericDefineOp>().getName();
 }
 
 OperandRange mlir::isaac::getTensorExtents(Value tensor) {
   if (auto parameter = tensor.getDefiningOp<GenericParameterOp>())
     return parameter.getExtents();
+  if (auto scatter = tensor.getDefiningOp<GenericScatterOp>())
+    return scatter.getShape();
   return tensor.getDefiningOp<GenericDefineOp>().getExtents();
 }
 
@@ -85,23 +96,28 @@ std::optional<unsigned> GenericKernelOp::findTypeVariable(StringRef name) {
   return std::nullopt;
 }
 
-static LogicalResult verifyTypeName(GenericKernelOp kernel, Operation *op, StringRef name) {
-  if (!kernel.findTypeVariable(name) && !::isaac::parseElementType(name))
+static LogicalResult verifyTypeName(const llvm::StringSet<> &types, Operation *op, StringRef name) {
+  if (!types.contains(name) && !::isaac::parseElementType(name))
     return op->emitOpError("names the unknown type '") << name << "'";
   return success();
 }
 
-static LogicalResult verifyInsideKernel(GenericKernelOp kernel, Operation *op) {
+static LogicalResult verifyInsideKernel(llvm::StringSet<> &types, Operation *op) {
   if (!op->getName().getStringRef().starts_with("isaac.generic.") || isa<GenericKernelOp>(op))
     return op->emitOpError("can't be inside a generic kernel");
-  auto define = dyn_cast<GenericDefineOp>(op);
-  bool takesTensor = isa<GenericReadOp>(op) || (define && define.getTarget());
+  bool takesTensor = isa<GenericReadOp, GenericBindOp>(op) || getStatementTarget(op);
   if (llvm::any_of(op->getOperands().drop_front(takesTensor ? 1 : 0), isTensor))
     return op->emitOpError("uses a tensor without reading it");
   if (auto parameter = dyn_cast<GenericParameterOp>(op))
-    return verifyTypeName(kernel, op, parameter.getElementType());
+    return verifyTypeName(types, op, parameter.getElementType());
   if (auto cast = dyn_cast<GenericCastOp>(op))
-    return verifyTypeName(kernel, op, cast.getElementType());
+    return verifyTypeName(types, op, cast.getElementType());
+  if (isa<GenericFromBitsOp, GenericToBitsOp>(op)) {
+    auto format = cast<StringAttr>(*op->getInherentAttr("format"));
+    return isPackedFormat(format) ? success() : verifyTypeName(types, op, format);
+  }
+  if (auto bind = dyn_cast<GenericBindOp>(op))
+    types.insert(bind.getElementType());
   return success();
 }
 
@@ -111,8 +127,11 @@ LogicalResult GenericKernelOp::verifyRegions() {
     if (isa<GenericSymbolOp, GenericParameterOp>(op) &&
         !names.insert(cast<StringAttr>(*op.getInherentAttr("name"))).second)
       return op.emitOpError("repeats a name");
+  llvm::StringSet<> types;
+  if (ArrayAttr variables = getTypeVariablesAttr())
+    types.insert_range(variables.getAsValueRange<StringAttr>());
   WalkResult result =
-      getBody()->walk([&](Operation *op) -> WalkResult { return verifyInsideKernel(*this, op); });
+      getBody()->walk([&](Operation *op) -> WalkResult { return verifyInsideKernel(types, op); });
   return failure(result.wasInterrupted());
 }
 
@@ -131,7 +150,7 @@ void GenericParameterOp::getAsmResultNames(OpAsmSetValueNameFn setName) {
 LogicalResult GenericParameterOp::verify() {
   if (getRole() == ParameterRole::Scalar ? !getExtents().empty() : getDefaultValue() != nullptr)
     return emitOpError("may have extents only as a tensor, and a default only as a scalar");
-  auto assignments = llvm::count_if((*this)->getUsers(), llvm::IsaPred<GenericDefineOp>);
+  auto assignments = llvm::count_if((*this)->getUsers(), isStatement);
   if (isWritten() && assignments != 1)
     return emitOpError("must be assigned once");
   return success();
@@ -161,19 +180,55 @@ LogicalResult GenericDefineOp::verifyRegions() {
   return verifyGenericScope(*this, getExtents());
 }
 
+void GenericScatterOp::getAsmResultNames(OpAsmSetValueNameFn setName) { setName(*this, getName()); }
+
+Value GenericScatterOp::getFilter() { return cast<GenericYieldOp>(getBody()->back()).getFilter(); }
+
+OperandRange GenericScatterOp::getSubscripts() {
+  return cast<GenericYieldOp>(getBody()->back()).getSubscripts();
+}
+
+bool GenericScatterOp::keepsOldValues() {
+  auto parameter = getTarget() ? getTarget().getDefiningOp<GenericParameterOp>() : nullptr;
+  return parameter && parameter.getRole() == ParameterRole::InOut;
+}
+
+LogicalResult GenericScatterOp::verifyRegions() {
+  if (Value target = getTarget()) {
+    auto parameter = target.getDefiningOp<GenericParameterOp>();
+    if (!parameter || !parameter.isWritten() || !llvm::equal(parameter.getExtents(), getShape()))
+      return emitOpError("must go into an output or an inout of its shape");
+  }
+  if (getUpdate() == Update::Assign && !keepsOldValues())
+    return emitOpError("can assign only to an inout");
+  if (failed(verifyGenericScope(*this, getExtents())))
+    return failure();
+  if (getSubscripts().size() != getShape().size())
+    return emitOpError("needs one subscript for each dimension");
+  return success();
+}
+
+LogicalResult GenericBindOp::verify() {
+  return isTensor(getTensor()) ? success() : emitOpError("needs a tensor");
+}
+
 Value GenericReduceOp::getTerm() { return cast<GenericYieldOp>(getBody()->back()).getValue(); }
 
 Value GenericReduceOp::getFilter() { return cast<GenericYieldOp>(getBody()->back()).getFilter(); }
 
 LogicalResult GenericReduceOp::verifyRegions() {
-  if (getExtents().empty() || (givesIndex() && getExtents().size() != 1))
+  if (getExtents().empty() || ((givesIndex() || getRank()) && getExtents().size() != 1))
     return emitOpError("has the wrong number of indices");
+  if (takesRank(getKind()) != (getRank() != nullptr))
+    return emitOpError("has a rank only and always as 'top' or 'argtop'");
   return verifyGenericScope(*this, getExtents());
 }
 
 LogicalResult GenericYieldOp::verify() {
-  if (getFilter() && !isa<GenericReduceOp>((*this)->getParentOp()))
-    return emitOpError("may have a filter only in a reduction");
+  if (getFilter() && isa<GenericDefineOp>((*this)->getParentOp()))
+    return emitOpError("may have a filter only in a reduction or a scatter");
+  if (!getSubscripts().empty() && !isa<GenericScatterOp>((*this)->getParentOp()))
+    return emitOpError("may have subscripts only in a scatter");
   return success();
 }
 

@@ -23,6 +23,20 @@ inline bool isComparison(Function function) {
   return function >= Function::Lt && function <= Function::Ne;
 }
 
+inline bool takesRank(Reduction kind) {
+  return kind == Reduction::Top || kind == Reduction::ArgTop;
+}
+
+/// Whether `name` is a float format that has bits but is no element type.
+inline bool isPackedFormat(StringRef name) { return name == "f4e2m1" || name == "f8e8m0"; }
+
+/// Whether `op` is a `define` or a `scatter`.
+inline bool isStatement(Operation *op) {
+  return isa_and_nonnull<GenericDefineOp, GenericScatterOp>(op);
+}
+/// The parameter that `op` assigns, if it is a statement that does.
+Value getStatementTarget(Operation *op);
+
 /// Whether `value` is a tensor parameter or a statement's result.
 bool isTensor(Value value);
 StringRef getTensorName(Value tensor);

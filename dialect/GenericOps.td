@@ -19,13 +19,17 @@ class Isaac_WordEnum<string name, string summary, list<string> words>
 def Isaac_Function : Isaac_WordEnum<"Function", "an operator or a function", [
     "Add", "Sub", "Mul", "Div", "FloorDiv", "Mod", "Pow", "Lt", "Le", "Gt", "Ge", "Eq", "Ne", "And",
     "Or", "BitAnd", "BitOr", "BitXor", "Shl", "Shr", "Neg", "Not",
-    "Where", "Pad", "Max", "Min", "Atan2", "Complex", "Abs", "Sqrt", "Rsqrt", "Exp", "Exp2",
+    "Where", "Pad", "Max", "Min", "Checked", "Random", "Atan2", "Complex",
+    "Abs", "Sqrt", "Rsqrt", "Exp", "Exp2",
     "Expm1", "Log", "Log2", "Log1p", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh",
     "Tanh", "Erf", "Floor", "Ceil", "Round", "IsNan", "Sigmoid", "Relu", "Gelu", "Silu", "Real",
     "Imag", "Conj", "Tf32"]>;
 
 def Isaac_Reduction : Isaac_WordEnum<"Reduction", "a reduction", [
-    "Sum", "Prod", "Mean", "Max", "Min", "Any", "All", "ArgMax", "ArgMin"]>;
+    "Sum", "Prod", "Mean", "Max", "Min", "Any", "All", "ArgMax", "ArgMin", "LogSumExp", "Top",
+    "ArgTop"]>;
+
+def Isaac_Update : Isaac_WordEnum<"Update", "what a scatter does to an element", ["Assign", "Add"]>;
 
 def Isaac_ParameterRole : Isaac_WordEnum<"ParameterRole", "what a parameter is for", [
     "Input", "InOut", "Scalar", "Output"]>;
@@ -136,27 +140,85 @@ def Isaac_GenericDefineOp : Isaac_GenericOp<"define", [
   let hasRegionVerifier = 1;
 }
 
-def Isaac_GenericReduceOp : Isaac_GenericOp<"reduce", [SingleBlock]> {
-  let summary = "A reduction of the terms that its region yields";
-  let arguments = (ins Isaac_Reduction:$kind, Variadic<NoneType>:$extents);
+def Isaac_GenericScatterOp : Isaac_GenericOp<"scatter", [
+    HasParent<"GenericKernelOp">, SingleBlock, AttrSizedOperandSegments,
+    DeclareOpInterfaceMethods<OpAsmOpInterface, ["getAsmResultNames"]>]> {
+  let summary = "A statement whose points each name the element that they assign or add to";
+  let description = [{
+    The result is a tensor of that `shape`. It starts as the old values of an inout target, and else
+    as zeros. A point is left out where its filter fails or its element lies outside, and its value
+    counts only elsewhere. Only an inout can be assigned to, and the last point wins.
+
+    ```mlir
+    %0 = isaac.generic.scatter add "y" into %y [%v] (%i < %n) {
+      %key = isaac.generic.read %at[%i]
+      isaac.generic.yield %one at [%key]
+    }
+    ```
+  }];
+  let arguments = (ins Isaac_Update:$update, StrAttr:$name, Optional<NoneType>:$target,
+                       Variadic<NoneType>:$shape, Variadic<NoneType>:$extents);
   let regions = (region SizedRegion<1>:$region);
-  let assemblyFormat = "$kind custom<GenericScope>($extents, $region) attr-dict";
+  let assemblyFormat = [{
+    $update $name (`into` $target^)? ` ` `[` $shape `]` custom<GenericScope>($extents, $region)
+    attr-dict
+  }];
+  let extraClassDeclaration = [{
+    Value getElement() { return getBody()->back().getOperand(0); }
+    /// Null if there is none.
+    Value getFilter();
+    OperandRange getSubscripts();
+    /// Whether the target is an inout.
+    bool keepsOldValues();
+  }];
+  let hasVerifier = 0;
+  let hasRegionVerifier = 1;
+}
+
+def Isaac_GenericBindOp : Isaac_GenericOp<"bind", [HasParent<"GenericKernelOp">]> {
+  let summary = "The type of a tensor that was passed to an inlined kernel";
+  let description = [{
+    If `elementType` names no type yet, later ops may use it for the tensor's. Otherwise the tensor
+    must have that type or, if it is a statement's result, the type that it is computed in.
+
+    ```mlir
+    isaac.generic.bind "softmax.T" to %z as "'x' of 'softmax'"
+    ```
+  }];
+  let arguments = (ins StrAttr:$elementType, NoneType:$tensor, StrAttr:$text);
+  let results = (outs);
+  let assemblyFormat = "$elementType `to` $tensor `as` $text attr-dict";
+}
+
+def Isaac_GenericReduceOp : Isaac_GenericOp<"reduce", [SingleBlock, AttrSizedOperandSegments]> {
+  let summary = "A reduction of the terms that its region yields";
+  let description = "`top` and `argtop` also take the rank of the term that they pick.";
+  let arguments = (ins Isaac_Reduction:$kind, Variadic<NoneType>:$extents,
+                       Optional<NoneType>:$rank);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$kind (`rank` $rank^)? custom<GenericScope>($extents, $region) attr-dict";
   let extraClassDeclaration = [{
     Value getTerm();
     /// Null if there is none.
     Value getFilter();
-    bool givesIndex() { return getKind() == Reduction::ArgMax || getKind() == Reduction::ArgMin; }
+    bool givesIndex() {
+      return llvm::is_contained({Reduction::ArgMax, Reduction::ArgMin, Reduction::ArgTop}, getKind());
+    }
   }];
   let hasVerifier = 0;
   let hasRegionVerifier = 1;
 }
 
 def Isaac_GenericYieldOp : Isaac_GenericOp<"yield", [
-    Terminator, ParentOneOf<["GenericDefineOp", "GenericReduceOp"]>]> {
-  let summary = "Gives a statement's element, or a reduction's term and its filter";
-  let arguments = (ins NoneType:$value, Optional<NoneType>:$filter);
+    Terminator, AttrSizedOperandSegments,
+    ParentOneOf<["GenericDefineOp", "GenericScatterOp", "GenericReduceOp"]>]> {
+  let summary = "Gives a statement's element, a reduction's term or a scatter's point";
+  let arguments = (ins NoneType:$value, Optional<NoneType>:$filter, Variadic<NoneType>:$subscripts);
   let results = (outs);
-  let assemblyFormat = "$value (`if` $filter^)? attr-dict";
+  let builders = [OpBuilder<(ins "Value":$value, CArg<"Value", "{}">:$filter), [{
+    build($_builder, $_state, value, filter, ValueRange());
+  }]>];
+  let assemblyFormat = "$value (`at` ` ` `[` $subscripts^ `]`)? (`if` $filter^)? attr-dict";
 }
 
 def Isaac_GenericLiteralOp : Isaac_GenericOp<"literal"> {
@@ -185,6 +247,21 @@ def Isaac_GenericCastOp : Isaac_GenericOp<"cast"> {
   let arguments = (ins NoneType:$operand, StrAttr:$elementType);
   let assemblyFormat = "$operand `to` $elementType attr-dict";
   let hasVerifier = 0;
+}
+
+class Isaac_GenericBitsOp<string mnemonic> : Isaac_GenericOp<mnemonic> {
+  let description = "The format is a real type, a type variable, `f4e2m1` or `f8e8m0`.";
+  let arguments = (ins NoneType:$operand, StrAttr:$format);
+  let assemblyFormat = "$format `,` $operand attr-dict";
+  let hasVerifier = 0;
+}
+
+def Isaac_GenericFromBitsOp : Isaac_GenericBitsOp<"from_bits"> {
+  let summary = "The number whose encoding is the low bits of an integer";
+}
+
+def Isaac_GenericToBitsOp : Isaac_GenericBitsOp<"to_bits"> {
+  let summary = "The encoding of a number, once it is rounded to the format";
 }
 
 def Isaac_GenericReadOp : Isaac_GenericOp<"read"> {

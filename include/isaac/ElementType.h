@@ -23,7 +23,11 @@ enum class ElementType : uint8_t {
   F32,
   F64,
   C64,
-  C128
+  C128,
+  I16,
+  U16,
+  U32,
+  U64
 };
 
 namespace detail {
@@ -32,7 +36,7 @@ struct ElementTypeInfo {
   size_t bytes;
 };
 
-inline constexpr std::array<ElementTypeInfo, 13> elementTypes = {{{"bool", 1},
+inline constexpr std::array<ElementTypeInfo, 17> elementTypes = {{{"bool", 1},
                                                                   {"i8", 1},
                                                                   {"u8", 1},
                                                                   {"i32", 4},
@@ -44,7 +48,11 @@ inline constexpr std::array<ElementTypeInfo, 13> elementTypes = {{{"bool", 1},
                                                                   {"f32", 4},
                                                                   {"f64", 8},
                                                                   {"c64", 8},
-                                                                  {"c128", 16}}};
+                                                                  {"c128", 16},
+                                                                  {"i16", 2},
+                                                                  {"u16", 2},
+                                                                  {"u32", 4},
+                                                                  {"u64", 8}}};
 } // namespace detail
 
 inline constexpr size_t numElementTypes = detail::elementTypes.size();
@@ -59,7 +67,12 @@ constexpr size_t bytesOf(ElementType type) {
 }
 
 constexpr bool isInteger(ElementType type) {
-  return type >= ElementType::I8 && type <= ElementType::I64;
+  return (type >= ElementType::I8 && type <= ElementType::I64) ||
+         (type >= ElementType::I16 && type <= ElementType::U64);
+}
+
+constexpr bool isUnsigned(ElementType type) {
+  return type == ElementType::U8 || (type >= ElementType::U16 && type <= ElementType::U64);
 }
 
 constexpr bool isFloat(ElementType type) {

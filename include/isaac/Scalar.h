@@ -9,7 +9,8 @@
 
 namespace isaac {
 
-/// A number on the host, wide enough for every element type.
+/// A number on the host, wide enough for every element type. A `u64` is the `int64_t` with its
+/// bits.
 using Scalar = std::variant<bool, int64_t, double, std::complex<double>>;
 
 /// Writes `value` as one element of `type`, rounding as the language's casts do. Returns false,

@@ -57,9 +57,14 @@ struct ElementTraits<SmallFloat<Type, Bits>> {
 ISAAC_ELEMENT(bool, Bool);
 ISAAC_ELEMENT(int8_t, I8);
 ISAAC_ELEMENT(uint8_t, U8);
+ISAAC_ELEMENT(int16_t, I16);
+ISAAC_ELEMENT(uint16_t, U16);
 ISAAC_ELEMENT(int32_t, I32);
+ISAAC_ELEMENT(uint32_t, U32);
 ISAAC_ELEMENT(long, I64);
 ISAAC_ELEMENT(long long, I64);
+ISAAC_ELEMENT(unsigned long, U64);
+ISAAC_ELEMENT(unsigned long long, U64);
 ISAAC_ELEMENT(float, F32);
 ISAAC_ELEMENT(double, F64);
 ISAAC_ELEMENT(std::complex<float>, C64);
@@ -100,7 +105,7 @@ ISAAC_API Location locate(const void *pointer);
 
 /// A typed, strided window on memory that someone else owns.
 struct ISAAC_API TensorView {
-  static constexpr unsigned maxRank = 8;
+  static constexpr unsigned maxRank = 16;
 
   /// The element [0, ..., 0]. May be null where the tensor is empty or is only being described.
   void *data = nullptr;

@@ -18,7 +18,8 @@ constexpr llvm::StringLiteral magic = "\x93NUMPY";
 
 /// NumPy's codes, in the order of ElementType.
 constexpr std::array<llvm::StringLiteral, numElementTypes> typeCodes = {
-    "b1", "i1", "u1", "i4", "i8", "V1", "V1", "f2", "V2", "f4", "f8", "c8", "c16"};
+    "b1", "i1", "u1", "i4",  "i8", "V1", "V1", "f2", "V2",
+    "f4", "f8", "c8", "c16", "i2", "u2", "u4", "u8"};
 
 void setOrder(TensorView &view, std::span<const int64_t> order) {
   int64_t stride = 1;

@@ -210,7 +210,7 @@ Value ExpressionImporter::importReduction(const Node &node) {
   if (failed(loop))
     return nullptr;
   auto reduce = GenericReduceOp::create(builder, scope.file.locate(node.token.position),
-                                        builder.getNoneType(), *kind, loop->extents);
+                                        builder.getNoneType(), *kind, loop->extents, Value());
   reduce.getRegion().takeBody(*loop->region);
   return measure(reduce, reduce.getBody()->back().getOperands());
 }

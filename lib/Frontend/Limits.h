@@ -10,7 +10,7 @@ namespace mlir::isaac::limits {
 constexpr size_t sourceBytes = size_t{1} << 20;
 constexpr size_t parameters = 256;
 constexpr size_t statements = 4096;
-constexpr size_t rank = 8;
+constexpr size_t rank = 16;
 /// Indices in scope at once: a statement's and those of the reductions around a term.
 constexpr size_t indices = 32;
 /// Levels of an expression tree, with its functions inlined. This bounds every recursion over one.

@@ -83,6 +83,12 @@ static bool storeInteger(int64_t value, ElementType type, void *element) {
     return storeInteger<int8_t>(value, element);
   case ElementType::U8:
     return storeInteger<uint8_t>(value, element);
+  case ElementType::I16:
+    return storeInteger<int16_t>(value, element);
+  case ElementType::U16:
+    return storeInteger<uint16_t>(value, element);
+  case ElementType::U32:
+    return storeInteger<uint32_t>(value, element);
   case ElementType::I32:
     return storeInteger<int32_t>(value, element);
   default:
@@ -135,7 +141,14 @@ Scalar isaac::loadElement(ElementType type, const void *element) {
     return int64_t{load<uint8_t>(element)};
   case ElementType::I32:
     return int64_t{load<int32_t>(element)};
+  case ElementType::I16:
+    return int64_t{load<int16_t>(element)};
+  case ElementType::U16:
+    return int64_t{load<uint16_t>(element)};
+  case ElementType::U32:
+    return int64_t{load<uint32_t>(element)};
   case ElementType::I64:
+  case ElementType::U64:
     return load<int64_t>(element);
   case ElementType::F8E4M3:
     return f8e4m3.decode(load<uint8_t>(element));

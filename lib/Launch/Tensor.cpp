@@ -44,8 +44,10 @@ void TensorView::checkInside(const void *begin, size_t bytes) const {
 
 std::optional<ElementType> isaac::fromDLPackType(unsigned code, unsigned bits, unsigned lanes) {
   // In the order of ElementType: kDLBool, kDLInt, kDLUInt, kDLInt twice, kDLFloat8_e4m3fn,
-  // kDLFloat8_e5m2, kDLFloat, kDLBfloat, kDLFloat twice and kDLComplex twice.
-  constexpr std::array<unsigned, numElementTypes> codes = {6, 0, 1, 0, 0, 10, 12, 2, 4, 2, 2, 5, 5};
+  // kDLFloat8_e5m2, kDLFloat, kDLBfloat, kDLFloat twice, kDLComplex twice, kDLInt and kDLUInt three
+  // times.
+  constexpr std::array<unsigned, numElementTypes> codes = {6, 0, 1, 0, 0, 10, 12, 2, 4,
+                                                           2, 2, 5, 5, 0, 1,  1,  1};
   for (size_t i = 0; i < codes.size() && lanes == 1; ++i)
     if (auto type = static_cast<ElementType>(i); codes[i] == code && 8 * bytesOf(type) == bits)
       return type;
