@@ -16,7 +16,7 @@ public:
 
   /// Adds the code that such a call would run, which is the tuned code if there is any. For a
   /// run-time extent it covers the range that holds the call's value.
-  void add(const Kernel &kernel, Arguments arguments, Outputs outputs = {},
+  void add(const Kernel &kernel, List<Argument> arguments, List<TensorView> outputs = {},
            const EmitOptions &options = {});
 
   void write(const std::filesystem::path &file) const;

@@ -12,14 +12,18 @@ namespace isaac {
 /// Uninitialised memory, aligned to 256 bytes, which is freed with its last owner.
 ISAAC_API std::shared_ptr<void> allocate(size_t bytes, Location location);
 
-/// Copies between any two kinds of memory, in stream order. If either is `Host`, the copy has ended
-/// on return.
+/// Copies between any two kinds of memory, in stream order. The copy has ended on return if either
+/// is `Host`, or if no stream is given and the two aren't in the memory of one GPU.
 ISAAC_API void copyBytes(void *to, Location toLocation, const void *from, Location fromLocation,
                          size_t bytes, StreamHandle stream = nullptr);
 
 /// Repeats one element of 1, 2, 4, 8 or 16 bytes, in stream order.
 ISAAC_API void fillBytes(void *to, Location location, size_t count, const void *element,
                          size_t elementBytes, StreamHandle stream = nullptr);
+
+/// Frees the workspace that ISAAC keeps between calls, on every GPU. It waits for work that uses
+/// it.
+ISAAC_API void releaseWorkspace();
 
 /// A typed array that owns or borrows its memory. Copies of it share the memory.
 template <Element T>
@@ -47,7 +51,8 @@ public:
   Location location() const { return where; }
 
   /// Throws if the view would reach outside the buffer.
-  TensorView view(List<int64_t> shape, List<int64_t> strides = {}, size_t offset = 0) const {
+  TensorView view(const TensorView::Extents &shape, const TensorView::Extents &strides = {},
+                  size_t offset = 0) const {
     TensorView result(data() + std::min(offset, count), shape, strides, where);
     result.checkInside(data(), count * sizeof(T));
     return result;

@@ -22,8 +22,7 @@ TensorView fromDLPack(const DLTensor &tensor) {
                         std::to_string(tensor.dtype.lanes) + " lanes");
   auto rank = static_cast<size_t>(tensor.ndim);
   return {static_cast<char *>(tensor.data) + tensor.byte_offset, *type,
-          List<int64_t>(tensor.shape, rank),
-          List<int64_t>(tensor.strides, tensor.strides ? rank : 0),
+          std::span(tensor.shape, rank), std::span(tensor.strides, tensor.strides ? rank : 0),
           fromDLPackDevice(tensor.device.device_type, tensor.device.device_id)};
 }
 

@@ -47,10 +47,17 @@ ISAAC_API GpuInfo gpuInfo(int gpu = 0);
 /// Waits for a stream's work. The default stream is that of the current context, else of GPU 0.
 ISAAC_API void synchronize(StreamHandle stream = nullptr);
 
-/// An owned stream that doesn't synchronise with the default one.
+/// An owned stream.
 class ISAAC_API Stream {
 public:
-  explicit Stream(int gpu = 0);
+  enum class Order : uint8_t {
+    /// Its work and the default stream's wait for each other, as with `cudaStreamCreate`.
+    WithDefault,
+    /// Only events order it, as with `cudaStreamNonBlocking`.
+    Independent,
+  };
+
+  explicit Stream(int gpu = 0, Order order = Order::WithDefault);
 
   operator StreamHandle() const { return handle.get(); }
   void synchronize() const { isaac::synchronize(handle.get()); }

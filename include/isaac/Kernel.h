@@ -19,8 +19,7 @@ namespace isaac {
 /// type (for a type variable). Without a name it goes by position; `named` gives it one.
 struct Argument {
   std::variant<TensorView, Scalar, ElementType> value;
-  /// Borrowed.
-  std::string_view name;
+  Text name;
 
   Argument() : value(Scalar()) {}
   Argument(const TensorView &tensor) : value(tensor) {}
@@ -39,26 +38,29 @@ struct Argument {
   Argument(std::complex<T> number) : value(Scalar(std::complex<double>(number))) {}
 };
 
-inline Argument named(std::string_view name, Argument argument) {
-  argument.name = name;
+inline Argument named(Text name, Argument argument) {
+  argument.name = std::move(name);
   return argument;
 }
 
 /// The arguments of a call, but for its outputs.
-using Arguments = List<Argument>;
+using Arguments = std::vector<Argument>;
 /// All of a call's outputs in order, or none of them.
-using Outputs = List<TensorView>;
+using Outputs = std::vector<TensorView>;
 
 struct CallOptions {
   StreamHandle stream = nullptr;
   /// Pins a schedule, as `Kernel::schedules` prints them.
-  std::string_view schedule = {};
+  Text schedule = {};
   /// Provides output number `index` when the call is given none. `wanted` is dense, and has the
   /// type, shape and location but no data.
   std::function<TensorView(size_t index, const TensorView &wanted)> allocate = {};
   /// Memory of the caller's to use in place of the stream's arena, aligned to 256 bytes.
   void *workspace = nullptr;
   size_t workspaceBytes = 0;
+  /// Provides that memory on a GPU, once in a call that needs any and has no `workspace`. Work
+  /// that is enqueued on the stream after the call may reuse it. Null leaves it to the arena.
+  std::function<void *(size_t bytes, Location where)> allocateWorkspace = {};
 };
 
 /// A parameter or an output, as the source declares it.
@@ -115,9 +117,9 @@ enum class Artifact : uint8_t {
 };
 
 struct EmitOptions {
-  std::string_view schedule = {};
+  Text schedule = {};
   /// Such as `sm_90a`. Empty for the GPU that a call would use, or `sm_90a` where there is none.
-  std::string_view arch = {};
+  Text arch = {};
 };
 
 /// How a kernel's results differ from those of `Device::Cpu`.
@@ -153,43 +155,46 @@ public:
   explicit Kernel(std::shared_ptr<detail::KernelImpl> impl) : impl(std::move(impl)) {}
 
   /// Enqueues the kernel. It returns at once, unless a tensor is in `Host` memory.
-  void operator()(Arguments arguments, Outputs outputs = {}, const CallOptions &options = {}) const;
+  void operator()(List<Argument> arguments, List<TensorView> outputs = {},
+                  const CallOptions &options = {}) const;
 
   const KernelInfo &info() const;
   Device device() const;
   KernelStatistics statistics() const;
 
   /// Dense views, with no data, of the outputs that a call would write. Compiles nothing.
-  std::vector<TensorView> outputsFor(Arguments arguments) const;
+  std::vector<TensorView> outputsFor(List<Argument> arguments) const;
 
   /// A view for each tensor parameter and then each output. The bindings need only name enough
   /// extents, type variables and consts, or tensors that imply them. A tensor that they don't give
   /// comes back dense, with no data.
-  std::vector<TensorView> tensorsFor(Arguments bindings) const;
+  std::vector<TensorView> tensorsFor(List<Argument> bindings) const;
 
   /// What a call would be specialised to, as the option of `isaac-specialize`.
-  std::string problem(Arguments arguments, Outputs outputs = {}) const;
+  std::string problem(List<Argument> arguments, List<TensorView> outputs = {}) const;
 
   /// Up to 64 legal schedules, best guess first.
-  std::vector<std::string> schedules(Arguments arguments, Outputs outputs = {}) const;
+  std::vector<std::string> schedules(List<Argument> arguments, List<TensorView> outputs = {}) const;
 
   /// The schedule that a call would use: the tuned one, else the best guess.
-  std::string schedule(Arguments arguments, Outputs outputs = {}) const;
+  std::string schedule(List<Argument> arguments, List<TensorView> outputs = {}) const;
 
-  size_t workspaceBytes(Arguments arguments, Outputs outputs = {},
+  size_t workspaceBytes(List<Argument> arguments, List<TensorView> outputs = {},
                         std::string_view schedule = {}) const;
 
-  std::string emit(Artifact artifact, Arguments arguments, Outputs outputs = {},
+  std::string emit(Artifact artifact, List<Argument> arguments, List<TensorView> outputs = {},
                    const EmitOptions &options = {}) const;
 
   /// Times schedules on scratch outputs, and stores the winner for later calls and processes.
-  TuneResult tune(Arguments arguments, Outputs outputs = {}, const TuneOptions &options = {}) const;
+  TuneResult tune(List<Argument> arguments, List<TensorView> outputs = {},
+                  const TuneOptions &options = {}) const;
 
   /// Microseconds a call, back to back, on copies of the inputs that have left the L2 cache.
-  double time(Arguments arguments, Outputs outputs = {}, const CallOptions &options = {}) const;
+  double time(List<Argument> arguments, List<TensorView> outputs = {},
+              const CallOptions &options = {}) const;
 
   /// Runs on scratch outputs, here and on `Device::Cpu`, and compares.
-  CheckResult check(Arguments arguments, Outputs outputs = {},
+  CheckResult check(List<Argument> arguments, List<TensorView> outputs = {},
                     const CallOptions &options = {}) const;
 
 private:

@@ -38,8 +38,8 @@ private:
 };
 
 /// Why the kernel can't run these arguments, or nothing if it can. The views need no data.
-ISAAC_API std::optional<std::string> whyNot(const Kernel &kernel, Arguments arguments,
-                                            Outputs outputs = {});
+ISAAC_API std::optional<std::string> whyNot(const Kernel &kernel, List<Argument> arguments,
+                                            List<TensorView> outputs = {});
 
 /// The kernel's first line, as in `dot<T>(x: T[N], y: T[N]) -> (result: T[])`.
 ISAAC_API std::string signatureOf(const KernelInfo &info);

@@ -1,6 +1,7 @@
 #ifndef ISAAC_TENSOR_H
 #define ISAAC_TENSOR_H
 
+#include "isaac/Borrowed.h"
 #include "isaac/ElementType.h"
 #include "isaac/Export.h"
 
@@ -20,15 +21,6 @@ struct double2;
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
 namespace isaac {
-
-/// A borrowed list: a braced list, a vector, an array or a span. Use it only as a parameter.
-template <typename T>
-class List : public std::span<const T> {
-public:
-  using std::span<const T>::span;
-  List(std::span<const T> items) : std::span<const T>(items) {}
-  List(std::initializer_list<T> items) : std::span<const T>(items.begin(), items.size()) {}
-};
 
 /// Storage for a float type that C++ lacks. `storeElement` and `loadElement` convert it.
 template <ElementType Type, typename Bits>
@@ -107,6 +99,40 @@ ISAAC_API Location locate(const void *pointer);
 struct ISAAC_API TensorView {
   static constexpr unsigned maxRank = 16;
 
+  /// A shape or strides: a braced list or a range, of any integer types.
+  class Extents {
+  public:
+    struct Integer {
+      template <std::convertible_to<int64_t> T>
+        requires(!std::floating_point<T>)
+      Integer(T number) : value(static_cast<int64_t>(number)) {}
+      int64_t value;
+    };
+
+    Extents() {} // NOLINT(modernize-use-equals-default): leaves the values uninitialised.
+    Extents(std::initializer_list<Integer> list) { append(list); }
+    Extents(const int64_t *first, size_t size) { append(std::span(first, size)); }
+    template <std::ranges::input_range Range>
+      requires std::integral<std::ranges::range_value_t<Range>>
+    Extents(const Range &range) {
+      append(range);
+    }
+
+  private:
+    friend TensorView;
+
+    template <typename Range>
+    void append(const Range &range) {
+      for (Integer item : range)
+        if (count++ < maxRank)
+          values[count - 1] = item.value;
+    }
+
+    std::array<int64_t, maxRank> values;
+    /// May be more than `values` holds, which the view then refuses.
+    size_t count = 0;
+  };
+
   /// The element [0, ..., 0]. May be null where the tensor is empty or is only being described.
   void *data = nullptr;
   ElementType type = ElementType::F32;
@@ -120,11 +146,11 @@ struct ISAAC_API TensorView {
   TensorView() = default;
 
   /// Without strides the view is dense and row-major.
-  TensorView(void *data, ElementType type, List<int64_t> shape, List<int64_t> strides = {},
+  TensorView(void *data, ElementType type, const Extents &shape, const Extents &strides = {},
              Location location = {});
 
   template <Element T>
-  TensorView(T *data, List<int64_t> shape, List<int64_t> strides = {}, Location location = {})
+  TensorView(T *data, const Extents &shape, const Extents &strides = {}, Location location = {})
       : TensorView(const_cast<std::remove_cv_t<T> *>(data), elementTypeOf<T>, shape, strides,
                    location) {
     readOnly = std::is_const_v<T>;
@@ -139,7 +165,8 @@ struct ISAAC_API TensorView {
 
 /// Views ordinary host memory, which a kernel on `Device::Cuda` copies over and back.
 template <Element T>
-TensorView hostView(T *data, List<int64_t> shape, List<int64_t> strides = {}) {
+TensorView hostView(T *data, const TensorView::Extents &shape,
+                    const TensorView::Extents &strides = {}) {
   return {data, shape, strides, {MemoryKind::Host}};
 }
 

@@ -52,9 +52,9 @@ void Context::releaseUnused(size_t atLeastModules) {
     driver.check(driver.moduleUnload(module), "unload a module");
 }
 
-std::shared_ptr<CUstream_st> Context::createStream() {
+std::shared_ptr<CUstream_st> Context::createStream(CUstream_flags flags) {
   CUstream stream = nullptr;
-  driver.check(driver.streamCreate(&stream, CU_STREAM_NON_BLOCKING), "create a stream");
+  driver.check(driver.streamCreate(&stream, flags), "create a stream");
   return own(stream, driver.streamDestroy);
 }
 

@@ -33,7 +33,7 @@ public:
   /// graphs. It may wait for the GPU, and must not be called on a capturing stream's behalf.
   void releaseUnused(size_t atLeastModules = 0);
 
-  std::shared_ptr<CUstream_st> createStream();
+  std::shared_ptr<CUstream_st> createStream(CUstream_flags flags = CU_STREAM_NON_BLOCKING);
   std::shared_ptr<CUevent_st> createEvent();
 
   /// Owns `resource`, and calls `destroy` on it in this context unless the context has gone.

@@ -44,8 +44,11 @@ void isaac::synchronize(StreamHandle stream) {
 
 // The per-thread stream serves to enter a context because, unlike the null one, it may be asked
 // about while another stream is capturing.
-Stream::Stream(int gpu)
-    : handle(Queue(Driver::cuda(), gpu, CU_STREAM_PER_THREAD).context().createStream()) {}
+Stream::Stream(int gpu, Order order)
+    : handle(Queue(Driver::cuda(), gpu, CU_STREAM_PER_THREAD)
+                 .context()
+                 .createStream(order == Order::Independent ? CU_STREAM_NON_BLOCKING
+                                                           : CU_STREAM_DEFAULT)) {}
 
 Event::Event(int gpu)
     : handle(Queue(Driver::cuda(), gpu, CU_STREAM_PER_THREAD).context().createEvent()), gpu(gpu) {}

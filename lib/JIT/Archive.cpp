@@ -16,7 +16,7 @@ using detail::ArchiveContents;
 
 ArchiveWriter::ArchiveWriter() : contents(std::make_shared<ArchiveContents>()) {}
 
-void ArchiveWriter::add(const Kernel &kernel, Arguments arguments, Outputs outputs,
+void ArchiveWriter::add(const Kernel &kernel, List<Argument> arguments, List<TensorView> outputs,
                         const EmitOptions &options) {
   detail::KernelImpl &impl = *kernel.impl;
   const Signature &signature = impl.binder.signature;

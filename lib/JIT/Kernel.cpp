@@ -5,7 +5,8 @@
 using namespace isaac;
 using Needs = Request::Needs;
 
-void Kernel::operator()(Arguments arguments, Outputs outputs, const CallOptions &options) const {
+void Kernel::operator()(List<Argument> arguments, List<TensorView> outputs,
+                        const CallOptions &options) const {
   impl->call(arguments, outputs, options);
 }
 
@@ -15,7 +16,7 @@ Device Kernel::device() const { return impl->device; }
 
 KernelStatistics Kernel::statistics() const { return impl->statistics(); }
 
-static std::vector<TensorView> viewsFrom(const Binder &binder, Arguments arguments,
+static std::vector<TensorView> viewsFrom(const Binder &binder, List<Argument> arguments,
                                          Binder::Missing allowed, unsigned first) {
   Binding binding(binder.signature);
   binder.bind(arguments, {}, binding, allowed);
@@ -26,30 +27,31 @@ static std::vector<TensorView> viewsFrom(const Binder &binder, Arguments argumen
   return views;
 }
 
-std::vector<TensorView> Kernel::outputsFor(Arguments arguments) const {
+std::vector<TensorView> Kernel::outputsFor(List<Argument> arguments) const {
   return viewsFrom(impl->binder, arguments, Binder::Missing::Outputs, impl->binder.firstOutput());
 }
 
-std::vector<TensorView> Kernel::tensorsFor(Arguments bindings) const {
+std::vector<TensorView> Kernel::tensorsFor(List<Argument> bindings) const {
   return viewsFrom(impl->binder, bindings, Binder::Missing::Anything, 0);
 }
 
-std::string Kernel::problem(Arguments arguments, Outputs outputs) const {
+std::string Kernel::problem(List<Argument> arguments, List<TensorView> outputs) const {
   return impl->problemFor({impl->binder, impl->device, arguments, outputs, Needs::Layouts}).str();
 }
 
-std::vector<std::string> Kernel::schedules(Arguments arguments, Outputs outputs) const {
+std::vector<std::string> Kernel::schedules(List<Argument> arguments,
+                                           List<TensorView> outputs) const {
   return impl->schedules({impl->binder, impl->device, arguments, outputs, Needs::Layouts});
 }
 
-std::string Kernel::schedule(Arguments arguments, Outputs outputs) const {
+std::string Kernel::schedule(List<Argument> arguments, List<TensorView> outputs) const {
   Request request(impl->binder, impl->device, arguments, outputs, Needs::Layouts);
   if (request.placement.device == Device::Cpu)
     return std::string(detail::KernelImpl::cpuSchedule);
   return impl->binaryFor(request, {})->schedule;
 }
 
-size_t Kernel::workspaceBytes(Arguments arguments, Outputs outputs,
+size_t Kernel::workspaceBytes(List<Argument> arguments, List<TensorView> outputs,
                               std::string_view schedule) const {
   Request request(impl->binder, impl->device, arguments, outputs, Needs::Layouts);
   if (request.placement.device == Device::Cpu)
@@ -60,23 +62,26 @@ size_t Kernel::workspaceBytes(Arguments arguments, Outputs outputs,
   return binary->plan.workspaceBytes.evaluate(symbols.valuesFor(request.binding, storage));
 }
 
-std::string Kernel::emit(Artifact artifact, Arguments arguments, Outputs outputs,
+std::string Kernel::emit(Artifact artifact, List<Argument> arguments, List<TensorView> outputs,
                          const EmitOptions &options) const {
   return impl->emit(artifact, {impl->binder, impl->device, arguments, outputs, Needs::Layouts},
                     options);
 }
 
-TuneResult Kernel::tune(Arguments arguments, Outputs outputs, const TuneOptions &options) const {
+TuneResult Kernel::tune(List<Argument> arguments, List<TensorView> outputs,
+                        const TuneOptions &options) const {
   return impl->tune({impl->binder, impl->device, arguments, outputs, Needs::Inputs, options.stream},
                     options);
 }
 
-double Kernel::time(Arguments arguments, Outputs outputs, const CallOptions &options) const {
+double Kernel::time(List<Argument> arguments, List<TensorView> outputs,
+                    const CallOptions &options) const {
   return impl->time({impl->binder, impl->device, arguments, outputs, Needs::Inputs, options.stream},
                     options);
 }
 
-CheckResult Kernel::check(Arguments arguments, Outputs outputs, const CallOptions &options) const {
+CheckResult Kernel::check(List<Argument> arguments, List<TensorView> outputs,
+                          const CallOptions &options) const {
   return impl->check(
       {impl->binder, impl->device, arguments, outputs, Needs::Inputs, options.stream}, options);
 }

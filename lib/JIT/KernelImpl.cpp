@@ -8,8 +8,8 @@ using detail::KernelImpl;
 
 constexpr size_t maxRememberedCalls = 4096;
 
-Request::Request(const Binder &binder, Device device, Arguments arguments, Outputs outputs,
-                 Needs needs, StreamHandle stream)
+Request::Request(const Binder &binder, Device device, List<Argument> arguments,
+                 List<TensorView> outputs, Needs needs, StreamHandle stream)
     : binding(binder.signature) {
   binder.bind(arguments, outputs, binding);
   for (unsigned i = 0; i < binder.firstOutput() && needs == Needs::Inputs; ++i)
@@ -34,7 +34,21 @@ void KernelImpl::allocateOutputs(Binding &binding, Placement &placement,
   placement = place(binder, binding, placement.device, placement.device);
 }
 
-void KernelImpl::call(Arguments arguments, Outputs outputs, const CallOptions &options) {
+/// Has no data where the stream's arena is to be used.
+static std::span<std::byte> callersWorkspace(const Runnable &code, const Binding &binding,
+                                             const Queue &queue, const CallOptions &options) {
+  void *data = options.workspace;
+  size_t bytes = options.workspaceBytes;
+  if (!data && options.allocateWorkspace && !queue.driver.isSimulated()) {
+    bytes = code.workspaceBytes(binding);
+    if (bytes > 0)
+      data = options.allocateWorkspace(bytes, {MemoryKind::Device, queue.context().gpu});
+  }
+  return {static_cast<std::byte *>(data), data ? bytes : 0};
+}
+
+void KernelImpl::call(List<Argument> arguments, List<TensorView> outputs,
+                      const CallOptions &options) {
   Binding binding(binder.signature);
   binder.bind(arguments, outputs, binding);
   Placement placement = place(binder, binding, device, Device::Cpu);
@@ -49,8 +63,7 @@ void KernelImpl::call(Arguments arguments, Outputs outputs, const CallOptions &o
   }
   Queue queue = placement.enter(options.stream);
   std::shared_ptr<const Runnable> code = find(binding, &queue, options.schedule);
-  std::span workspace(static_cast<std::byte *>(options.workspace),
-                      options.workspace ? options.workspaceBytes : 0);
+  std::span<std::byte> workspace = callersWorkspace(*code, binding, queue, options);
   if (placement.device == Device::Cuda && (placement.onHost | placement.pinned) != 0)
     runWithHostTensors(*code, binding, placement, queue, workspace);
   else

@@ -12,8 +12,8 @@ namespace isaac {
 struct Request {
   enum class Needs : uint8_t { Layouts, Inputs };
 
-  Request(const Binder &binder, Device device, Arguments arguments, Outputs outputs, Needs needs,
-          StreamHandle stream = nullptr);
+  Request(const Binder &binder, Device device, List<Argument> arguments, List<TensorView> outputs,
+          Needs needs, StreamHandle stream = nullptr);
 
   Binding binding;
   Placement placement;
@@ -31,7 +31,7 @@ public:
   const Binder binder;
   const Device device;
 
-  void call(Arguments arguments, Outputs outputs, const CallOptions &options);
+  void call(List<Argument> arguments, List<TensorView> outputs, const CallOptions &options);
 
   /// The code that such a call runs on a GPU. An empty `schedule` means the tuned one or else the
   /// best guess, and an empty `arch` the placement's.

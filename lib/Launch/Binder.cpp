@@ -78,11 +78,12 @@ public:
   Call(const Binder &binder, Binding &binding)
       : binder(binder), signature(binder.signature), binding(binding) {}
 
-  void takeArguments(Arguments arguments) {
+  void takeArguments(List<Argument> arguments) {
     size_t position = 0;
     for (const Argument &argument : arguments) {
       if (!argument.name.empty()) {
-        auto target = std::ranges::find(binder.targets, argument.name, &Target::name);
+        auto target =
+            std::ranges::find(binder.targets, std::string_view(argument.name), &Target::name);
         if (target == binder.targets.end())
           binder.fail("there is no parameter " + quote(argument.name));
         take(*target, argument);
@@ -95,7 +96,7 @@ public:
     }
   }
 
-  void takeOutputs(Outputs outputs) {
+  void takeOutputs(List<TensorView> outputs) {
     if (!outputs.empty() && outputs.size() != binder.description.outputs.size())
       binder.fail("has " + std::to_string(binder.description.outputs.size()) + " outputs, but " +
                   std::to_string(outputs.size()) + " were given");
@@ -296,7 +297,8 @@ private:
   std::array<const Scalar *, Binding::maxParameters> scalars;
 };
 
-void Binder::bind(Arguments arguments, Outputs outputs, Binding &binding, Missing allowed) const {
+void Binder::bind(List<Argument> arguments, List<TensorView> outputs, Binding &binding,
+                  Missing allowed) const {
   Call call(*this, binding);
   call.takeArguments(arguments);
   call.takeOutputs(outputs);

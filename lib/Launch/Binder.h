@@ -22,7 +22,7 @@ public:
     Anything, ///< So do other tensors, and scalars may be left out.
   };
 
-  void bind(Arguments arguments, Outputs outputs, Binding &binding,
+  void bind(List<Argument> arguments, List<TensorView> outputs, Binding &binding,
             Missing allowed = Missing::Outputs) const;
 
   /// Replaces an output with no data by the one that was allocated for it.

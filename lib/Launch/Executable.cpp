@@ -258,6 +258,13 @@ bool Executable::accepts(const Binding &binding) const {
       plan.checks, [&](const Check &check) { return check.condition.evaluate(symbols) != 0; });
 }
 
+size_t Executable::workspaceBytes(const Binding &binding) const {
+  if (plan.workspaceBytes.isConstant())
+    return plan.workspaceBytes.value;
+  SymbolTable::Storage storage;
+  return plan.workspaceBytes.evaluate(symbolTable.valuesFor(binding, storage));
+}
+
 void Executable::run(const Binding &binding, const Binding::Addresses &addresses,
                      const Queue *queue, std::span<std::byte> workspace) const {
   SymbolTable::Storage storage;

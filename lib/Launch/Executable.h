@@ -26,6 +26,8 @@ public:
 
   /// Whether the call meets the conditions that the code leaves to run time.
   virtual bool accepts(const Binding & /*binding*/) const { return true; }
+
+  virtual size_t workspaceBytes(const Binding & /*binding*/) const { return 0; }
 };
 
 /// A binary loaded into a context.
@@ -37,6 +39,7 @@ public:
   void run(const Binding &binding, const Binding::Addresses &addresses, const driver::Queue *queue,
            std::span<std::byte> workspace = {}) const override;
   bool accepts(const Binding &binding) const override;
+  size_t workspaceBytes(const Binding &binding) const override;
 
 private:
   Plan plan;

@@ -8,19 +8,19 @@
 
 using namespace isaac;
 
-TensorView::TensorView(void *data, ElementType type, List<int64_t> shape, List<int64_t> strides,
+TensorView::TensorView(void *data, ElementType type, const Extents &shape, const Extents &strides,
                        Location location)
-    : data(data), type(type), rank(shape.size()), location(location) {
-  if (shape.size() > maxRank)
-    throw ArgumentError("a tensor has " + std::to_string(shape.size()) +
-                        " dimensions; the most is " + std::to_string(maxRank));
-  if (!strides.empty() && strides.size() != shape.size())
-    throw ArgumentError("a tensor of shape " + formatShape(shape) + " can't have the strides " +
-                        formatShape(strides));
-  std::ranges::copy(shape, this->shape.begin());
-  std::ranges::copy(strides, this->strides.begin());
-  if (strides.empty())
+    : data(data), type(type), rank(shape.count), location(location) {
+  if (size_t count = std::max(shape.count, strides.count); count > maxRank)
+    throw ArgumentError("a tensor has " + std::to_string(count) + " dimensions; the most is " +
+                        std::to_string(maxRank));
+  std::copy_n(shape.values.begin(), shape.count, this->shape.begin());
+  std::copy_n(strides.values.begin(), strides.count, this->strides.begin());
+  if (strides.count == 0)
     setDenseStrides(*this);
+  else if (strides.count != rank)
+    throw ArgumentError("a tensor of shape " + formatShape(extents()) + " can't have the strides " +
+                        formatShape({strides.values.data(), strides.count}));
 }
 
 int64_t TensorView::size() const {

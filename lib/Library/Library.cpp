@@ -99,7 +99,8 @@ void Library::append(std::string_view source, std::string_view fileName) {
   std::ranges::move(added, std::back_inserter(state->operations));
 }
 
-std::optional<std::string> whyNot(const Kernel &kernel, Arguments arguments, Outputs outputs) {
+std::optional<std::string> whyNot(const Kernel &kernel, List<Argument> arguments,
+                                  List<TensorView> outputs) {
   try {
     // Some faults, such as a read out of bounds, show only when the kernel is specialised.
     kernel.workspaceBytes(arguments, outputs);

@@ -339,8 +339,8 @@ private:
     bool isBanded = along > 1.3 * band && rows.axes.size() == 1 && columns.axes.size() == 1;
 
     for (int64_t split = 2;
-         gpu.hasClusters && !product.hasRunningMaximum && split <= 8 && double(split) <= steps &&
-         tiles * double(split) <= 2.2 * gpu.multiprocessors;
+         !product.hasRunningMaximum && split <= std::min(gpu.maxClusterSize, 8) &&
+         double(split) <= steps && tiles * double(split) <= 2.2 * gpu.multiprocessors;
          split += split < 4 ? 1 : 2) {
       Choice shared = choice;
       shared.split = split;
@@ -349,8 +349,8 @@ private:
     bool isShortened = llvm::any_of(workload.loops, [](auto &loop) { return loop.keptShare < 1; });
     for (int64_t cluster : {1, 2})
       for (int64_t teams : {1, 2}) {
-        if ((cluster > 1 &&
-             (isSketch || !gpu.hasClusters || choice.copiers || along < 2 || tiles < 64)) ||
+        if ((cluster > 1 && (isSketch || cluster > gpu.maxClusterSize || choice.copiers ||
+                             along < 2 || tiles < 64)) ||
             (teams > 1 &&
              (warps > 4 || isShortened || tiles <= gpu.multiprocessors || !choice.wgmma)))
           continue;

@@ -216,8 +216,7 @@ private:
     double blocks = workload.countTiles(workload.loops.front().axes, choice.sizes), steps = 1;
     for (const Workload::Loop &loop : llvm::drop_begin(workload.loops))
       steps = std::max(steps, workload.countTiles(loop.ownAxes, choice.sizes));
-    for (choice.split = 1;
-         choice.split <= (gpu.hasClusters ? 16 : 1) && double(choice.split) < 2 * steps;
+    for (choice.split = 1; choice.split <= gpu.maxClusterSize && double(choice.split) < 2 * steps;
          choice.split *= 2) {
       // A split also lets a long row stay in the registers of several blocks.
       bool holdsRow = workload.loops.size() > 2 && double(choice.split) >= steps;
@@ -316,7 +315,7 @@ void proposeReuseTilings(const Workload &workload, const Gpu &gpu, Propose propo
                                      })
                 ? 0
                 : 4;
-        for (choice.split = 1; choice.split <= (gpu.hasClusters ? 8 : 1) &&
+        for (choice.split = 1; choice.split <= std::min(gpu.maxClusterSize, 8) &&
                                choice.split * depth <= 2 * workload.extents[axis];
              choice.split *= 2)
           propose(choice);

@@ -15,12 +15,12 @@ constexpr int maxMultiprocessors = 4096;
 // clang-format off
 constexpr std::array<Gpu, 6> gpus{{
   // arch     cap  SMs  threads  block      SM         L2         bytes/s  wgmma  TMA    cluster dependent
-  {"sm_80",    80, 108, 2048,    163 * kib, 164 * kib,  40 * mib, 2.0e12,  false, false, false,  false},
-  {"sm_86",    86,  82, 1536,     99 * kib, 100 * kib,   6 * mib, 0.9e12,  false, false, false,  false},
-  {"sm_89",    89, 128, 1536,     99 * kib, 100 * kib,  72 * mib, 1.0e12,  false, false, false,  false},
-  {"sm_90a",   90, 132, 2048,    227 * kib, 228 * kib,  50 * mib, 3.0e12,  true,  true,  true,   true},
-  {"sm_100",  100, 148, 2048,    227 * kib, 228 * kib, 126 * mib, 8.0e12,  false, true,  true,   true},
-  {"sm_120",  120, 170, 1536,     99 * kib, 100 * kib,  96 * mib, 1.8e12,  false, true,  true,   true},
+  {"sm_80",    80, 108, 2048,    163 * kib, 164 * kib,  40 * mib, 2.0e12,  false, false,  1,     false},
+  {"sm_86",    86,  82, 1536,     99 * kib, 100 * kib,   6 * mib, 0.9e12,  false, false,  1,     false},
+  {"sm_89",    89, 128, 1536,     99 * kib, 100 * kib,  72 * mib, 1.0e12,  false, false,  1,     false},
+  {"sm_90a",   90, 132, 2048,    227 * kib, 228 * kib,  50 * mib, 3.0e12,  true,  true,  16,     true},
+  {"sm_100",  100, 148, 2048,    227 * kib, 228 * kib, 126 * mib, 8.0e12,  false, true,  16,     true},
+  {"sm_120",  120, 170, 1536,     99 * kib, 100 * kib,  96 * mib, 1.8e12,  false, true,   8,     true},
 }};
 // clang-format on
 
@@ -29,13 +29,23 @@ std::optional<Gpu> findArchitecture(std::string_view arch) {
   return row == gpus.end() ? std::nullopt : std::optional(*row);
 }
 
+/// Takes a number from 1 to `most`, with the colon before it, off the front of `text`.
+bool takeCount(std::string_view &text, int most, int &count) {
+  if (!text.starts_with(':'))
+    return false;
+  auto [stop, error] = std::from_chars(text.data() + 1, text.data() + text.size(), count);
+  text.remove_prefix(stop - text.data());
+  return error == std::errc() && count >= 1 && count <= most;
+}
+
 } // namespace
 
 std::string Gpu::name() const {
   std::optional<Gpu> row = findArchitecture(arch);
-  if (row && row->multiprocessors == multiprocessors)
-    return std::string(arch);
-  return std::string(arch) + ":" + std::to_string(multiprocessors);
+  std::string part = std::string(arch) + ":" + std::to_string(multiprocessors);
+  if (!row || row->maxClusterSize != maxClusterSize)
+    return part + ":" + std::to_string(maxClusterSize);
+  return row->multiprocessors == multiprocessors ? std::string(arch) : part;
 }
 
 std::span<const Gpu> knownGpus() { return gpus; }
@@ -47,12 +57,10 @@ std::optional<Gpu> findGpu(std::string_view name) {
   std::optional<Gpu> gpu = findArchitecture(name.substr(0, colon));
   if (!gpu || colon == std::string_view::npos)
     return gpu;
-  const char *end = name.data() + name.size();
-  auto [stop, error] = std::from_chars(name.data() + colon + 1, end, gpu->multiprocessors);
-  if (error != std::errc() || stop != end || gpu->multiprocessors < 1 ||
-      gpu->multiprocessors > maxMultiprocessors)
-    return std::nullopt;
-  return gpu;
+  name.remove_prefix(colon);
+  bool isValid = takeCount(name, maxMultiprocessors, gpu->multiprocessors) &&
+                 (name.empty() || takeCount(name, gpu->maxClusterSize, gpu->maxClusterSize));
+  return isValid && name.empty() ? gpu : std::nullopt;
 }
 
 std::optional<Gpu> findGpu(int major, int minor) {

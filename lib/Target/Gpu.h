@@ -23,13 +23,16 @@ struct Gpu {
   double bytesPerSecond = 0; ///< Of device memory.
   bool hasWgmma = false;
   bool hasTma = false;
-  bool hasClusters = false;
+  /// The most blocks in a cluster: 1 without clusters. A part of a GPU may allow fewer than the
+  /// whole.
+  int maxClusterSize = 1;
   bool hasDependentLaunch = false;
 
   bool hasFp8() const { return capability >= 89; }
 
   /// The text that `findGpu` turns back into this description: "sm_90a", or "sm_90a:114" for a part
-  /// with another number of multiprocessors than the table's.
+  /// with another number of multiprocessors than the table's, or "sm_90a:32:8" for one whose
+  /// clusters are smaller too.
   std::string name() const;
 };
 

@@ -101,7 +101,7 @@ bool Call::readOption(std::string_view name, nb::handle value) {
   if (name == "out") {
     out = value;
   } else if (name == "schedule") {
-    if (!value.is_none() && !nb::try_cast(value, options.schedule))
+    if (!value.is_none() && !nb::try_cast<std::string_view>(value, options.schedule))
       throw ArgumentError("'schedule' must be a string, not " + typeNameOf(value));
   } else if (name == "stream") {
     hasStream = !value.is_none();

@@ -63,7 +63,7 @@ struct TilePass : impl::TileBase<TilePass> {
   using TileBase::TileBase;
 
   /// 1. There is a size for each axis, and a tile has at most 2^24 elements.
-  /// 2. A cluster has at most 16 blocks, on a GPU that has clusters, and is either of neighbouring
+  /// 2. A cluster has at most 16 blocks, or fewer on some GPUs, and is either of neighbouring
   ///    tiles or a split.
   /// 3. A split has one cluster for each tile, and no running maximum.
   /// 4. A product takes one matrix of a batch at a time, and no more depth than it may sum at once.
@@ -85,8 +85,8 @@ struct TilePass : impl::TileBase<TilePass> {
           "0 to 64, and 'band' and 'interleave' 0 or more");
     if (prefetch < 0 || prefetch > 1024 || lookahead < 0 || lookahead > 65536)
       return op.emitError("'prefetch' must be 0 to 1024, and 'lookahead' 0 to 65536");
-    if (cluster * split > 1 && !gpu.hasClusters)
-      return op.emitError() << StringRef(gpu.arch) << " has no clusters";
+    if (cluster * split > gpu.maxClusterSize)
+      return op.emitError() << gpu.name() << " has no clusters of " << cluster * split << " blocks";
     if ((split > 1 && resident) || (cluster > 1 && op.getIndices().empty()))
       return op.emitError("a split can't be resident, and a cluster needs an axis");
     WalkResult walk = op.walk([&](ReduceOp reduce) -> WalkResult {

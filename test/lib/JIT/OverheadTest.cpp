@@ -64,7 +64,8 @@ protected:
         stream, [&] { cuda().launchKernelEx(&config, function, parameters.data(), nullptr); });
   }
 
-  static void report(const char *what, const Kernel &kernel, Arguments arguments, Outputs outputs) {
+  static void report(const char *what, const Kernel &kernel, List<Argument> arguments,
+                     List<TensorView> outputs) {
     CurrentContext context;
     Stream stream;
     double bare = bareLaunch(stream, false), dependent = bareLaunch(stream, true);

@@ -26,7 +26,7 @@ Signature sampleSignature() {
 
 class BinderTest : public testing::Test {
 protected:
-  void bind(Arguments arguments, Outputs outputs = {}) {
+  void bind(List<Argument> arguments, List<TensorView> outputs = {}) {
     // The binding borrows its views.
     keptArguments.assign(arguments.begin(), arguments.end());
     keptOutputs.assign(outputs.begin(), outputs.end());
@@ -35,7 +35,7 @@ protected:
     checkLayouts(binder, binding);
   }
 
-  std::string faultOf(Arguments arguments, Outputs outputs = {}) {
+  std::string faultOf(List<Argument> arguments, List<TensorView> outputs = {}) {
     try {
       bind(arguments, outputs);
     } catch (const ArgumentError &error) {
@@ -44,7 +44,7 @@ protected:
     return "none";
   }
 
-  std::string problemOf(Arguments arguments, Outputs outputs = {}) {
+  std::string problemOf(List<Argument> arguments, List<TensorView> outputs = {}) {
     bind(arguments, outputs);
     Problem problem = exactProblem(binding);
     EXPECT_TRUE(admits(problem, binding));
