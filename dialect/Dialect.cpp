@@ -1,5 +1,6 @@
 #include "dialect/Layouts.h"
 
+#include "dialect/Definitions.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -45,6 +46,7 @@ void IsaacDialect::initialize() {
   registerGenericOps();
   addAttributes<ThreadLayoutAttr>();
   registerProgramOps();
+  registerIndexedOps(*this);
   registerTileOps();
   registerSharedOps();
   registerThreadOps();

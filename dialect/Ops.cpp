@@ -1,6 +1,7 @@
 #include "dialect/Ops.h"
 
 #include "dialect/Combiner.h"
+#include "dialect/Definitions.h"
 #include "dialect/Syntax.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/PatternMatch.h"
@@ -98,10 +99,10 @@ void isaac::buildScope(OpBuilder &builder, OperationState &state, ValueRange ext
     block.addArgument(type, state.location);
 }
 
-static LogicalResult verifyYield(IndexScope scope, TypeRange expected) {
-  auto yield = dyn_cast<YieldOp>(scope.getBlock().back());
+LogicalResult isaac::verifyYield(Operation *scope, TypeRange expected) {
+  auto yield = dyn_cast<YieldOp>(scope->getRegion(0).front().back());
   if (!yield || !llvm::equal(yield.getOperandTypes(), expected))
-    return scope.emitOpError("must yield ") << expected;
+    return scope->emitOpError("must yield ") << expected;
   return success();
 }
 
