@@ -32,6 +32,14 @@ target_precompile_headers(isaac_precompiled PRIVATE
   <mlir/Pass/PassManager.h> <mlir/Transforms/DialectConversion.h>
   <mlir/Transforms/GreedyPatternRewriteDriver.h> <llvm/ADT/MapVector.h> <llvm/ADT/TypeSwitch.h>)
 
+# Lets ccache share objects between build folders. The precompiled header holds its folder's path,
+# so ccache hashes this file in its place; CMake's second option for it would name that path too.
+get_target_property(precompiled_headers isaac_precompiled PRECOMPILE_HEADERS)
+file(TIMESTAMP ${MLIR_TABLEGEN} llvm_date UTC)
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/CMakeFiles/isaac_precompiled.dir/cmake_pch.hxx.pch.sum
+     CONTENT "${ISAAC_LLVM_ROOT} ${llvm_date} ${precompiled_headers}")
+set(CMAKE_CXX_COMPILE_OPTIONS_USE_PCH -Xclang -include-pch -Xclang <PCH_FILE>)
+
 add_custom_target(isaac_generated)
 
 # isaac_tablegen(<file.td> <output> <mlir-tblgen argument>...)
