@@ -19,7 +19,7 @@ def Isaac_Builtin : I32EnumAttr<"Builtin", "a function of the language", [
     I32EnumAttrCase<"Gelu", 0, "gelu">, I32EnumAttrCase<"Silu", 1, "silu">,
     I32EnumAttrCase<"Sigmoid", 2, "sigmoid">, I32EnumAttrCase<"Tf32", 3, "tf32">,
     I32EnumAttrCase<"ToSigned", 4, "to_signed">, I32EnumAttrCase<"ToUnsigned", 5, "to_unsigned">,
-    I32EnumAttrCase<"ToFloat8", 6, "to_f8">]> {
+    I32EnumAttrCase<"ToFloat8", 6, "to_f8">, I32EnumAttrCase<"Exp2Flushed", 7, "exp2_flushed">]> {
   let cppNamespace = "::mlir::isaac";
 }
 
@@ -211,6 +211,30 @@ def Isaac_YieldOp : Isaac_Op<"yield", [Pure, Terminator]> {
   let assemblyFormat = "$values attr-dict `:` type($values)";
 }
 
+def Isaac_WeightOp : Isaac_Op<"weight", [
+    Pure, HasParent<"ReduceOp">, AllTypesMatch<["exponent", "result"]>]> {
+  let summary = "`2 ** (rate * (x - top))`, where `top` is the maximum of `x` over its reduction";
+  let description = [{
+    It lets a sum use that maximum without waiting for it. The loop subtracts the maximum so far, and
+    rescales its sums when that rises. So a reduction has at most one weight, and each of its terms
+    that depends on the weight is a sum's, and is proportional to it but for rounding.
+
+    The weight of -inf is 0, even where that is the maximum. So may be one that is subnormal. A term
+    whose weight is 0 because a `select` chose -inf may be left out.
+
+    ```mlir
+    %total = isaac.reduce [sum] (%j < %n) -> f32 {
+      %x = isaac.read %scores[%i, %j] : !isaac.array<2, f32>
+      %w = isaac.weight %x rate 1.4426950408889634 : f32
+      isaac.yield %w : f32
+    }
+    ```
+  }];
+  let arguments = (ins AnyTypeOf<[F32, F64]>:$exponent, F64Attr:$rate);
+  let results = (outs AnyFloat:$result);
+  let assemblyFormat = "$exponent `rate` $rate attr-dict `:` type($result)";
+}
+
 def Isaac_ReadOp : Isaac_Op<"read", [Pure, AttrSizedOperandSegments]> {
   let summary = "An element of an array, or a tile of them";
   let description = [{
@@ -300,8 +324,9 @@ def Isaac_BuiltinOp : Isaac_Op<"builtin", [Pure, Elementwise]> {
   let description = [{
     `gelu`, `silu` and `sigmoid` keep their operand's type, and `tf32` rounds an `f32` to 10
     fraction bits. `to_signed` and `to_unsigned` truncate a float to an integer, saturate, and turn
-    NaN into 0. `to_f8` rounds to an 8-bit float, saturates, and keeps NaN. `approximate` allows an
-    error that rounding the result to 16 bits hides, as the `afn` flag does on upstream's ops.
+    NaN into 0. `to_f8` rounds to an 8-bit float, saturates, and keeps NaN. `exp2_flushed` may give 0
+    for a subnormal result. `approximate` allows an error that rounding the result to 16 bits hides,
+    as the `afn` flag does on upstream's ops.
 
     ```mlir
     %y = isaac.builtin gelu %x : f32 -> f32

@@ -13,6 +13,16 @@ def Isaac_AllocOp : Isaac_Op<"alloc"> {
   let assemblyFormat = "(`at` $offset^)? attr-dict `:` qualified(type($result))";
 }
 
+def Isaac_ViewOp : Isaac_Op<"view", [Pure]> {
+  let summary = "The memory of a shared tile, as a tile along other axes";
+  let description = "It lets one copy of a tile serve two products.";
+  let arguments = (ins Isaac_SharedType:$source);
+  let results = (outs Isaac_SharedType:$result);
+  let assemblyFormat = [{
+    $source attr-dict `:` qualified(type($source)) `->` qualified(type($result))
+  }];
+}
+
 def Isaac_PutOp : Isaac_Op<"put", [AttrSizedOperandSegments]> {
   let summary = "The threads store their parts of a tile in shared memory, wherever the mask holds";
   let description = [{
@@ -222,6 +232,16 @@ def Isaac_SyncOp : Isaac_Op<"sync"> {
   let assemblyFormat = [{
     oilist(`cluster` $cluster | `relaxed` $relaxed | `fence` $fence | `stores` $stores) attr-dict
   }];
+}
+
+def Isaac_TurnOp : Isaac_Op<"turn"> {
+  let summary = "A warpgroup waits for its turn at the tensor cores, or with `pass` gives it to the next";
+  let description = [{
+    The warpgroups of a team take turns in order. Each passes before any waits, with `start`, which
+    gives the first its turn.
+  }];
+  let arguments = (ins UnitAttr:$pass, UnitAttr:$start);
+  let assemblyFormat = "oilist(`pass` $pass | `start` $start) attr-dict";
 }
 
 def Isaac_AwaitLaunchOp : Isaac_Op<"await_launch"> {

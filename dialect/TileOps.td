@@ -12,17 +12,19 @@ def Isaac_ProductOp : Isaac_Op<"product", [Pure, AllTypesMatch<["lhs", "rhs"]>]>
     A sum of these is a contraction: `isaac-tile` turns it into `isaac.gemm`. `f32` operands are
     already rounded to tf32. Tensor cores truncate as they accumulate, so `flush` may ask that the
     sum move to ordinary additions after at most that many steps of the summed indices. Where `filter`
-    is false a factor is zero, and the product may be left out whatever the other is.
+    is false a factor is zero, and the product may be left out whatever the other is. A `repeated` one
+    is computed in several launches, which must add its terms in the same order.
 
     ```mlir
     %p = isaac.product %a, %b : bf16 -> f32
     ```
   }];
   let arguments = (ins Isaac_Number:$lhs, Isaac_Number:$rhs, Optional<I1>:$filter,
-                       DefaultValuedAttr<I64Attr, "0">:$flush);
+                       DefaultValuedAttr<I64Attr, "0">:$flush, UnitAttr:$repeated);
   let results = (outs Isaac_Number:$result);
   let assemblyFormat = [{
-    $lhs `,` $rhs (`if` $filter^)? (`flush` $flush^)? attr-dict `:` type($lhs) `->` type($result)
+    (`repeated` $repeated^)? $lhs `,` $rhs (`if` $filter^)? (`flush` $flush^)? attr-dict
+    `:` type($lhs) `->` type($result)
   }];
   let extraClassDeclaration = "OperandRange getFactors() { return getOperands().take_front(2); }";
   let hasVerifier = 1;
@@ -207,9 +209,17 @@ def Isaac_GemmOp : Isaac_Op<"gemm", [AllTypesMatch<["accumulator", "result"]>]> 
   let hasVerifier = 1;
 }
 
+def Isaac_GemmCommitOp : Isaac_Op<"gemm_commit"> {
+  let summary = "Ends a batch of asynchronous products, so that it can be awaited before the next";
+  let assemblyFormat = "attr-dict";
+}
+
 def Isaac_GemmWaitOp : Isaac_Op<"gemm_wait", [AllTypesMatch<["accumulators", "results"]>]> {
   let summary = "Waits until at most `pending` batches of asynchronous products are unfinished";
-  let description = "The products started since the previous wait in its block are one batch.";
+  let description = [{
+    It first ends the batch of those started since the last wait or `isaac.gemm_commit` in its block.
+    The `accumulators` are results of the batches that it waits for.
+  }];
   let arguments = (ins Variadic<AnyType>:$accumulators, I64Attr:$pending);
   let results = (outs Variadic<AnyType>:$results);
   let assemblyFormat = "`pending` $pending attr-dict ($accumulators^ `:` type($accumulators))?";

@@ -196,13 +196,17 @@ def Pipeline : Isaac_Pass<"isaac-pipeline"> {
     Producers and consumers each get a copy of the loops, and meet in a queue. A wgmma stays in
     flight while the next stage is awaited. With two `teams`, the consumers take tiles in turns, so
     that one's epilogue hides behind the other's products.
+
+    With `overlap`, a product that another feeds runs a step late, beside the work that gives its next
+    operand, and the warpgroups take turns to start their products.
   }];
   let options = [
     LaunchOption,
     Option<"stages", "stages", "int64_t", "2", "The length of the queue">,
     Option<"teams", "teams", "int64_t", "1", "The copies of the consumer warps">,
     Option<"copiers", "copiers", "int64_t", "0",
-           "The producer warps that take over the threads' copies; with 0 only TMA's move">
+           "The producer warps that take over the threads' copies; with 0 only TMA's move">,
+    Option<"overlap", "overlap", "bool", "false", "Compute a fed operand while the tensor cores work">
   ];
 }
 

@@ -85,7 +85,10 @@ Value approximateBuiltin(ScalarBuilder &b, Builtin function, Value x) {
 Value approximate(ScalarBuilder &b, Operation *op) {
   if (!op->getResult(0).getType().isF32())
     return {};
-  if (auto builtin = dyn_cast<BuiltinOp>(op); builtin && builtin.getApproximate())
+  auto builtin = dyn_cast<BuiltinOp>(op);
+  if (builtin && builtin.getFunction() == Builtin::Exp2Flushed)
+    return exp2Flushed(b, builtin.getOperand());
+  if (builtin && builtin.getApproximate())
     return approximateBuiltin(b, builtin.getFunction(), builtin.getOperand());
 
   auto flagged = dyn_cast<arith::ArithFastMathInterface>(op);

@@ -71,6 +71,8 @@ Value expandBuiltin(ScalarBuilder &b, BuiltinOp op) {
     return buildOverOnePlusExp(b, b.finiteBelow(x), x);
   case Builtin::Sigmoid:
     return buildOverOnePlusExp(b, b.real(x, 1), x);
+  case Builtin::Exp2Flushed:
+    return b.make<math::Exp2Op>(x);
   case Builtin::Tf32:
     return buildTf32(b, x);
   case Builtin::ToSigned:
