@@ -6,6 +6,7 @@ isaac_add_library(compiler MLIR
   LargeStack.cpp
   Operations.cpp
   Registration.cpp
+  Report.cpp
   SamplePositions.cpp
   Session.cpp
   Tools.cpp)

@@ -6,6 +6,7 @@
 #include "isaac/Error.h"
 
 #include "mlir/IR/Verifier.h"
+#include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "llvm/Support/Process.h"
 
@@ -36,6 +37,13 @@ bool belongsInSchedule(llvm::StringRef pass) {
                              "isaac-pipeline", "canonicalize", "cse"},
                             pass);
 }
+
+struct PassObserver : mlir::PassInstrumentation {
+  explicit PassObserver(llvm::function_ref<void(llvm::StringRef)> observe) : observe(observe) {}
+  void runBeforePass(mlir::Pass *pass, mlir::Operation *) override { observe(pass->getArgument()); }
+
+  llvm::function_ref<void(llvm::StringRef)> observe;
+};
 
 } // namespace
 
@@ -76,6 +84,8 @@ void Session::check(mlir::LogicalResult result) {
 void Session::run(mlir::PassManager &passes) {
   static const bool verifiesEachPass = llvm::sys::Process::GetEnv("ISAAC_VERIFY").has_value();
   passes.enableVerifier(verifiesEachPass);
+  if (beforeEachPass)
+    passes.addInstrumentation(std::make_unique<PassObserver>(beforeEachPass));
   check(passes.run(*owned));
 }
 

@@ -35,6 +35,9 @@ public:
 
   std::vector<std::string> takeRemarks() { return std::move(remarks); }
 
+  /// If set, is given the name of each pass that is about to run.
+  std::function<void(llvm::StringRef)> beforeEachPass;
+
 private:
   void record(const mlir::Diagnostic &diagnostic);
   void run(mlir::PassManager &passes);

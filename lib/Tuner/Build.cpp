@@ -1,6 +1,6 @@
 #include "Tuner/Build.h"
 
-#include "isaac/Error.h"
+#include "Compiler/BestGuess.h"
 
 using namespace isaac;
 
@@ -25,19 +25,7 @@ Binary isaac::buildBinary(const Program &program, const Problem &problem, const 
 }
 
 Binary isaac::buildBestGuess(const Program &program, const Problem &problem, const Target &target) {
-  std::exception_ptr firstRefusal;
-  Schedules schedules(program, problem, target.gpu);
-  // The first is nearly always enough, and much quicker to find than the rest.
-  std::vector<Candidate> candidates = schedules.ranked(1);
-  for (size_t next = 0; next < candidates.size(); ++next) {
-    try {
-      return buildBinary(program, problem, target, candidates[next].schedule);
-    } catch (const CompileError &) {
-      if (!firstRefusal) {
-        firstRefusal = std::current_exception();
-        candidates = schedules.ranked();
-      }
-    }
-  }
-  std::rethrow_exception(firstRefusal);
+  return withBestGuess(program, problem, target.gpu, [&](const std::string &schedule) {
+    return buildBinary(program, problem, target, schedule);
+  });
 }

@@ -2,6 +2,7 @@
 
 #include "Transforms/Analysis/Dependences.h"
 #include "dialect/TileOps.h"
+#include "llvm/ADT/ScopeExit.h"
 
 namespace mlir::isaac {
 
@@ -15,6 +16,9 @@ Value Cloner::clone(Value value) {
     return builder.constant(constant.getValue());
   if (!op || isHostValue(value))
     return value;
+  // A copy still belongs to the statement that it comes from.
+  llvm::scope_exit restore([&, outer = builder.getLoc()] { builder.setLoc(outer); });
+  builder.setLoc(op->getLoc());
   if (auto reduce = dyn_cast<ReduceOp>(op))
     mapping.map(reduce.getResults(), cloneReduce(reduce));
   else if (auto read = dyn_cast<ReadOp>(op))

@@ -150,9 +150,11 @@ void Outliner::outline(Group &group) {
   builder.setLoc(group.members.back().map.getLoc());
   builder.setInsertionPoint(outputs);
   DenseMap<Value, SmallVector<Value>> destinations;
+  DenseMap<Value, Location> locations;
   for (Group::Member &member : group.members)
     for (Value array : member.map.getResults())
-      destinations[array] = getDestinations(array, group);
+      for (Value buffer : destinations[array] = getDestinations(array, group))
+        locations.try_emplace(buffer, array.getLoc());
 
   LaunchOp launch = buildLaunch(group.extents);
   // Members with a row come last, since no member reads them, and share a loop where they can.
@@ -207,7 +209,7 @@ void Outliner::outline(Group &group) {
     builder.setInsertionPointToEnd(block);
     if (value.getType().isInteger(1))
       value = builder.make<arith::ExtUIOp>(builder.getI8Type(), value);
-    WriteOp::create(builder, value, buffer, indices, inside);
+    WriteOp::create(builder, locations.at(buffer), value, buffer, indices, inside);
   }
   elements.clear();
 }

@@ -1,6 +1,7 @@
 // The pass, and the parts of the kernel that the host sees: symbols, scalars and buffers.
 #include "Frontend/Frontend.h"
 #include "Transforms/Analysis/Dependences.h"
+#include "Transforms/Analysis/Statements.h"
 #include "Transforms/Specialize/Binding.h"
 #include "Transforms/Specialize/Expressions.h"
 #include "Transforms/Specialize/Passes.h"
@@ -121,6 +122,17 @@ private:
   DenseMap<std::pair<unsigned, unsigned>, Value> runTimeStrides;
 };
 
+/// A map lies where its statement does.
+void nameStatements(GenericKernelOp generic, KernelOp kernel) {
+  DenseMap<Location, StringAttr> names;
+  for (Operation &op : *generic.getBody())
+    if (isStatement(&op))
+      names[op.getLoc()] = cast<StringAttr>(*op.getInherentAttr("name"));
+  for (MapOp map : kernel.getOps<MapOp>())
+    if (StringAttr name = names.lookup(map.getLoc()))
+      setStatementName(map, name);
+}
+
 struct SpecializePass : impl::SpecializeBase<SpecializePass> {
   using Base::Base;
 
@@ -164,6 +176,7 @@ struct SpecializePass : impl::SpecializeBase<SpecializePass> {
     }
     // The comparisons that were proved, the unread `let`s and what folding left behind.
     eraseDeadOps(result);
+    nameStatements(generic, result);
     return success();
   }
 };
