@@ -26,10 +26,18 @@ target_link_libraries(_native PRIVATE isaac isaac_dlpack)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package}
                                          INSTALL_RPATH $ORIGIN/lib)
 
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/isaac
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/isaac
      isaac/*.py isaac/*.pyi isaac/py.typed)
-file(MAKE_DIRECTORY ${package})
+# Links to files that have since moved would still be imported.
+file(GLOB_RECURSE staged ${package}/*.py)
+foreach(link ${staged})
+  if(NOT EXISTS ${link})
+    file(REMOVE ${link})
+  endif()
+endforeach()
 foreach(source ${sources})
+  cmake_path(GET source PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${package}/${folder})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/isaac/${source} ${package}/${source} SYMBOLIC)
 endforeach()
 

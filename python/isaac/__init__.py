@@ -1,5 +1,6 @@
 """ISAAC compiles kernels, written in index notation, for NVIDIA GPUs."""
 
+from isaac import _frameworks, _native, _types
 from isaac._kernel import Kernel, compile
 from isaac._library import Library
 from isaac._native import (
@@ -17,6 +18,8 @@ from isaac._native import (
     TuningRecord,
     gpu_count,
 )
+
+_native.set_adapters(_frameworks.framework_of, _types.element_name)
 
 __all__ = [
     "ArgumentError",

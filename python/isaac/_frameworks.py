@@ -6,49 +6,13 @@ The native module asks `framework_of` once for each type. No framework is import
 import functools
 import importlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from isaac._native import ArgumentError, Error, Spec
-
-DTYPE_NAMES = {
-    "bool": "bool",
-    "i8": "int8",
-    "u8": "uint8",
-    "i16": "int16",
-    "u16": "uint16",
-    "i32": "int32",
-    "u32": "uint32",
-    "i64": "int64",
-    "u64": "uint64",
-    "f8e4m3": "float8_e4m3fn",
-    "f8e5m2": "float8_e5m2",
-    "f16": "float16",
-    "bf16": "bfloat16",
-    "f32": "float32",
-    "f64": "float64",
-    "c64": "complex64",
-    "c128": "complex128",
-}
-_ELEMENT_NAMES = {dtype: element for element, dtype in DTYPE_NAMES.items()}
-_NOT_IN_NUMPY = ("f8e4m3", "f8e5m2", "bf16")
-
-
-def element_name(dtype: Any) -> str:
-    """The language's name for any framework's dtype."""
-    name = getattr(dtype, "name", None) or getattr(dtype, "__name__", None) or str(dtype).removeprefix("torch.")
-    if name not in _ELEMENT_NAMES:
-        raise ArgumentError(f"{name} is none of the element types: {' '.join(DTYPE_NAMES)}")
-    return _ELEMENT_NAMES[name]
-
-
-@functools.cache
-def numpy_dtype(element: str) -> np.dtype[Any]:
-    if element in _NOT_IN_NUMPY:
-        importlib.import_module("ml_dtypes")
-    return np.dtype(DTYPE_NAMES[element])
+from isaac._types import DTYPE_NAMES, NOT_IN_NUMPY, element_name, numpy_dtype
 
 
 def _capsule(array: Any) -> Any:
@@ -70,6 +34,12 @@ class Framework:
     mark_written: Callable[[Any], object] | None = None
     #: Only PyTorch has it: whether operations are being recorded for differentiation.
     records_gradients: Callable[[], bool] | None = None
+    #: Sees the arguments and keywords before a kernel runs, and raises if the framework would miss its effect.
+    check_call: Callable[[tuple[Any, ...], dict[str, Any]], None] | None = None
+
+    def number(self, array: Any) -> Any:
+        """The value of an array that stands for a scalar."""
+        return array.item()
 
     def export(self, array: Any) -> tuple[Any, str | None]:
         """A DLPack capsule (or a Spec with an address), and the element type if the capsule's only stands in for it."""
@@ -85,6 +55,20 @@ class Framework:
         namespace = like.__array_namespace__()
         return namespace.empty(shape, dtype=getattr(namespace, DTYPE_NAMES[element]), device=like.device)
 
+    def empty_channels_last(self, shape: tuple[int, ...], element: str, gpu: int | None, like: Any) -> Any:
+        dense = self.empty((shape[0], *shape[2:], shape[1]), element, gpu, like)
+        return self.permute(dense, (0, len(shape) - 1, *range(1, len(shape) - 1)))
+
+    def permute(self, array: Any, axes: tuple[int, ...]) -> Any:
+        return array.__array_namespace__().permute_dims(array, axes)
+
+    def workspace(self, size: int, gpu: int, like: Any, stream: int | None) -> Any:
+        """An array of bytes that may be dropped once the call is enqueued, or None for ISAAC's own memory.
+
+        `stream` is None for the framework's current one.
+        """
+        return None
+
 
 class NumPy(Framework):
     def export(self, array: Any) -> tuple[Any, str | None]:
@@ -93,7 +77,7 @@ class NumPy(Framework):
         if isinstance(array, np.generic):
             array = np.broadcast_to(array, ())
         element = element_name(array.dtype)
-        if element in _NOT_IN_NUMPY:
+        if element in NOT_IN_NUMPY:
             array = array.view(np.uint8 if array.itemsize == 1 else np.float16)
         return _capsule(array), element
 
@@ -108,7 +92,33 @@ class PyTorch(Framework):
         # The public function only wraps the native one, at several times its cost.
         self.mark_written = getattr(torch._C, "_increment_version", torch.autograd.graph.increment_version)
         self.records_gradients = torch.is_grad_enabled
+        self.check_call = self._check_call
+        self.forward_ad = torch.autograd.forward_ad
         self.dtypes = {element: getattr(torch, name) for element, name in DTYPE_NAMES.items()}
+
+    def _check_call(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        state = self.torch._C
+        if state._is_tracing() or (
+            (state._len_torch_dispatch_stack() or state._len_torch_function_stack()) and self._is_making_graph()
+        ):
+            raise Error("a trace would leave out a bare call of a kernel; use isaac.torch.custom_op")
+        if self.forward_ad._current_level >= 0:
+            self.refuse_tangents(self.torch.utils._pytree.tree_leaves((args, keywords)))
+
+    def _is_making_graph(self) -> bool:
+        tracer = sys.modules.get("torch.fx.experimental.proxy_tensor")
+        return tracer is not None and tracer.get_proxy_mode() is not None
+
+    def refuse_tangents(self, values: Iterable[Any]) -> None:
+        for value in values:
+            if isinstance(value, self.torch.Tensor) and self.forward_ad.unpack_dual(value).tangent is not None:
+                raise ArgumentError("an argument has a tangent, but kernels have no forward-mode derivatives")
+
+    def number(self, array: Any) -> Any:
+        if array.requires_grad and self.torch.is_grad_enabled():
+            raise ArgumentError("it requires a gradient, which a scalar can't have; declare it as a tensor of rank 0")
+        self._check_call((array,), {})
+        return array.item()
 
     def export(self, array: Any) -> tuple[Any, str | None]:
         # Before the exchange API, PyTorch's DLPack had no 8-bit floats.
@@ -120,6 +130,18 @@ class PyTorch(Framework):
 
     def empty(self, shape: tuple[int, ...], element: str, gpu: int | None, like: Any) -> Any:
         return self.torch.empty(shape, dtype=self.dtypes[element], device=like.device)
+
+    def empty_channels_last(self, shape: tuple[int, ...], element: str, gpu: int | None, like: Any) -> Any:
+        order = (0, *range(2, len(shape)), 1)
+        return self.torch.empty_permuted(shape, order, dtype=self.dtypes[element], device=like.device)
+
+    def workspace(self, size: int, gpu: int, like: Any, stream: int | None) -> Any:
+        # A block is reused only on the stream that allocated it, and a graph's blocks only within that graph.
+        if stream is None:
+            return self.empty((size,), "u8", gpu, like)
+        cuda = self.torch.cuda
+        with cuda.stream(cuda.ExternalStream(stream, gpu) if stream else cuda.default_stream(gpu)):
+            return self.empty((size,), "u8", gpu, like)
 
 
 class CuPy(Framework):
@@ -139,6 +161,15 @@ class CuPy(Framework):
     def empty(self, shape: tuple[int, ...], element: str, gpu: int | None, like: Any) -> Any:
         with like.device:
             return self.cupy.empty(shape, numpy_dtype(element))
+
+    def permute(self, array: Any, axes: tuple[int, ...]) -> Any:
+        return array.transpose(axes)
+
+    def workspace(self, size: int, gpu: int, like: Any, stream: int | None) -> Any:
+        # CuPy's pool serves its current stream, and would hand out again what a captured graph still uses.
+        if stream is not None or self.cupy.cuda.get_current_stream(gpu).is_capturing():
+            return None
+        return self.empty((size,), "u8", gpu, like)
 
 
 class Jax(Framework):
@@ -164,6 +195,10 @@ class TensorFlow(Framework):
     def empty(self, shape: tuple[int, ...], element: str, gpu: int | None, like: Any) -> Any:
         with self.tf.device("CPU:0" if gpu is None else like.device):
             return self.tf.raw_ops.Empty(shape=shape, dtype=self.tf.as_dtype(DTYPE_NAMES[element]))
+
+    def workspace(self, size: int, gpu: int, like: Any, stream: int | None) -> Any:
+        # Only a call on the default stream is waited for.
+        return self.empty((size,), "u8", gpu, like) if stream is None else None
 
 
 class TensorFlowGraph(TensorFlow):

@@ -6,11 +6,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from isaac._frameworks import DTYPE_NAMES, element_name
 from isaac._kernel import Device, Kernel
 from isaac._library import Library
 from isaac._native import ArgumentError, Spec
 from isaac._tracing import as_outputs, as_result, split_arguments
+from isaac._types import DTYPE_NAMES, element_name
 
 
 def call(kernel: Kernel, /, *args: Any, **keywords: Any) -> Any:

@@ -8,7 +8,13 @@
 
 namespace isaac::python {
 
-static nb::module_ adapters() { return nb::module_::import_("isaac._frameworks"); }
+// They live as long as the process.
+static nb::handle adapterOfType, elementName;
+
+void setAdapters(nb::object frameworkOf, nb::object nameOfDtype) {
+  adapterOfType = frameworkOf.release();
+  elementName = nameOfDtype.release();
+}
 
 static std::unique_ptr<Framework> readFramework(nb::object adapter) {
   auto optional = [&](const char *name) {
@@ -19,6 +25,7 @@ static std::unique_ptr<Framework> readFramework(nb::object adapter) {
   framework->delegate = optional("delegate");
   framework->markWritten = optional("mark_written");
   framework->recordsGradients = optional("records_gradients");
+  framework->checkCall = optional("check_call");
   framework->writable = nb::cast<bool>(adapter.attr("writable"));
   if (nb::object capsule = optional("exchange_api")) {
     const auto *api = static_cast<const DLPackExchangeAPI *>(
@@ -35,7 +42,7 @@ static const Framework *frameworkOfType(nb::handle type) {
   static auto &known = *new std::unordered_map<PyObject *, std::unique_ptr<Framework>>;
   if (auto found = known.find(type.ptr()); found != known.end())
     return found->second.get();
-  nb::object adapter = adapters().attr("framework_of")(type);
+  nb::object adapter = adapterOfType(type);
   auto framework = adapter.is_none() ? nullptr : readFramework(adapter);
   // The reference keeps another type from ever taking this one's address.
   return known.try_emplace(type.inc_ref().ptr(), std::move(framework)).first->second.get();
@@ -69,6 +76,20 @@ static void refuseHiddenState(const Framework &framework, nb::handle tensor, Ele
                         "isaac.torch.custom_op, torch.no_grad() or tensor.detach()");
 }
 
+/// A PyTorch view outlives a storage that shrinks, and a wrapper subclass's storage has no memory.
+static void refuseMissingStorage(nb::handle tensor, const TensorView &view) {
+  static nb::handle storageOffset = PyUnicode_InternFromString("storage_offset");
+  static nb::handle untypedStorage = PyUnicode_InternFromString("untyped_storage");
+  static nb::handle nbytes = PyUnicode_InternFromString("nbytes");
+  if (view.size() == 0)
+    return;
+  size_t offset = nb::cast<size_t>(tensor.attr(storageOffset)()) * bytesOf(view.type);
+  if (reinterpret_cast<uintptr_t>(view.data) <= offset)
+    throw ArgumentError("it has no data: its storage was freed, or it only wraps other tensors");
+  view.checkInside(static_cast<const std::byte *>(view.data) - offset,
+                   nb::cast<size_t>(tensor.attr(untypedStorage)().attr(nbytes)()));
+}
+
 /// The capsule stays unconsumed, so its own destructor releases the array.
 static TensorView viewCapsule(const nb::capsule &capsule) {
   if (std::string_view(capsule.name()) != "dltensor_versioned")
@@ -83,7 +104,7 @@ static TensorView viewCapsule(const nb::capsule &capsule) {
   return view;
 }
 
-TensorView Framework::view(nb::handle array, nb::object &owner) const {
+TensorView Framework::view(nb::handle array, nb::object &owner, bool isFresh) const {
   TensorView result;
   if (exchange) {
     DLTensor tensor;
@@ -97,8 +118,10 @@ TensorView Framework::view(nb::handle array, nb::object &owner) const {
     if (nb::object type = owner[1]; !type.is_none())
       result.type = toElementType(type);
   }
-  if (recordsGradients)
+  if (recordsGradients && !isFresh) {
     refuseHiddenState(*this, array, result.type);
+    refuseMissingStorage(array, result);
+  }
   return result;
 }
 
@@ -120,7 +143,7 @@ ElementType toElementType(nb::handle value) {
   if (nb::isinstance<nb::str>(value))
     if (auto type = parseElementType(nb::cast<std::string_view>(value)))
       return *type;
-  return toElementType(adapters().attr("element_name")(value));
+  return toElementType(elementName(value));
 }
 
 bool isOnGpu(const TensorView &view) {

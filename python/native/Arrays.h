@@ -20,15 +20,19 @@ struct Framework {
   /// PyTorch's, through which a tensor is read without running any Python.
   const DLPackExchangeAPI *exchange = nullptr;
   /// Each is null where the adapter's attribute is None.
-  nb::object delegate, markWritten, recordsGradients;
+  nb::object delegate, markWritten, recordsGradients, checkCall;
   bool writable = true;
 
-  /// Views an array. `owner` receives whatever must live as long as the view is used.
-  TensorView view(nb::handle array, nb::object &owner) const;
+  /// Views an array. `owner` receives whatever must live as long as the view is used. An array
+  /// that the adapter has just allocated `isFresh`, and needs no checks.
+  TensorView view(nb::handle array, nb::object &owner, bool isFresh = false) const;
 
   /// The stream on which the framework now enqueues work, unless it keeps that to itself.
   std::optional<StreamHandle> currentStream(int gpu) const;
 };
+
+/// Takes the package's `framework_of` and `element_name`, before any array is read.
+void setAdapters(nb::object frameworkOf, nb::object nameOfDtype);
 
 /// Null for anything that is no array.
 const Framework *frameworkOf(nb::handle value);

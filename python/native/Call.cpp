@@ -5,6 +5,7 @@
 #include <nanobind/stl/string_view.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace isaac::python {
 
@@ -49,8 +50,10 @@ static Scalar toScalar(nb::handle value) {
     return nb::try_cast(value, integer) ? Scalar(integer) : toScalar(nb::float_(value));
   if (PyComplex_Check(value.ptr()))
     return nb::cast<std::complex<double>>(value);
-  if (nb::hasattr(value, "item"))
-    return toScalar(value.attr("item")());
+  if (nb::hasattr(value, "item")) {
+    const Framework *framework = frameworkOf(value);
+    return toScalar(framework ? framework->adapter.attr("number")(value) : value.attr("item")());
+  }
   throw ArgumentError("expected a number, not " + typeNameOf(value));
 }
 
@@ -69,7 +72,7 @@ nb::handle findDelegate(const nb::tuple &args, const nb::dict &keywords) {
 }
 
 Call::Call(const Kernel &kernel, const nb::tuple &args, const nb::dict &keywords)
-    : kernel(kernel), info(kernel.info()) {
+    : kernel(kernel), info(kernel.info()), args(args), keywords(keywords) {
   if (args.size() > info.parameters.size())
     throw ArgumentError("kernel '" + info.name + "' takes " +
                         std::to_string(info.parameters.size()) + " arguments, not " +
@@ -88,8 +91,11 @@ Call::Call(const Kernel &kernel, const nb::tuple &args, const nb::dict &keywords
                           "'");
     }
   }
-  if (out && !out.is_none())
+  if (out)
     readOutputs();
+  else if (followsChannelsLast(4) || followsChannelsLast(5))
+    outputs = outputsToAllocate();
+  hasOwnStream = hasStream;
   if (leader.gpu && !hasStream)
     if (auto stream = leader.framework->currentStream(*leader.gpu)) {
       options.stream = *stream;
@@ -99,7 +105,7 @@ Call::Call(const Kernel &kernel, const nb::tuple &args, const nb::dict &keywords
 
 bool Call::readOption(std::string_view name, nb::handle value) {
   if (name == "out") {
-    out = value;
+    out = value.is_none() ? nb::handle() : value;
   } else if (name == "schedule") {
     if (!value.is_none() && !nb::try_cast<std::string_view>(value, options.schedule))
       throw ArgumentError("'schedule' must be a string, not " + typeNameOf(value));
@@ -156,6 +162,8 @@ TensorView Call::readArray(std::string_view name, nb::handle array, bool isWritt
       owners.push_back(std::move(owner));
     if (isWritten && framework->markWritten)
       written.emplace_back(framework, array);
+    if (framework->checkCall)
+      checkCall = framework->checkCall;
 
     if (isOnGpu(view) && leader.gpu && !framework->adapter.is(leader.framework->adapter))
       throw ArgumentError("it belongs to another framework than the arrays before it, and so to "
@@ -168,18 +176,73 @@ TensorView Call::readArray(std::string_view name, nb::handle array, bool isWritt
   });
 }
 
+/// Whether the first tensor of this rank is a batch of images or volumes with adjacent channels.
+bool Call::followsChannelsLast(size_t rank) const {
+  if (rank != 4 && rank != 5)
+    return false;
+  const TensorView *first = nullptr;
+  const ParameterInfo *firstParameter = nullptr;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const auto *view = std::get_if<TensorView>(&arguments[i].value);
+    if (!view || view->rank != rank)
+      continue;
+    std::string_view name = arguments[i].name;
+    const ParameterInfo *parameter = name.empty() ? &info.parameters[i] : findParameter(info, name);
+    if (!first || parameter < firstParameter)
+      std::tie(first, firstParameter) = std::pair(view, parameter);
+    if (name.empty())
+      break;
+  }
+  return first && first->shape[1] > 1 && first->strides[1] == 1 &&
+         std::ranges::max(first->extents().subspan(2)) > 1;
+}
+
+std::vector<TensorView> Call::outputsToAllocate() const {
+  std::vector<TensorView> views = kernel.outputsFor(arguments);
+  for (TensorView &view : views) {
+    if (!followsChannelsLast(view.rank))
+      continue;
+    int64_t stride = std::max<int64_t>(view.shape[1], 1);
+    view.strides[1] = 1;
+    for (unsigned axis = view.rank - 1; axis > 1; --axis)
+      view.strides[axis] = std::exchange(stride, stride * std::max<int64_t>(view.shape[axis], 1));
+    view.strides[0] = stride;
+  }
+  return views;
+}
+
 TensorView Call::allocate(const TensorView &wanted) {
   nb::gil_scoped_acquire held;
   const Framework &framework = leader.framework ? *leader.framework : defaultFramework();
+  const char *method = followsChannelsLast(wanted.rank) ? "empty_channels_last" : "empty";
   nb::object &array = allocated.emplace_back(
-      framework.adapter.attr("empty")(toTuple(wanted.extents()), nameOf(wanted.type), leader.gpu,
-                                      leader.array ? leader.array : nb::none()));
-  return framework.view(array, owners.emplace_back());
+      framework.adapter.attr(method)(toTuple(wanted.extents()), nameOf(wanted.type), leader.gpu,
+                                     leader.array ? leader.array : nb::none()));
+  return framework.view(array, owners.emplace_back(), /*isFresh=*/true);
+}
+
+void *Call::allocateWorkspace(size_t bytes) {
+  nb::gil_scoped_acquire held;
+  std::optional<uintptr_t> stream;
+  if (hasOwnStream)
+    stream = reinterpret_cast<uintptr_t>(options.stream);
+  nb::object array =
+      leader.framework->adapter.attr("workspace")(bytes, leader.gpu, leader.array, stream);
+  if (array.is_none())
+    return nullptr;
+  owners.push_back(array);
+  return leader.framework->view(array, owners.emplace_back(), /*isFresh=*/true).data;
 }
 
 nb::object Call::run() {
-  if (outputs.empty())
+  if (checkCall)
+    checkCall(args, keywords);
+  if (!out) {
+    outputs.clear();
     options.allocate = [this](size_t, const TensorView &wanted) { return allocate(wanted); };
+  }
+  if (leader.gpu)
+    options.allocateWorkspace = [this](size_t bytes, Location) { return allocateWorkspace(bytes); };
   {
     nb::gil_scoped_release released;
     kernel(arguments, outputs, options);
@@ -195,7 +258,7 @@ nb::object Call::run() {
 
   if (info.outputs.empty())
     return nb::none();
-  if (!outputs.empty())
+  if (out)
     return info.outputs.size() == 1 && nb::isinstance<nb::tuple>(out) ? out[0] : nb::borrow(out);
   if (allocated.size() == 1)
     return allocated[0];

@@ -17,7 +17,11 @@ public:
   /// Runs the kernel, and returns its outputs as Python sees them.
   nb::object run();
 
+  /// The outputs that a call without `out` returns, with no data.
+  std::vector<TensorView> outputsToAllocate() const;
+
   std::vector<Argument> arguments;
+  /// Those of `out`. Without it there are none, or only layouts if some aren't row-major.
   std::vector<TensorView> outputs;
   CallOptions options;
 
@@ -26,12 +30,14 @@ private:
   void readArgument(std::string_view name, nb::handle value);
   void readOutputs();
   TensorView readArray(std::string_view name, nb::handle array, bool isWritten);
+  bool followsChannelsLast(size_t rank) const;
   TensorView allocate(const TensorView &wanted);
+  void *allocateWorkspace(size_t bytes);
 
   const Kernel &kernel;
   const KernelInfo &info;
-  nb::handle out;
-  bool hasStream = false;
+  nb::handle args, keywords, out, checkCall;
+  bool hasStream = false, hasOwnStream = false;
 
   /// The first array on a GPU, else the first array. Outputs and the stream follow it.
   struct {

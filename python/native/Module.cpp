@@ -186,9 +186,8 @@ static void bindKernel(nb::module_ &module) {
       .def_prop_ro("variants_compiled",
                    [](const Kernel &self) { return self.statistics().compiled; })
       .def_prop_ro("variants_loaded", [](const Kernel &self) { return self.statistics().loaded; })
-      .def("_output_specs", query([](const Kernel &kernel, const Call &call) {
-             return kernel.outputsFor(call.arguments);
-           }))
+      .def("_output_specs",
+           query([](const Kernel &kernel, const Call &call) { return call.outputsToAllocate(); }))
       .def("_problem", query([](const Kernel &kernel, const Call &call) {
              return kernel.problem(call.arguments, call.outputs);
            }))
@@ -247,6 +246,7 @@ NB_MODULE(_native, module) {
     type.attr("__module__") = "isaac";
 
   module.def("gpu_count", &gpuCount, WithoutGil(), "The number of GPUs; 0 without a driver.");
+  module.def("set_adapters", &setAdapters);
   bindDescriptions(module);
   bindTuning(module);
   bindKernel(module);

@@ -14,7 +14,7 @@ DEVICES = ["cpu", "sim", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 
 def pytest_addoption(parser):
-    parser.addoption("--frameworks", action="store_true", help="also test with PyTorch, JAX, TensorFlow and Ray")
+    parser.addoption("--frameworks", action="store_true", help="also test with JAX, TensorFlow and Ray")
 
 
 def pytest_configure(config):
@@ -51,10 +51,10 @@ def run(device):
 
 @pytest.fixture(scope="session")
 def framework(request):
-    """Imports a heavy package. A host with a GPU tests those that it has, even without --frameworks."""
+    """Imports a heavy package. PyTorch, and any that a host with a GPU has, are tested without --frameworks."""
 
     def load(name):
-        if not (request.config.getoption("--frameworks") or isaac.gpu_count()):
+        if name != "torch" and not (request.config.getoption("--frameworks") or isaac.gpu_count()):
             pytest.skip(f"needs --frameworks, for {name}")
         if importlib.util.find_spec(name) is None:
             pytest.skip(f"{name} is not installed")

@@ -50,6 +50,19 @@ class TestJax:
         check_layer(result, x, w, 2)
         check_layer(jax.jit(lambda x, w: layer(-x, w.T))(x, w.T), -x, w)
 
+    def test_close_scalars_stay_apart(self, jax):
+        shift = isaac.compile("kernel f(x: f32[N], a: f64) -> (y: f32[N]) { y[i] = f32((a - x[i]) * 2**40) }")
+        for step in (0, 1, 2):
+            assert shift(jax.numpy.ones(1), np.array(1 + step * 2.0**-40)) == step
+
+    def test_scalars_of_its_own(self, jax):
+        layer, x, w = isaac.compile(LAYER), sample("f32", 8, 16), sample("f32", 16, 24)
+        check_layer(layer(jax.numpy.asarray(x), w, jax.numpy.float32(2)), x, w, 2)
+        assert isinstance(layer(x, w, jax.numpy.float32(2))[0], np.ndarray)
+        jitted = jax.jit(lambda gain: layer(x, w, gain))
+        for gain in (2.0, 3.0):
+            check_layer(jitted(gain), x, w, gain)
+
     def test_vmap(self, jax):
         layer, x, w = isaac.compile(LAYER), sample("f32", 3, 8, 16), sample("f32", 16, 24)
         check_layer(jax.vmap(lambda x: layer(x, w))(x), x, w)

@@ -156,3 +156,113 @@ def test_host_tensor_beside_a_gpu_tensor(torch):
     with pytest.raises(isaac.ArgumentError, match="'y' is on the host"):
         isaac.Library()["dot"](x, torch.ones(100))
     assert isaac.Library("cuda")["dot"](x, torch.ones(100)) == 100
+
+
+PAIR = """
+kernel pair(x: f32[N]) -> (y: f32[N], z: f32[N]) { y[i] = 2 * x[i]; z[i] = 3 * x[i] }
+kernel of_y(grad_y: f32[N]) -> (grad_x: f32[N]) { grad_x[i] = 2 * grad_y[i] }
+kernel of_both(grad_y: f32[N], grad_z: f32[N]) -> (grad_x: f32[N]) { grad_x[i] = 2 * grad_y[i] + 3 * grad_z[i] }
+"""
+
+
+def test_an_output_without_a_gradient(torch, register):
+    pair, of_y, of_both = (isaac.compile(PAIR, name=name) for name in ("pair", "of_y", "of_both"))
+    x, partial = torch.ones(1, requires_grad=True), register(pair, of_y)
+    assert torch.autograd.grad(partial(x)[0], x)[0] == 2
+    assert torch.autograd.grad(register(pair, of_both)(x)[1], x)[0] == 3
+    with pytest.raises(isaac.ArgumentError, match="grad_z"):
+        torch.autograd.grad(sum(partial(x)), x)
+
+
+def test_an_inout_refuses_gradients(torch, register):
+    axpy, w = register(isaac.Library()["axpy"]), torch.ones(1, requires_grad=True)
+    for x, y in [(w, torch.ones(1)), (torch.ones(1), w * 1)]:
+        with pytest.raises(isaac.ArgumentError, match="inout 'y'"):
+            axpy(x, y, 10.0)
+    with torch.no_grad():
+        axpy(torch.ones(1), w, 10.0)
+    assert w == 11
+
+
+def test_a_scalar_that_requires_a_gradient(torch, register):
+    scale, x, by = isaac.compile(SCALE), torch.ones(1, 1), torch.tensor(3.0, requires_grad=True)
+    assert scale(x, by.detach()) == 3
+    with pytest.raises(isaac.ArgumentError, match=r"'by'.*gradient"):
+        scale(x, by)
+    with pytest.raises((isaac.ArgumentError, RuntimeError)):
+        register(scale)(x, by)
+
+
+def test_forward_mode_is_refused(torch, register):
+    scale, one, forward_ad = isaac.compile(SCALE), torch.ones(1, 1), torch.autograd.forward_ad
+    for function in (scale, register(scale), lambda by: scale(one, by)):
+        with pytest.raises(isaac.ArgumentError):
+            torch.func.jvp(function, (one,), (one,))
+        with forward_ad.dual_level():
+            assert function(one) in (1, 2)
+            with pytest.raises(isaac.ArgumentError, match="tangent"):
+                function(forward_ad.make_dual(one, one))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("tracer", ["jit", "fx", "pre-dispatch"])
+def test_tracers_take_operators_and_refuse_bare_calls(torch, register, tracer):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    def trace(function):
+        if tracer == "jit":
+            return torch.jit.trace(lambda x: function(x), torch.ones(1, 1))
+        return make_fx(lambda x: function(x), pre_dispatch=tracer == "pre-dispatch")(torch.ones(1, 1))
+
+    scale = isaac.compile(SCALE)
+    assert trace(register(scale))(torch.full((1, 1), 5.0)) == 10
+    with pytest.raises(isaac.Error, match="custom_op"):
+        trace(scale)
+
+
+@pytest.mark.parametrize("size", [0, 128])
+def test_a_view_beyond_its_storage_is_refused(torch, place, size):
+    x = torch.ones(64)
+    view = x[16:]
+    x.untyped_storage().resize_(size)
+    with pytest.raises(isaac.ArgumentError, match="'x'"):
+        isaac.Library()["dot"](view, view)
+
+
+def test_a_wrapper_subclass_is_refused(torch):
+    from torch.testing._internal.two_tensor import TwoTensor
+
+    x = TwoTensor(torch.ones(64), torch.ones(64))
+    for view in (x, x[16:]):
+        with pytest.raises(isaac.ArgumentError, match="'x'"):
+            isaac.Library()["dot"](view, view)
+
+
+def test_channels_last_stays_so(torch, place, register):
+    conv, w = isaac.Library()["conv2d"], torch.randn(4, 3, 3, 3)
+    x = torch.randn(2, 3, 6, 7).to(memory_format=torch.channels_last)
+    y, expected = conv(w=w, x=x), torch.conv2d(x.double(), w.double()).float()
+    torch.testing.assert_close(y, expected, check_stride=True)
+    assert conv.output_specs(x, w)[0].strides == y.stride()
+    assert conv.problem(x, w) == conv.problem(x, w, out=y)
+    assert conv(x.contiguous(), w).is_contiguous()
+    assert conv(x.cpu().numpy(), w.cpu().numpy()).strides == tuple(4 * stride for stride in y.stride())
+    torch.library.opcheck(register(conv), (x, w), test_utils="test_faketensor")
+
+
+@gpu
+@pytest.mark.parametrize("own_stream", [False, True])
+def test_workspace_is_pytorchs(torch, own_stream):
+    twice = isaac.compile("""kernel twice(a: f32[N, N]) -> (c: f32[N, N]) {
+      let b[i, j] = sum(a[i, k] * a[k, j] for k)
+      c[i, j] = sum(b[i, k] * b[k, j] for k)
+    }""")
+    a, stream = torch.eye(1024, device="cuda"), torch.cuda.Stream()
+    c, before = torch.empty_like(a), torch.cuda.memory_allocated()
+    torch.cuda.synchronize()
+    torch.cuda.reset_peak_memory_stats()
+    twice(a, out=c, stream=stream.cuda_stream if own_stream else None)
+    assert torch.cuda.max_memory_allocated() - before >= twice.workspace_bytes(a) > 0
+    assert torch.cuda.memory_allocated() == before
+    torch.cuda.synchronize()
+    assert torch.equal(c, a)

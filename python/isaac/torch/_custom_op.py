@@ -6,12 +6,16 @@ from typing import Any
 
 import torch
 
-from isaac._frameworks import DTYPE_NAMES, element_name
+from isaac._frameworks import PyTorch
 from isaac._kernel import Kernel
 from isaac._native import ArgumentError, Parameter, Spec
 from isaac._tracing import as_outputs, as_result
+from isaac._types import DTYPE_NAMES, element_name
 
 _GRADIENT = "grad_"
+
+#: Each operator's kernel and the types that no input binds, from which the backend fuses it.
+KERNELS: dict[Any, tuple[Kernel, dict[str, object]]] = {}
 
 
 def custom_op(
@@ -41,10 +45,35 @@ def custom_op(
         name, lambda *args: kernel(*map(_resolved, args), **bound), mutates_args=written, schema=_schema(kernel)
     )
     op.register_fake(lambda *args: _fake_outputs(kernel, arguments(args)))
+    KERNELS[op._opoverload] = kernel, bound
+    _refuse_lost_gradients(op, kernel.name, written)
     if backward:
         parts = [(part, custom_op(f"{name}_{part.name}", part, (), **types)) for part in backward]
         _register_autograd(op, kernel, parts)
     return op  # type: ignore[no-any-return, unused-ignore]
+
+
+def _refuse_lost_gradients(op: Any, name: str, written: list[str]) -> None:
+    """Of itself, an operator drops tangents, and leaves what it writes in place out of the autograd graph."""
+    framework = PyTorch()
+
+    def register(key: str) -> None:
+        differentiate = torch.library.get_kernel(op._opoverload, key)
+
+        def guarded(keys: Any, *args: Any) -> Any:
+            if torch.autograd.forward_ad._current_level >= 0:
+                framework.refuse_tangents(args)
+            if written and torch.is_grad_enabled() and any(getattr(arg, "requires_grad", False) for arg in args):
+                raise ArgumentError(
+                    f"an argument of '{name}' requires a gradient, which its inout '{written[0]}' would lose; "
+                    "make that an output, or use torch.no_grad()"
+                )
+            return differentiate.call_boxed(keys, *args)
+
+        op._lib.impl(op._name, guarded, key, with_keyset=True)
+
+    register("AutogradCPU")
+    register("AutogradCUDA")
 
 
 def _resolved(value: Any) -> Any:
@@ -96,8 +125,17 @@ def _fake_outputs(kernel: Kernel, values: dict[str, Any]) -> Any:
         if element is None:
             raise ArgumentError(f"no input binds the type variable '{output.type}'; give it to custom_op")
         shape = [_evaluate(extent, symbols) for extent in output.shape]
-        outputs.append(torch.empty(shape, dtype=getattr(torch, DTYPE_NAMES[element]), device=device))
+        order = _order(next((tensor for tensor in tensors.values() if tensor.dim() == len(shape)), None), len(shape))
+        outputs.append(torch.empty_permuted(shape, order, dtype=getattr(torch, DTYPE_NAMES[element]), device=device))
     return as_result(outputs) if outputs else None
+
+
+def _order(first: Any, rank: int) -> tuple[int, ...]:
+    """The order in memory that a call gives an output, after the first input of its rank."""
+    if rank in (4, 5) and first is not None and first.stride(1) == 1 and first.shape[1] > 1:
+        if any(size > 1 for size in first.shape[2:]):
+            return (0, *range(2, rank), 1)
+    return tuple(range(rank))
 
 
 def _check_names(kernel: Kernel, backward: list[Kernel]) -> None:
@@ -127,10 +165,22 @@ def _register_autograd(op: Any, kernel: Kernel, parts: list[tuple[Kernel, Callab
         ctx.saved_names = [name for name, value in values.items() if isinstance(value, torch.Tensor)]
         ctx.save_for_backward(*(values.pop(name) for name in ctx.saved_names))
         ctx.numbers = values
+        ctx.results = [(tensor.shape, tensor.dtype, tensor.device) for tensor in as_outputs(output)]
+        # The gradient of an output that the loss doesn't use then comes as None.
+        ctx.set_materialize_grads(False)
 
     def differentiate(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
         values = ctx.numbers | dict(zip(ctx.saved_names, ctx.saved_tensors, strict=True))
-        values |= {_GRADIENT + name: gradient for name, gradient in zip(outputs, gradients, strict=True)}
+        for name, gradient, (shape, dtype, device) in zip(outputs, gradients, ctx.results, strict=True):
+            if _GRADIENT + name in used:
+                values[_GRADIENT + name] = (
+                    torch.zeros(shape, dtype=dtype, device=device) if gradient is None else gradient
+                )
+            elif gradient is not None:
+                raise ArgumentError(
+                    f"output '{name}' of '{kernel.name}' has a gradient, but no backward kernel takes "
+                    f"'{_GRADIENT}{name}'; detach it if it shouldn't count"
+                )
         needs = {_GRADIENT + name: need for name, need in zip(inputs, ctx.needs_input_grad, strict=False)}
         found: dict[str, Any] = {}
         for part, part_op in parts:
