@@ -185,7 +185,7 @@ private:
               .Case<AllocOp, LoadOp, StoreOp, SendOp, MisalignmentOp, InboxOp, ReceiveOp, CopyOp,
                     PrefetchOp, ShiftOp, ShuffleOp, TmaLoadOp, TmaStoreOp, TmaPrefetchOp, QueueOp,
                     AcquireOp, CommitOp, AwaitOp, ReleaseOp, SkipOp, SyncOp, AwaitLaunchOp,
-                    AllowLaunchOp, LoadMatrixOp, StoreMatrixOp, DescriptorOp, MmaOp, GemmWaitOp, GemmCommitOp, ViewOp, TurnOp>(
+                    AllowLaunchOp, LoadMatrixOp, StoreMatrixOp, DescriptorOp, MmaOp, GemmWaitOp>(
                   [&](auto typed) {
                     emitter.lower(typed);
                     lowered.push_back(op);

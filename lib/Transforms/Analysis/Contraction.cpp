@@ -29,13 +29,7 @@ SmallVector<SignedProduct> getProducts(Value value) {
 }
 
 std::optional<Contraction> Contraction::match(ReduceOp reduce) {
-  auto sums = llvm::map_to_vector(reduce.getTerms(), getProducts);
-  auto isRaised = [](ArrayRef<SignedProduct> sum) {
-    return !sum.empty() && isa<ProductOp>(sum.front().op);
-  };
-  if (isRaised(sums.front()))
-    sums.erase(llvm::find_if_not(sums, isRaised), sums.end());
-  return match(reduce, std::move(sums), /*filter=*/nullptr);
+  return match(reduce, llvm::map_to_vector(reduce.getTerms(), getProducts), /*filter=*/nullptr);
 }
 
 std::optional<Contraction>
@@ -44,7 +38,7 @@ Contraction::match(ReduceOp reduce, SmallVector<SmallVector<SignedProduct>> sums
   size_t outer = found.indices.size();
   llvm::append_range(found.indices, reduce.getIndices());
   if (found.indices.size() >= Dependences::maxSources || reduce.getGuard() ||
-      llvm::any_of(ArrayRef(reduce.getCombiners()).take_front(found.sums.size()), [](Combiner kind) { return kind != Combiner::Sum; }))
+      llvm::any_of(reduce.getCombiners(), [](Combiner kind) { return kind != Combiner::Sum; }))
     return std::nullopt;
   found.depth = llvm::maskTrailingOnes<SourceSet>(reduce.getIndices().size()) << outer;
 
@@ -104,15 +98,14 @@ int64_t Contraction::getDepthLimit() const {
   return product ? int64_t(product.getFlush()) * (sums.front().size() > 2 ? 4 : 1) : 0;
 }
 
-bool needsWholeDepth(const Contraction &product) {
-  auto first = cast<ProductOp>(product.sums.front().front().op);
-  return first.getRepeated() && (first.getFlush() || product.sums.front().size() > 1);
-}
-
 bool hasProduct(Operation *op) { return containsOp<ProductOp>(op); }
 
-SmallVector<ReduceOp> getUnguardedReductions(IndexScope scope) {
-  return llvm::filter_to_vector(scope.getBlock().getOps<ReduceOp>(),
+bool isFed(ReduceOp reduce) {
+  return !reduce.getOps<ProductOp>().empty() && !reduce.getOps<ReduceOp>().empty();
+}
+
+SmallVector<ReduceOp> getUnguardedReductions(LaunchOp launch) {
+  return llvm::filter_to_vector(launch.getOps<ReduceOp>(),
                                 [](ReduceOp reduce) { return !reduce.getGuard(); });
 }
 

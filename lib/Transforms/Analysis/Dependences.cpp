@@ -4,7 +4,6 @@
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/Transforms/CSE.h"
 #include "mlir/Transforms/RegionUtils.h"
-#include "Transforms/Analysis/Fold.h"
 
 namespace mlir::isaac {
 
@@ -21,11 +20,6 @@ SourceSet Dependences::get(Value value) {
     set = get(loop.getLowerBound());
   else if (Operation *op = value.getDefiningOp(); op && !isHostValue(value))
     set = get(getInputs(op));
-  // Each state of a reduction depends only on what its own terms do.
-  if (auto reduce = value.getDefiningOp<ReduceOp>(); set && reduce && reduce.getKinds().size() > 1)
-    for (State state : getStates(reduce.getCombiners()))
-      if (cast<OpResult>(value).getResultNumber() - state.first < state.width)
-        set &= get(reduce.getTerms().slice(state.first, state.width)) | get(reduce->getOperands());
   return sets[value] = set;
 }
 

@@ -5,7 +5,6 @@
 #include "dialect/Combiner.h"
 #include "dialect/TileOps.h"
 #include "mlir/IR/Matchers.h"
-#include "Transforms/Analysis/Fold.h"
 
 namespace mlir::isaac {
 
@@ -32,6 +31,10 @@ Value getFilter(ReduceOp reduce) {
   for (auto [term, identity] :
        llvm::zip(reduce.getTerms(), getIdentities(reduce.getCombiners(), reduce.getResultTypes())))
     conditions.push_back(getCondition(term, identity));
+  // The weight of a `sumexp` term doesn't matter where its exponent is -inf.
+  if (reduce.getCombiners().front() == Combiner::SumExp &&
+      matchPattern(reduce.getTerms()[1], m_OneFloat()))
+    conditions.erase(conditions.begin() + 1);
   return llvm::all_equal(conditions) ? conditions.front() : nullptr;
 }
 
@@ -54,28 +57,12 @@ static std::optional<IndexBound> getBound(IndexAnalysis &analysis, Value conditi
                     isUpper == (predicate == sle || predicate == sge), isUpper};
 }
 
-/// The conditions without which a step of the loop may be left out.
-static SmallVector<Value> getSkipConditions(ReduceOp reduce) {
-  WeightOp weight = getWeight(reduce);
-  if (!weight)
-    return getConjuncts(getFilter(reduce));
-  SmallVector<Value> conditions = getConjuncts(getMask(weight));
-  Dependences onWeight(weight.getResult());
-  for (auto [term, identity] :
-       llvm::zip(reduce.getTerms(), getIdentities(reduce.getCombiners(), reduce.getResultTypes()))) {
-    SmallVector<Value> own = getConjuncts(getCondition(term, identity));
-    if (!onWeight.get(term))
-      llvm::erase_if(conditions, [&](Value each) { return !llvm::is_contained(own, each); });
-  }
-  return conditions;
-}
-
 SmallVector<IndexBound> getFilterBounds(IndexAnalysis &analysis, ReduceOp reduce) {
   if (reduce.getIndices().size() != 1)
     return {};
   Dependences onIndex(reduce.getIndices());
   SmallVector<IndexBound> bounds;
-  for (Value condition : getSkipConditions(reduce))
+  for (Value condition : getConjuncts(getFilter(reduce)))
     if (std::optional<IndexBound> bound = getBound(analysis, condition, reduce.getIndices()[0]);
         bound && !onIndex.get(llvm::to_vector(bound->form.terms.keys())))
       bounds.push_back(*bound);

@@ -22,8 +22,12 @@ static int64_t shuffle(GemmOp gemm, int64_t stride, bool isRow) {
   return isRow ? 4 / stride : stride;
 }
 
-bool isFeeder(GemmOp gemm, ArrayRef<GemmOp> gemms) {
-  return !llvm::is_contained(GemmOp(gemms.back()).getDepth(), gemm.getDepth().front());
+GemmOp getFeeder(ArrayRef<GemmOp> gemms) {
+  if (gemms.size() != 2)
+    return nullptr;
+  GemmOp first = gemms.front(), last = gemms.back();
+  return first.getDepth() != last.getDepth() && first->getBlock() == last->getBlock() ? first
+                                                                                      : nullptr;
 }
 
 int64_t getHalfDepth(GemmOp gemm) {

@@ -4,7 +4,6 @@
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Program/Scopes.h"
 #include "mlir/Analysis/TopologicalSortUtils.h"
-#include "Transforms/Analysis/Fold.h"
 
 namespace mlir::isaac {
 
@@ -30,26 +29,13 @@ static void joinReductions(ReduceOp first, ReduceOp second) {
   sortTopologically(joined->getBlock());
 }
 
-/// Products share a loop only with others of the same sides, and a loop has one weight at most.
-static bool areAlike(ReduceOp first, ReduceOp second) {
-  if (!llvm::equal(first.getExtents(), second.getExtents()) ||
-      (getWeight(first) && getWeight(second)))
-    return false;
-  if (!hasProduct(first) && !hasProduct(second))
-    return true;
-  std::optional<Contraction> lhs = Contraction::match(first), rhs = Contraction::match(second);
-  if (!lhs || !rhs)
-    return hasProduct(first) && hasProduct(second) && !lhs && !rhs;
-  return lhs->rows == rhs->rows && lhs->columns == rhs->columns && lhs->batch == rhs->batch &&
-         lhs->sums.size() == first.getNumResults() && lhs->isRaised() && rhs->isRaised();
-}
-
-static bool joinOnePair(IndexScope scope) {
-  SmallVector<ReduceOp> reduces = getUnguardedReductions(scope);
+static bool joinOnePair(LaunchOp launch) {
+  SmallVector<ReduceOp> reduces = getUnguardedReductions(launch);
   for (auto [number, first] : llvm::enumerate(reduces)) {
     Dependences dependences(first.getResults());
     for (ReduceOp second : llvm::drop_begin(reduces, number + 1))
-      if (areAlike(first, second) && !dependences.get(second.getResults())) {
+      if (llvm::equal(first.getExtents(), second.getExtents()) &&
+          hasProduct(first) == hasProduct(second) && !dependences.get(second.getResults())) {
         joinReductions(first, second);
         return true;
       }
@@ -57,11 +43,9 @@ static bool joinOnePair(IndexScope scope) {
   return false;
 }
 
-void mergeSiblingReductions(IndexScope scope) {
-  while (joinOnePair(scope))
-    eraseDeadOps(scope);
-  for (ReduceOp reduce : getUnguardedReductions(scope))
-    mergeSiblingReductions(reduce);
+void mergeSiblingReductions(LaunchOp launch) {
+  while (joinOnePair(launch))
+    eraseDeadOps(launch);
 }
 
 } // namespace mlir::isaac

@@ -15,7 +15,6 @@ public:
   Unroller(GridOp grid, bool hasStoreMatrix) : builder(grid), hasStoreMatrix(hasStoreMatrix) {}
 
   LogicalResult unrollScope(IndexScope old, IndexScope fresh);
- LogicalResult unrollBlock(Block &block);
 
   /// A scalar has one element, at the empty position.
   Value get(Value value, const Position &reg = {});
@@ -49,13 +48,11 @@ private:
   static Key getKey(Value value, const Position &reg);
 
   void finishReadsBefore(Operation *op);
-  
+  LogicalResult unrollBlock(Block &block);
   LogicalResult unroll(Operation *op);
-  /// Those that the regions of `op` use from outside, so that they are computed once.
- void computeFloats(Operation *op);
- LogicalResult unrollLoop(scf::ForOp loop);
-  
-  
+  LogicalResult unrollLoop(scf::ForOp loop);
+  LogicalResult unrollSparseMap(SparseMapOp op);
+  LogicalResult unrollScalarReduce(ReduceOp reduce);
   void unrollHull(HullOp hull);
   Value compute(Operation *op, const Position &reg);
 
@@ -88,10 +85,6 @@ LogicalResult unrollSharedDivision(Unroller &unroller, arith::DivFOp op, const P
 using Term = SmallVector<Value, 2>;
 Term combineTerms(FoldingBuilder &builder, Combiner combiner, ArrayRef<Term> terms);
 void unrollAccumulate(Unroller &unroller, AccumulateOp op);
-
-// ScalarCode.cpp
-LogicalResult unrollScalarReduce(Unroller &unroller, ReduceOp reduce);
-LogicalResult unrollSparseMap(Unroller &unroller, SparseMapOp op);
 
 // Merges.cpp
 void unrollMerge(Unroller &unroller, MergeOp op);
