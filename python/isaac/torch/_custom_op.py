@@ -132,9 +132,9 @@ def _fake_outputs(kernel: Kernel, values: dict[str, Any]) -> Any:
 
 def _order(first: Any, rank: int) -> tuple[int, ...]:
     """The order in memory that a call gives an output, after the first input of its rank."""
-    if rank in (4, 5) and first is not None and first.stride(1) == 1 and first.shape[1] > 1:
-        if any(size > 1 for size in first.shape[2:]):
-            return (0, *range(2, rank), 1)
+    is_image = rank in (4, 5) and first is not None
+    if is_image and first.stride(1) == 1 and first.shape[1] > 1 and any(size > 1 for size in first.shape[2:]):
+        return (0, *range(2, rank), 1)
     return tuple(range(rank))
 
 
