@@ -23,16 +23,24 @@ std::shared_ptr<void> isaac::allocate(size_t bytes, Location location) {
   return {memory, [](void *dropped) { operator delete(dropped, hostAlignment); }};
 }
 
+void isaac::releaseWorkspace() {
+  for (Context *context : Context::known())
+    context->arenas.releaseIdle();
+}
+
 static Location resolve(const void *pointer, Location location) {
   if (location.kind != MemoryKind::Unknown)
     return location;
   // Any buffer but a host one has started CUDA, and a copy between host buffers shouldn't.
-  const Driver *driver = Driver::startedCuda();
-  return driver ? driver->locate(pointer) : Location{MemoryKind::Host};
+  return Driver::locateAny(pointer, /*mayStart=*/false);
 }
 
-static int gpuOf(Location location) {
-  return location.kind == MemoryKind::Device ? location.gpu : Queue::anyGpu;
+/// The GPU on which the stream must be. Any stream reaches managed memory, but the default one is
+/// taken to be that of the memory's own GPU.
+static int gpuOf(Location location, StreamHandle stream) {
+  bool isBound =
+      location.kind == MemoryKind::Device || (location.kind == MemoryKind::Managed && !stream);
+  return isBound ? location.gpu : Queue::anyGpu;
 }
 
 void isaac::copyBytes(void *to, Location toLocation, const void *from, Location fromLocation,
@@ -45,12 +53,18 @@ void isaac::copyBytes(void *to, Location toLocation, const void *from, Location 
     std::memmove(to, from, bytes);
     return;
   }
+  int toGpu = gpuOf(toLocation, stream), fromGpu = gpuOf(fromLocation, stream);
+  int gpu = toGpu == Queue::anyGpu ? fromGpu : toGpu;
   // A stream of any GPU can copy between two others.
-  int gpu = gpuOf(toLocation.kind == MemoryKind::Device ? toLocation : fromLocation);
   Queue queue(Driver::cuda(), stream ? Queue::anyGpu : gpu, stream);
-  bool waits = toLocation.kind == MemoryKind::Host || fromLocation.kind == MemoryKind::Host;
+  bool staysOnGpu = toLocation.kind == MemoryKind::Device && toLocation == fromLocation;
+  bool waits = toLocation.kind == MemoryKind::Host || fromLocation.kind == MemoryKind::Host ||
+               (!stream && !staysOnGpu);
   if (waits)
     queue.refuseCapture("copy ordinary host memory");
+  // Each GPU has a default stream of its own.
+  if (!stream && fromGpu != gpu && fromGpu != Queue::anyGpu)
+    Queue(queue.driver, fromGpu, nullptr).synchronize();
   queue.copy(to, from, bytes);
   if (waits)
     queue.synchronize();
@@ -71,7 +85,7 @@ void isaac::fillBytes(void *to, Location location, size_t count, const void *ele
     return;
   }
 
-  Queue queue(Driver::cuda(), gpuOf(location), stream);
+  Queue queue(Driver::cuda(), gpuOf(location, stream), stream);
   const Driver &driver = queue.driver;
   if (elementBytes == 1)
     queue.fill(to, words[0], count);

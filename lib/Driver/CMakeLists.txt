@@ -9,4 +9,5 @@ isaac_add_library(driver
   Graph.cpp
   HostDriver.cpp
   Queue.cpp
+  TensorMap.cpp
   LINK isaac_cuda)

@@ -13,8 +13,14 @@ namespace isaac::driver {
 class Context {
 public:
   Context(Driver &driver, CUcontext handle, unsigned long long id, int gpu)
-      : driver(driver), handle(handle), id(id), gpu(gpu), arenas(*this) {}
+      : driver(driver), handle(handle), id(id), gpu(gpu),
+        arenas(driver, [this](size_t bytes) { return allocate(bytes); }) {}
   ~Context() = delete;
+
+  /// Null where the thread has none.
+  static Context *current(Driver &driver);
+  /// All that `current` has given.
+  static std::vector<Context *> known();
 
   Driver &driver;
   CUctx_st *const handle;
@@ -22,12 +28,23 @@ public:
   const int gpu;
   Arenas arenas;
 
+  /// What this context may use of its GPU. A green context has only a part.
+  struct Share {
+    int multiprocessors;
+    /// The most blocks in a cluster, where each block fills a multiprocessor.
+    int maxClusterSize;
+  };
+  Share share();
+  static constexpr int portableClusterSize = 8;
+
   /// Any thread may drop the last owner, with any context current.
   std::shared_ptr<void> allocate(size_t bytes, MemoryKind kind = MemoryKind::Device);
 
-  /// `image` is a cubin or PTX. Dropping the module makes no CUDA call, since unloading would ruin
-  /// a graph capture in progress; `releaseUnused` unloads it.
-  std::shared_ptr<CUmod_st> loadModule(const std::string &image, std::string_view name);
+  /// Takes the cubin if there is one and the driver can, and else the PTX. Dropping the module
+  /// makes no CUDA call, since unloading would ruin a graph capture in progress; `releaseUnused`
+  /// unloads it.
+  std::shared_ptr<CUmod_st> loadModule(const std::string &cubin, const std::string &ptx,
+                                       std::string_view name);
 
   /// Unloads dropped modules, if there are at least so many, and frees the workspace of destroyed
   /// graphs. It may wait for the GPU, and must not be called on a capturing stream's behalf.
@@ -52,6 +69,11 @@ public:
 
 private:
   bool pushIfAlive() const;
+  int askClusterSize();
+  CUmodule loadPtx(const std::string &ptx, std::string_view name) const;
+
+  std::mutex shareMutex;
+  std::optional<Share> knownShare;
 
   std::mutex mutex;
   std::vector<CUmodule> unusedModules;

@@ -34,8 +34,7 @@ GpuInfo isaac::gpuInfo(int gpu) {
 }
 
 Location isaac::locate(const void *pointer) {
-  const Driver *driver = Driver::tryCuda();
-  return driver ? driver->locate(pointer) : Location{MemoryKind::Host};
+  return Driver::locateAny(pointer, /*mayStart=*/true);
 }
 
 void isaac::synchronize(StreamHandle stream) {

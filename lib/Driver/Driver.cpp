@@ -1,6 +1,5 @@
 #include "Driver/Driver.h"
 
-#include "Driver/Context.h"
 #include "Driver/Loader.h"
 #include "isaac/Error.h"
 
@@ -11,36 +10,45 @@ using namespace isaac::driver;
 
 namespace {
 struct Startup {
-  std::string error;
+  LoadFailure failure;
   Driver *driver = nullptr;
 };
 } // namespace
 
-static std::atomic<Driver *> started;
+static std::atomic<bool> started;
 
 static const Startup &startCuda() {
   static const Startup *const startup = [] {
     auto *result = new Startup;
-    if (std::optional<Api> api = loadCuda(result->error))
-      started = result->driver = new Driver(*api);
+    if (std::optional<Api> api = loadCuda(result->failure))
+      result->driver = new Driver(*api);
+    started = result->driver != nullptr;
     return result;
   }();
   return *startup;
 }
 
-Driver::Driver(const Api &api) : Api(api) {}
+Driver::Driver(const Api &api) : Api(api) { driverGetVersion(&version); }
 
 Driver *Driver::tryCuda() { return startCuda().driver; }
 
-Driver *Driver::startedCuda() {
-  Driver *driver = started;
-  return driver || !isCudaRunning() ? driver : tryCuda();
+Location Driver::locateAny(const void *pointer, bool mayStart) {
+  if (!mayStart && !started && !isCudaRunning())
+    return {MemoryKind::Host};
+  const Startup &startup = startCuda();
+  if (startup.driver)
+    return startup.driver->locate(pointer);
+  if (startup.failure.mayHaveGpuMemory)
+    throw Error("can't tell where a pointer leads: " + startup.failure.reason +
+                ". For memory on the host, pass a hostView");
+  return {MemoryKind::Host};
 }
 
 Driver &Driver::cuda() {
   const Startup &startup = startCuda();
   if (!startup.driver)
-    throw Error("can't use a GPU: " + startup.error + ". The devices 'sim' and 'cpu' need none");
+    throw Error("can't use a GPU: " + startup.failure.reason +
+                ". The devices 'sim' and 'cpu' need none");
   return *startup.driver;
 }
 
@@ -50,7 +58,9 @@ void Driver::fail(CUresult status, std::string_view action, std::string_view det
   getErrorName(status, &name);
   getErrorString(status, &text);
   std::string message = "can't " + std::string(action) + ": ";
-  if (detail.empty() && text)
+  if (status == CUDA_ERROR_NOT_INITIALIZED)
+    detail = forkedChildText;
+  else if (detail.empty() && text)
     detail = text;
   message.append(detail).append(" (").append(name ? name : std::to_string(status)).append(")");
   if (isSticky(status) && !isSimulated())
@@ -104,27 +114,6 @@ Location Driver::locate(const void *pointer) const {
   if (type == CU_MEMORYTYPE_DEVICE)
     return {MemoryKind::Device, gpu};
   return {type == CU_MEMORYTYPE_HOST ? MemoryKind::Pinned : MemoryKind::Host};
-}
-
-Context *Driver::currentContext() {
-  CUcontext handle = nullptr;
-  check(ctxGetCurrent(&handle), "get the current context");
-  if (!handle)
-    return nullptr;
-  unsigned long long id = 0;
-  check(ctxGetId(handle, &id), "identify the current context");
-
-  thread_local Context *last = nullptr;
-  if (last && last->id == id && &last->driver == this)
-    return last;
-  std::lock_guard lock(mutex);
-  Context *&context = contexts[id];
-  if (!context) {
-    CUdevice gpu = 0;
-    check(ctxGetDevice(&gpu), "get the current context's GPU");
-    context = new Context(*this, handle, id, gpu);
-  }
-  return last = context;
 }
 
 CUcontext Driver::primaryContext(int gpu) {

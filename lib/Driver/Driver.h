@@ -12,9 +12,7 @@
 
 namespace isaac::driver {
 
-class Context;
-
-/// A function table and its contexts. It is never destroyed, because CUDA may call back into it
+/// A function table. It is never destroyed, because CUDA may call back into it
 /// while the process exits.
 class Driver : public Api {
 public:
@@ -25,10 +23,17 @@ public:
   static Driver &cuda();
   /// As `cuda`, but gives null.
   static Driver *tryCuda();
-  /// Null unless CUDA has been started, here or by the program.
-  static Driver *startedCuda();
+
+  /// Where a pointer leads. Unless `mayStart`, CUDA isn't started to ask. Throws Error if the
+  /// memory may be a GPU's, and the driver can't be asked.
+  static Location locateAny(const void *pointer, bool mayStart);
+
+  /// Of CUDA: 12020 for 12.2.
+  int version = 0;
 
   bool isSimulated() const { return faultText != nullptr; }
+  /// Ours come from the assembler of CUDA 13.
+  bool takesCubins() const { return version >= 13000 && !isSimulated(); }
 
   /// Throws DriverError unless `status` is success. `action` continues "can't ...".
   void check(CUresult status, std::string_view action) const {
@@ -44,8 +49,6 @@ public:
   GpuInfo describe(int gpu) const;
   Location locate(const void *pointer) const;
 
-  /// Null where the thread has none.
-  Context *currentContext();
   /// Retained for the life of the process.
   CUcontext primaryContext(int gpu);
 
@@ -54,8 +57,6 @@ private:
                          std::string_view detail = {}) const;
 
   std::mutex mutex;
-  /// By id, since a handle can be reused.
-  std::map<unsigned long long, Context *> contexts;
   std::map<int, CUcontext> primaries;
 };
 

@@ -24,6 +24,7 @@ struct HostGraph {
 
 struct HostStream {
   unsigned long long id = 0;
+  bool isBlocking = false;
   HostGraph *graph = nullptr;
   cuuint64_t captureId = 0;
   bool isGlobalCapture = false;
@@ -41,6 +42,7 @@ struct Machine {
   HostStream defaultStream;
   std::atomic<unsigned long long> nextId = 1;
   std::atomic<int> globalCaptures = 0;
+  std::atomic<int> blockingCaptures = 0;
   std::mutex mutex;
   std::map<uintptr_t, Allocation> allocations;
 };
@@ -108,6 +110,7 @@ static CUresult admitUnsafeCall() {
 static void addContextCalls(Api &api) {
   static constexpr auto onlyContext = [] { return reinterpret_cast<CUcontext>(machine); };
   api.init = [](unsigned) { return CUDA_SUCCESS; };
+  api.driverGetVersion = [](int *version) { return answer(version, CUDA_VERSION); };
   api.getErrorName = [](CUresult, const char **name) { return answer(name, nullptr); };
   api.getErrorString = [](CUresult status, const char **text) {
     if (status == CUDA_ERROR_OUT_OF_MEMORY)
@@ -229,8 +232,8 @@ static void addMemoryCalls(Api &api) {
 }
 
 static void addStreamCalls(Api &api) {
-  api.streamCreate = [](CUstream *stream, unsigned) {
-    return create(stream, HostStream{machine->nextId++});
+  api.streamCreate = [](CUstream *stream, unsigned flags) {
+    return create(stream, HostStream{machine->nextId++, flags == CU_STREAM_DEFAULT});
   };
   api.streamDestroy = destroy<HostStream>;
   api.streamSynchronize = [](CUstream stream) {
@@ -257,18 +260,23 @@ static void addGraphCalls(Api &api) {
     HostStream &stream = streamOf(handle);
     if (&stream == &machine->defaultStream || stream.graph)
       return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
-    stream = {stream.id, new HostGraph, machine->nextId++, mode == CU_STREAM_CAPTURE_MODE_GLOBAL};
+    stream = {stream.id, stream.isBlocking, new HostGraph, machine->nextId++,
+              mode == CU_STREAM_CAPTURE_MODE_GLOBAL};
     machine->globalCaptures += stream.isGlobalCapture ? 1 : 0;
+    machine->blockingCaptures += stream.isBlocking ? 1 : 0;
     return CUDA_SUCCESS;
   };
   api.streamEndCapture = [](CUstream handle, CUgraph *graph) {
     HostStream &stream = streamOf(handle);
     machine->globalCaptures -= stream.isGlobalCapture ? 1 : 0;
-    return answer(graph, reinterpret_cast<CUgraph>(std::exchange(stream, {stream.id}).graph));
+    machine->blockingCaptures -= stream.isBlocking ? 1 : 0;
+    return answer(graph, reinterpret_cast<CUgraph>(
+                             std::exchange(stream, {stream.id, stream.isBlocking}).graph));
   };
   api.streamGetCaptureInfo = [](CUstream handle, CUstreamCaptureStatus *status, cuuint64_t *id,
-                                CUgraph *graph, const CUgraphNode **, const CUgraphEdgeData **,
-                                size_t *) {
+                                CUgraph *graph, const CUgraphNode **, size_t *) {
+    if ((!handle || handle == CU_STREAM_LEGACY) && machine->blockingCaptures > 0)
+      return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
     const HostStream &stream = streamOf(handle);
     answer(id, stream.captureId);
     answer(graph, reinterpret_cast<CUgraph>(stream.graph));

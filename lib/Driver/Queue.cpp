@@ -10,7 +10,7 @@ static bool isDefaultStream(CUstream stream) {
 }
 
 Queue::Queue(Driver &driver, int gpu, CUstream stream)
-    : driver(driver), stream(stream), entered(driver.currentContext()) {
+    : driver(driver), stream(stream), entered(Context::current(driver)) {
   if (!entered || (gpu != anyGpu && entered->gpu != gpu))
     enter(driver.primaryContext(gpu == anyGpu ? 0 : gpu));
   askCapture();
@@ -27,7 +27,7 @@ Queue::Queue(Driver &driver, int gpu, CUstream stream)
 }
 
 Queue::Queue(Context &context, CUstream stream)
-    : driver(context.driver), stream(stream), entered(driver.currentContext()) {
+    : driver(context.driver), stream(stream), entered(Context::current(driver)) {
   if (entered != &context)
     enter(context.handle);
   askCapture();
@@ -36,14 +36,13 @@ Queue::Queue(Context &context, CUstream stream)
 void Queue::enter(CUcontext handle) {
   driver.check(driver.ctxPushCurrent(handle), "enter a context");
   ++pushes.count;
-  entered = driver.currentContext();
+  entered = Context::current(driver);
 }
 
 void Queue::askCapture() {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  driver.check(
-      driver.streamGetCaptureInfo(stream, &status, &capture, &graph, nullptr, nullptr, nullptr),
-      "use the stream");
+  driver.check(driver.streamGetCaptureInfo(stream, &status, &capture, &graph, nullptr, nullptr),
+               "use the stream");
   if (status == CU_STREAM_CAPTURE_STATUS_INVALIDATED)
     driver.check(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "use the stream");
   if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE)

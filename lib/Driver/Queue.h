@@ -24,7 +24,7 @@ public:
 
   /// The graph that the stream is being captured into, or null.
   CUgraph capturingGraph() const { return graph; }
-  uint64_t captureId() const { return capture; }
+  operator StreamState() const { return {stream, graph, capture}; }
   /// Throws if the stream is capturing. `action` continues "can't ...".
   void refuseCapture(std::string_view action) const;
 

@@ -79,36 +79,40 @@ public:
 
   std::shared_ptr<const Binary> binaryFor(const Request &request,
                                           const EmitOptions &options) override {
-    bool hasGpu = device == Device::Cuda && Driver::tryCuda();
-    int capability =
-        hasGpu ? Driver::cuda().describe(request.placement.gpuOrCurrent()).computeCapability : 0;
-    return binaries[choose(request.binding, capability, options.schedule)];
+    if (device != Device::Cuda || !Driver::tryCuda())
+      return binaries[choose(request.binding, nullptr, options.schedule)];
+    Queue queue = request.placement.enter(CU_STREAM_PER_THREAD);
+    return binaries[choose(request.binding, &queue.context(), options.schedule)];
   }
 
 private:
   std::shared_ptr<const Runnable> prepare(const Binding &binding, const Queue *queue,
                                           std::string_view schedule) override {
-    size_t index = choose(
-        binding,
-        device == Device::Cuda ? queue->driver.describe(queue->context().gpu).computeCapability : 0,
-        schedule);
+    size_t index = choose(binding, device == Device::Cuda ? &queue->context() : nullptr, schedule);
     return variants.get(std::to_string(queue->context().id) + " " + std::to_string(index), [&] {
       return std::make_shared<const Executable>(binder.signature, *binaries[index], *queue);
     });
   }
 
-  /// A `capability` of 0 takes code for any GPU.
-  size_t choose(const Binding &binding, int capability, std::string_view schedule) const {
+  /// Without a context it takes code for any GPU.
+  size_t choose(const Binding &binding, Context *context, std::string_view schedule) const {
+    int capability = context ? context->driver.describe(context->gpu).computeCapability : 0;
     std::string known;
     for (size_t i = 0; i < binaries.size(); ++i) {
       const Binary &binary = *binaries[i];
       // A cubin runs on the later minor versions of its major one.
       bool runs = capability == 0 ||
                   (binary.capability / 10 == capability / 10 && binary.capability <= capability);
-      if (runs && admits(binary.problem, binding) &&
+      int cluster = 1;
+      for (const Plan::Step &step : binary.plan.steps)
+        cluster = std::max(cluster, static_cast<int>(step.clusterSize));
+      bool fits = !context || cluster == 1 || cluster <= context->share().maxClusterSize;
+      if (runs && fits && admits(binary.problem, binding) &&
           (schedule.empty() || schedule == binary.schedule))
         return i;
       known += "\n  " + binary.problem.str() + " on sm_" + std::to_string(binary.capability);
+      if (!fits)
+        known += ", whose clusters of " + std::to_string(cluster) + " blocks are too large here";
     }
     binder.fail("nothing was compiled ahead of time for " + exactProblem(binding).str() +
                 (capability ? " on sm_" + std::to_string(capability) : "") +

@@ -34,10 +34,11 @@ static Target simulatedTarget() {
   return {gpu, "sim " + gpu.name(), /*needsCubin=*/false};
 }
 
-static Target targetOf(const Driver &driver, int ordinal) {
+static Target targetOf(const Queue &queue) {
+  const Driver &driver = queue.driver;
   if (driver.isSimulated())
     return simulatedTarget();
-  GpuInfo info = driver.describe(ordinal);
+  GpuInfo info = driver.describe(queue.context().gpu);
   const char *arch = std::getenv("ISAAC_ARCH");
   std::optional<Gpu> gpu = arch && *arch
                                ? namedGpu(arch)
@@ -45,8 +46,12 @@ static Target targetOf(const Driver &driver, int ordinal) {
   if (!gpu)
     throw Error("can't compile for " + info.name + ": " +
                 describeUnknownGpu("sm_" + std::to_string(info.computeCapability)));
-  gpu->multiprocessors = info.multiprocessors;
-  return {*gpu, info.name + " " + gpu->name()};
+  Context::Share share = queue.context().share();
+  gpu->multiprocessors = share.multiprocessors;
+  // The model's name leaves out the clusters, as it does in results that are already stored.
+  std::string model = info.name + " " + gpu->name();
+  gpu->maxClusterSize = std::min(gpu->maxClusterSize, share.maxClusterSize);
+  return {*gpu, model, driver.takesCubins()};
 }
 
 /// For the methods that run nothing, and so need no GPU.
@@ -55,7 +60,7 @@ static Target targetOf(const Placement &placement, std::string_view arch) {
   if (placement.device == Device::Sim)
     target = simulatedTarget();
   else if (placement.device == Device::Cuda && Driver::tryCuda())
-    target = targetOf(Driver::cuda(), placement.gpuOrCurrent());
+    target = targetOf(placement.enter(CU_STREAM_PER_THREAD));
   return arch.empty() || arch == target.gpu.arch ? target : Target{namedGpu(arch)};
 }
 
@@ -200,15 +205,15 @@ std::shared_ptr<const Runnable> JitKernel::prepare(const Binding &binding, const
     });
   }
 
-  Target target = targetOf(queue->driver, queue->context().gpu);
-  std::vector<ExtentRange> ranges;
+  Target target = targetOf(*queue);
+  RuntimeValues varying;
   if (adapts && schedule.empty() && !store.findResult(problem, target))
-    ranges = history.observe(problem);
-  if (!ranges.empty()) {
-    ranges.insert(ranges.end(), declared.begin(), declared.end());
+    varying = history.observe(problem);
+  if (!varying.empty()) {
+    varying.extents.insert(varying.extents.end(), declared.begin(), declared.end());
     try {
       std::shared_ptr<const Runnable> general =
-          load(generalize(binder, binding, ranges), *queue, target, "");
+          load(generalize(binder, binding, varying.extents, varying.strides), *queue, target, "");
       if (general->accepts(binding))
         return general;
     } catch (const CompileError &) { // NOLINT(bugprone-empty-catch)
@@ -245,7 +250,7 @@ TuneResult JitKernel::tune(const Request &request, const TuneOptions &options) {
     return {problem.str(), std::string(cpuSchedule), timeOnCpu(request.binding, "")};
   Queue queue = request.placement.enter(options.stream);
   queue.refuseCapture("tune");
-  Target target = targetOf(queue.driver, queue.context().gpu);
+  Target target = targetOf(queue);
 
   bool searchesAfresh = options.force || options.exhaustive;
   std::optional<TuningRecord> stored =

@@ -7,6 +7,7 @@ using namespace isaac::driver;
 using detail::KernelImpl;
 
 constexpr size_t maxRememberedCalls = 4096;
+constexpr size_t maxRememberedBytes = size_t{16} << 20;
 
 Request::Request(const Binder &binder, Device device, List<Argument> arguments,
                  List<TensorView> outputs, Needs needs, StreamHandle stream)
@@ -64,7 +65,7 @@ void KernelImpl::call(List<Argument> arguments, List<TensorView> outputs,
   Queue queue = placement.enter(options.stream);
   std::shared_ptr<const Runnable> code = find(binding, &queue, options.schedule);
   std::span<std::byte> workspace = callersWorkspace(*code, binding, queue, options);
-  if (placement.device == Device::Cuda && (placement.onHost | placement.pinned) != 0)
+  if (placement.device == Device::Cuda && (placement.hasHost || placement.hasPinned))
     runWithHostTensors(*code, binding, placement, queue, workspace);
   else
     code->run(binding, binding.addresses, &queue, workspace);
@@ -90,7 +91,7 @@ std::shared_ptr<const Runnable> KernelImpl::find(const Binding &binding, const Q
   checkLayouts(binder, binding);
   std::shared_ptr<const Runnable> code = prepare(binding, queue, schedule);
   lock.lock();
-  if (calls.size() >= maxRememberedCalls)
+  if (calls.size() >= std::min(maxRememberedCalls, maxRememberedBytes / ownKey.size()))
     calls.clear();
   if (generation == startedIn)
     calls.emplace(std::move(ownKey), code);

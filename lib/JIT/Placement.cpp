@@ -5,8 +5,6 @@
 #include "Simulator/Simulator.h"
 #include "isaac/Buffer.h"
 
-#include <bit>
-
 using namespace isaac;
 using namespace isaac::driver;
 
@@ -22,7 +20,7 @@ Queue Placement::enter(StreamHandle stream) const {
 }
 
 void Placement::awaitGpu(StreamHandle stream) const {
-  if (device == Device::Cuda || (pinned == 0 && !hasManaged) || !Driver::tryCuda())
+  if (device == Device::Cuda || (!hasPinned && !hasManaged) || !Driver::tryCuda())
     return;
   Queue queue(Driver::cuda(), Queue::anyGpu, stream);
   queue.refuseCapture("run a kernel on the host");
@@ -32,12 +30,12 @@ void Placement::awaitGpu(StreamHandle stream) const {
 int Placement::gpuOrCurrent() const {
   if (gpu != Queue::anyGpu)
     return gpu;
-  const Context *context = Driver::cuda().currentContext();
+  const Context *context = Context::current(Driver::cuda());
   return context ? context->gpu : 0;
 }
 
 Location Placement::outputLocation() const {
-  if (device != Device::Cuda || (gpu == Queue::anyGpu && (onHost | pinned) != 0))
+  if (device != Device::Cuda || (gpu == Queue::anyGpu && (hasHost || hasPinned)))
     return {MemoryKind::Host};
   return {MemoryKind::Device, gpuOrCurrent()};
 }
@@ -49,21 +47,19 @@ static Location locationOf(const Binding &binding, unsigned index, Device reques
     return stated;
   // The host's devices don't start CUDA just to ask.
   bool isHostDevice = requested == Device::Sim || requested == Device::Cpu;
-  const Driver *driver = isHostDevice ? Driver::startedCuda() : Driver::tryCuda();
-  return driver ? driver->locate(binding.addresses[index]) : Location{MemoryKind::Host};
+  return Driver::locateAny(binding.addresses[index], /*mayStart=*/!isHostDevice);
 }
 
-Placement isaac::place(const Binder &binder, const Binding &binding, Device requested,
-                       Device fallback) {
+Placement isaac::place(const Binder &binder, Binding &binding, Device requested, Device fallback) {
   auto name = [&](unsigned index) { return "'" + binding.signature.parameters[index].name + "'"; };
   Placement placement = {requested};
-  std::optional<unsigned> onGpu;
+  std::optional<unsigned> onGpu, onHost;
   bool sawHost = false;
   for (unsigned i = 0; i < binding.size(); ++i) {
     if (!binding.slots[i].view)
       continue;
     Location location = locationOf(binding, i, requested);
-    uint64_t bit = binding.hasElements(i) ? uint64_t{1} << i : 0;
+    binding.slots[i].memory = location.kind;
     if (location.kind == MemoryKind::Device) {
       if (onGpu && location.gpu != placement.gpu)
         binder.fail(name(*onGpu) + " is on GPU " + std::to_string(placement.gpu) + ", but " +
@@ -74,7 +70,9 @@ Placement isaac::place(const Binder &binder, const Binding &binding, Device requ
       placement.hasManaged = true;
     } else if (location.kind != MemoryKind::Unknown) {
       sawHost = true;
-      (location.kind == MemoryKind::Host ? placement.onHost : placement.pinned) |= bit;
+      placement.hasPinned |= binding.hasElements(i) && location.kind == MemoryKind::Pinned;
+      if (!onHost && binding.hasElements(i) && location.kind == MemoryKind::Host)
+        onHost = i;
       bool wasStated = binding.slots[i].view->location.kind == MemoryKind::Host;
       if (requested == Device::Cuda && location.kind == MemoryKind::Host && !wasStated &&
           Driver::tryCuda())
@@ -83,11 +81,11 @@ Placement isaac::place(const Binder &binder, const Binding &binding, Device requ
     }
   }
 
+  placement.hasHost = onHost.has_value();
   if (requested == Device::Auto) {
-    if (onGpu && placement.onHost != 0)
-      binder.fail(name(*onGpu) + " is on a GPU, but " + name(std::countr_zero(placement.onHost)) +
-                  " is on the host");
-    if (onGpu || (placement.hasManaged && placement.onHost == 0))
+    if (onGpu && onHost)
+      binder.fail(name(*onGpu) + " is on a GPU, but " + name(*onHost) + " is on the host");
+    if (onGpu || (placement.hasManaged && !onHost))
       placement.device = Device::Cuda;
     else
       placement.device = sawHost ? Device::Cpu : fallback;
@@ -111,15 +109,15 @@ static void *addressOnGpu(const Driver &driver, void *pinned) {
 void isaac::runWithHostTensors(const Runnable &code, const Binding &binding,
                                const Placement &placement, const Queue &queue,
                                std::span<std::byte> workspace) {
-  if (placement.onHost != 0)
+  if (placement.hasHost)
     queue.refuseCapture("copy tensors from ordinary host memory");
   RelaxedCapture relaxed(queue.driver);
-  Mirror mirror(binding, [&](unsigned i) { return (placement.onHost >> i & 1) != 0; });
+  Mirror mirror(binding, [&](unsigned i) { return binding.slots[i].memory == MemoryKind::Host; });
   std::shared_ptr<void> memory = queue.context().allocate(mirror.bytes());
   auto *block = static_cast<std::byte *>(memory.get());
   Binding::Addresses addresses = mirror.addressesIn(block);
   for (unsigned i = 0; i < binding.size(); ++i) {
-    if ((placement.pinned >> i & 1) == 0)
+    if (!binding.hasElements(i) || binding.slots[i].memory != MemoryKind::Pinned)
       continue;
     addresses[i] = addressOnGpu(queue.driver, binding.addresses[i]);
     if (!addresses[i])
@@ -145,6 +143,6 @@ void isaac::runWithHostTensors(const Runnable &code, const Binding &binding,
     queue.synchronize();
     copyElements(*slot.view, static_cast<std::byte *>(whole.get()) - slot.footprint.begin);
   }
-  if (placement.onHost != 0)
+  if (placement.hasHost)
     queue.synchronize();
 }

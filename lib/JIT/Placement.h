@@ -12,9 +12,9 @@ struct Placement {
   /// Never `Auto`.
   Device device = Device::Cpu;
   int gpu = driver::Queue::anyGpu;
-  /// A bit for each parameter in ordinary host memory, and for each in pinned memory.
-  uint64_t onHost = 0;
-  uint64_t pinned = 0;
+  /// Whether any elements are in ordinary host memory, and any in pinned memory.
+  bool hasHost = false;
+  bool hasPinned = false;
   bool hasManaged = false;
 
   /// Not for the cpu. The simulator has one stream of its own.
@@ -27,8 +27,8 @@ struct Placement {
 };
 
 /// Refuses tensors that `requested` can't reach. `fallback` is what `Auto` means where no tensor
-/// has a location.
-Placement place(const Binder &binder, const Binding &binding, Device requested, Device fallback);
+/// has a location. Notes each tensor's kind of memory in the binding.
+Placement place(const Binder &binder, Binding &binding, Device requested, Device fallback);
 
 /// Runs on a GPU with some tensors on the host. If any is in ordinary memory, it is copied over and
 /// back, and the call has ended on return.

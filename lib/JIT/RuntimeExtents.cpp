@@ -7,12 +7,13 @@
 #include <bit>
 #include <cmath>
 #include <numeric>
+#include <set>
 
 using namespace isaac;
 using Value = Problem::Value;
 
-/// An extent changes too often at its fourth value with the other extents unchanged, or at its
-/// ninth in all.
+/// An extent or a stride changes too often at its fourth value with the other extents unchanged, or
+/// at its ninth in all.
 constexpr size_t maxValuesAlone = 3;
 constexpr size_t maxValues = 8;
 constexpr size_t maxRememberedProblems = 64;
@@ -21,10 +22,13 @@ constexpr int64_t maxRuntimeValue = int64_t{1} << 40;
 constexpr int64_t vectorBytes = Problem::maxAlignment;
 
 void isaac::checkRanges(const Binder &binder, std::span<const ExtentRange> ranges) {
+  const std::set<std::string_view> extents(binder.info().extents.begin(),
+                                           binder.info().extents.end());
+  std::set<std::string_view> given;
   for (const ExtentRange &range : ranges) {
-    if (std::ranges::count(binder.info().extents, range.name) == 0)
+    if (!extents.contains(range.name))
       binder.fail("there is no extent '" + range.name + "'");
-    if (std::ranges::count(ranges, range.name, &ExtentRange::name) > 1)
+    if (!given.insert(range.name).second)
       binder.fail("the extent '" + range.name + "' is given two ranges");
     if (range.min < 0 || range.multipleOf < 1 ||
         std::max({range.min, range.max, range.multipleOf}) > maxRuntimeValue ||
@@ -34,10 +38,22 @@ void isaac::checkRanges(const Binder &binder, std::span<const ExtentRange> range
   }
 }
 
-/// The multiple that the extent should be for rows along it to be whole vectors, or 1 if no tensor
+template <typename Visit>
+static void forEachSymbol(const Expr &expr, const Visit &visit) {
+  if (expr.isSymbol())
+    visit(static_cast<size_t>(expr.value));
+  for (const Expr &operand : expr.operands)
+    forEachSymbol(operand, visit);
+}
+
+static int64_t elementsInVector(const TensorView &view) {
+  return vectorBytes / static_cast<int64_t>(bytesOf(view.type));
+}
+
+/// The multiple that each extent should be for rows along it to be whole vectors, or 1 if no tensor
 /// has such rows.
-static int64_t usefulDivisor(const Binding &binding, unsigned symbol) {
-  int64_t divisor = 1;
+static std::vector<int64_t> usefulDivisors(const Binding &binding) {
+  std::vector<int64_t> divisors(binding.symbols().size(), 1);
   bool hasMatrices = false;
   for (unsigned i = 0; i < binding.size(); ++i)
     hasMatrices |= binding.slots[i].view && binding.slots[i].view->rank > 1;
@@ -47,11 +63,12 @@ static int64_t usefulDivisor(const Binding &binding, unsigned symbol) {
     if (!view || (hasMatrices && view->rank == 1))
       continue;
     for (unsigned d = 0; d < view->rank; ++d)
-      if (view->strides[d] == 1 && binding.signature.parameters[i].shape[d].uses(symbol) &&
-          (d + 1 == view->rank || view->shape[view->rank - 1] > 1))
-        divisor = std::max(divisor, vectorBytes / static_cast<int64_t>(bytesOf(view->type)));
+      if (view->strides[d] == 1 && (d + 1 == view->rank || view->shape[view->rank - 1] > 1))
+        forEachSymbol(binding.signature.parameters[i].shape[d], [&](size_t symbol) {
+          divisors[symbol] = std::max(divisors[symbol], elementsInVector(*view));
+        });
   }
-  return divisor;
+  return divisors;
 }
 
 /// Where the ranges end. A few rows cost a product next to nothing. With some hundreds or
@@ -80,16 +97,25 @@ static Value rangeAround(int64_t value, const ExtentRange &declared, int64_t use
   return range.isFixed() ? Value::fixed(value) : range;
 }
 
+/// The strides that have this one's sign, and are whole vectors if it is.
+static Value stridesUpTo(int64_t bound, int64_t stride, const TensorView &view) {
+  int64_t divisor = stride % elementsInVector(view) == 0 ? elementsInVector(view) : 1;
+  if (bound <= divisor)
+    return Value::fixed(stride);
+  return stride > 0 ? Value{divisor, bound, divisor} : Value{-bound, -divisor, divisor};
+}
+
 /// Widens the strides of the dimensions that lie, in memory, outside one with a run-time extent.
 static void widenStrides(const Binding &binding, unsigned index, const Problem &problem,
                          std::span<const int64_t> largest, std::vector<Value> &strides) {
   const TensorView &view = *binding.slots[index].view;
   const std::vector<Expr> &shape = binding.signature.parameters[index].shape;
   auto varies = [&](unsigned d) {
-    for (unsigned i = 0; i < binding.signature.symbols.size(); ++i)
-      if (shape[d].uses(i) && !problem.symbols.at(binding.signature.symbols[i].name).isFixed())
-        return true;
-    return false;
+    bool found = false;
+    forEachSymbol(shape[d], [&](size_t symbol) {
+      found |= !problem.symbols.at(binding.signature.symbols[symbol].name).isFixed();
+    });
+    return found;
   };
   const std::vector<Value> exact = strides;
   for (unsigned outer = 0; outer < view.rank; ++outer) {
@@ -105,23 +131,34 @@ static void widenStrides(const Binding &binding, unsigned index, const Problem &
     }
     if (!grows || limit > maxRuntimeValue)
       continue;
-    int64_t vector = vectorBytes / static_cast<int64_t>(bytesOf(view.type));
-    int64_t divisor = stride % vector == 0 ? vector : 1;
     auto bound = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::llround(limit))));
-    if (bound > divisor)
-      strides[outer] =
-          stride > 0 ? Value{divisor, bound, divisor} : Value{-bound, -divisor, divisor};
+    strides[outer] = stridesUpTo(bound, stride, view);
   }
 }
 
+/// Widens a stride that changes by itself. Code depends on the range only through the width of its
+/// offsets, so the ranges are few.
+static void widenChangingStride(const TensorView &view, Value &stride) {
+  if (!stride.isFixed() || std::abs(stride.min) > maxRuntimeValue)
+    return;
+  int64_t bound = int64_t{1} << 16;
+  while (bound < std::abs(stride.min))
+    bound *= 16;
+  stride = stridesUpTo(bound, stride.min, view);
+}
+
 Problem isaac::generalize(const Binder &binder, const Binding &binding,
-                          std::span<const ExtentRange> ranges) {
+                          std::span<const ExtentRange> ranges,
+                          std::span<const Problem::StrideSymbol> strides) {
   Problem problem = exactProblem(binding);
   const Signature &signature = binding.signature;
   std::vector<int64_t> largest(binding.symbols().begin(), binding.symbols().end());
+  std::vector<int64_t> divisors = usefulDivisors(binding);
+  std::map<std::string_view, unsigned> numbers;
+  for (unsigned i = 0; i < signature.symbols.size(); ++i)
+    numbers[signature.symbols[i].name] = i;
   for (const ExtentRange &range : ranges) {
-    unsigned symbol = std::ranges::find(signature.symbols, range.name, &Signature::Symbol::name) -
-                      signature.symbols.begin();
+    unsigned symbol = numbers.at(range.name);
     int64_t value = binding.symbolValues[symbol];
     // Empty tensors get code of their own.
     if (value == 0 || (value > maxRuntimeValue && range.max == 0))
@@ -131,54 +168,87 @@ Problem isaac::generalize(const Binder &binder, const Binding &binding,
                   ", but was declared a multiple of " + std::to_string(range.multipleOf) +
                   " from " + std::to_string(range.min) +
                   (range.max == 0 ? " up" : " to " + std::to_string(range.max)));
-    Value widened = rangeAround(value, range, usefulDivisor(binding, symbol));
+    Value widened = rangeAround(value, range, divisors[symbol]);
     problem.symbols[range.name] = widened;
     largest[symbol] = widened.max;
   }
-  for (unsigned i = 0; i < binding.size() && !ranges.empty(); ++i)
+  for (unsigned i = 0; i < binding.size(); ++i)
     if (auto layout = problem.tensors.find(signature.parameters[i].name);
         layout != problem.tensors.end() && !layout->second.strides.empty())
       widenStrides(binding, i, problem, largest, layout->second.strides);
+  for (auto [parameter, dimension] : strides)
+    widenChangingStride(
+        *binding.slots[parameter].view,
+        problem.tensors.at(signature.parameters[parameter].name).strides[dimension]);
   return problem;
 }
 
-bool ExtentHistory::keepsChanging(const std::string &extent, const Problem &problem) const {
-  std::set<int64_t> all = {problem.symbols.at(extent).min};
-  std::set<int64_t> alone = all;
-  for (const Seen &earlier : seen) {
-    int64_t value = earlier.problem.symbols.at(extent).min;
-    all.insert(value);
-    auto isUnchanged = [&](const auto &symbol) {
-      return symbol.first == extent || changing.contains(symbol.first) ||
-             symbol.second == problem.symbols.at(symbol.first);
-    };
-    if (earlier.problem.types == problem.types &&
-        std::ranges::all_of(earlier.problem.symbols, isUnchanged))
-      alone.insert(value);
-  }
-  return all.size() > maxValues || alone.size() > maxValuesAlone;
+/// 0 for a stride that is never left to run time by itself: that of a dense tensor, of a contiguous
+/// or repeated dimension, or one that already has a range.
+static int64_t watchedStride(const Problem::Tensor &layout, unsigned dimension) {
+  if (layout.strides.empty() || !layout.strides[dimension].isFixed())
+    return 0;
+  int64_t stride = layout.strides[dimension].min;
+  return std::abs(stride) > 1 ? stride : 0;
 }
 
-std::vector<ExtentRange> ExtentHistory::observe(const Problem &problem) {
+void ExtentHistory::noteChanges(const Seen &latest) {
+  size_t symbols = signature.symbols.size();
+  changing.resize(latest.values.size());
+  // For each earlier problem, how many things but its strides set it apart.
+  std::vector<size_t> differences;
+  for (const Seen &earlier : seen) {
+    size_t &count = differences.emplace_back(earlier.problem.types == latest.problem.types ? 0 : 2);
+    for (size_t i = 0; i < symbols; ++i)
+      count += !changing[i] && earlier.values[i] != latest.values[i] ? 1 : 0;
+  }
+  for (size_t i = 0; i < latest.values.size(); ++i) {
+    bool isStride = i >= symbols;
+    if (changing[i] || (isStride ? latest.values[i] == 0 : signature.symbols[i].isConst))
+      continue;
+    std::set<int64_t> others, othersAlone;
+    for (size_t j = 0; j < seen.size(); ++j) {
+      int64_t value = seen[j].values[i];
+      if (value == latest.values[i] || (isStride && value == 0))
+        continue;
+      others.insert(value);
+      if (differences[j] == (isStride ? 0 : 1))
+        othersAlone.insert(value);
+    }
+    changing[i] = others.size() >= maxValues || othersAlone.size() >= maxValuesAlone;
+  }
+}
+
+RuntimeValues ExtentHistory::observe(const Problem &problem) {
   std::lock_guard lock(mutex);
   auto known = std::ranges::find(seen, problem, &Seen::problem);
   if (known != seen.end() && known->wasSpecialized)
     return {};
 
-  std::vector<ExtentRange> ranges;
-  for (const Signature::Symbol &symbol : signature.symbols) {
-    if (symbol.isConst || !problem.symbols.at(symbol.name).isFixed())
-      continue;
-    if (changing.contains(symbol.name) || keepsChanging(symbol.name, problem)) {
-      changing.insert(symbol.name);
-      ranges.push_back({symbol.name});
-    }
-  }
+  Seen latest = {problem};
+  for (const Signature::Symbol &symbol : signature.symbols)
+    latest.values.push_back(problem.symbols.at(symbol.name).min);
+  for (const Signature::Parameter &parameter : signature.parameters)
+    for (unsigned d = 0; d < parameter.shape.size(); ++d)
+      latest.values.push_back(watchedStride(problem.tensor(parameter.name), d));
+  noteChanges(latest);
+
+  RuntimeValues varying;
+  size_t next = 0;
+  for (const Signature::Symbol &symbol : signature.symbols)
+    if (changing[next++] && problem.symbols.at(symbol.name).isFixed())
+      varying.extents.push_back({symbol.name});
+  for (unsigned i = 0; i < signature.parameters.size(); ++i)
+    for (unsigned d = 0; d < signature.parameters[i].shape.size(); ++d, ++next)
+      if (changing[next] && latest.values[next] != 0)
+        varying.strides.push_back({i, d});
+
   if (known == seen.end()) {
     // The first few are those that were specialised, so the middle is what is forgotten.
     if (seen.size() == maxRememberedProblems)
       seen.erase(seen.begin() + (maxRememberedProblems / 2));
-    seen.push_back({problem, ranges.empty()});
+    latest.wasSpecialized = varying.empty();
+    seen.push_back(std::move(latest));
   }
-  return ranges;
+  return varying;
 }

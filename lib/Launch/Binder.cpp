@@ -1,7 +1,6 @@
 #include "Launch/Binder.h"
 
 #include <algorithm>
-#include <bitset>
 #include <new>
 #include <sstream>
 
@@ -25,13 +24,19 @@ static ParameterInfo describe(const Signature &signature, const Signature::Param
   return info;
 }
 
-Binder::Binder(Signature kernel) : signature(std::move(kernel)) {
-  if (signature.parameters.size() > Binding::maxParameters ||
-      signature.symbols.size() > Binding::maxSymbols ||
-      signature.typeVariables.size() > Binding::maxTypeVariables)
+/// Refuses a signature past the limits, and sorts what calls search in.
+static Signature prepare(Signature signature) {
+  if (std::max({signature.parameters.size(), signature.symbols.size(),
+                signature.typeVariables.size()}) > Binding::maxParameters)
     throw CompileError(signature.name + ": a kernel may have at most " +
                        std::to_string(Binding::maxParameters) +
                        " parameters and outputs, and as many extents and type variables");
+  for (Signature::Parameter &parameter : signature.parameters)
+    std::ranges::sort(parameter.inPlaceInputs);
+  return signature;
+}
+
+Binder::Binder(Signature kernel) : signature(prepare(std::move(kernel))) {
   description.name = signature.name;
   description.typeVariables = signature.typeVariables;
   std::vector<unsigned> consts;
@@ -41,23 +46,30 @@ Binder::Binder(Signature kernel) : signature(std::move(kernel)) {
     symbolNames.push_back(symbol.name);
   }
 
+  std::ranges::sort(consts, std::greater(),
+                    [&](unsigned i) { return signature.symbols[i].position; });
+  auto addConsts = [&](bool all) {
+    for (; !consts.empty(); consts.pop_back()) {
+      const Signature::Symbol &symbol = signature.symbols[consts.back()];
+      if (!all && symbol.position > targets.size())
+        return;
+      targets.push_back({Target::Kind::Symbol, consts.back(), symbol.name});
+      description.parameters.push_back(
+          {symbol.name, ParameterInfo::Kind::Const, "i64", {}, symbol.defaultValue});
+    }
+  };
   for (unsigned i = 0; i < signature.parameters.size(); ++i) {
     const Signature::Parameter &parameter = signature.parameters[i];
+    addConsts(/*all=*/false);
     bool isOutput = parameter.role == Role::Output;
     (isOutput ? description.outputs : description.parameters)
         .push_back(describe(signature, parameter, symbolNames));
     if (!isOutput)
       targets.push_back({Target::Kind::Parameter, i, parameter.name});
+    if (parameter.isWritten())
+      writtenParameters.push_back(i);
   }
-  std::ranges::sort(consts, {}, [&](unsigned i) { return signature.symbols[i].position; });
-  for (unsigned i : consts) {
-    const Signature::Symbol &symbol = signature.symbols[i];
-    auto position = static_cast<ptrdiff_t>(std::min<size_t>(symbol.position, targets.size()));
-    targets.insert(targets.begin() + position, {Target::Kind::Symbol, i, symbol.name});
-    description.parameters.insert(
-        description.parameters.begin() + position,
-        {symbol.name, ParameterInfo::Kind::Const, "i64", {}, symbol.defaultValue});
-  }
+  addConsts(/*all=*/true);
   for (unsigned i = 0; i < signature.symbols.size(); ++i) {
     if (signature.symbols[i].isConst)
       continue;
@@ -66,6 +78,19 @@ Binder::Binder(Signature kernel) : signature(std::move(kernel)) {
   }
   for (unsigned i = 0; i < signature.typeVariables.size(); ++i)
     targets.push_back({Target::Kind::TypeVariable, i, signature.typeVariables[i]});
+  for (unsigned i = 0; i < targets.size(); ++i)
+    targetsByName.emplace(targets[i].name, i);
+}
+
+void Binder::measure(unsigned parameter, Binding &binding) const {
+  Binding::Slot &slot = binding.slots[parameter];
+  std::optional<Footprint> footprint = footprintOf(*slot.view);
+  if (!footprint)
+    fail(quote(signature.parameters[parameter].name) + ", of shape " +
+         formatShape(slot.view->extents()) + ", is too large for any memory");
+  slot.footprint = *footprint;
+  slot.overwrittenBy = slot.nextSameView = Binding::none;
+  binding.addresses[parameter] = slot.view->data;
 }
 
 void Binder::fail(const std::string &message) const {
@@ -76,17 +101,20 @@ void Binder::fail(const std::string &message) const {
 class Binder::Call {
 public:
   Call(const Binder &binder, Binding &binding)
-      : binder(binder), signature(binder.signature), binding(binding) {}
+      : binder(binder), signature(binder.signature), binding(binding),
+        flags(binding.size() + (2 * (binding.symbolValues.size() + binding.types.size()))),
+        scalars(binding.size()) {
+    std::fill_n(flags.data(), flags.size(), false);
+  }
 
   void takeArguments(List<Argument> arguments) {
     size_t position = 0;
     for (const Argument &argument : arguments) {
       if (!argument.name.empty()) {
-        auto target =
-            std::ranges::find(binder.targets, std::string_view(argument.name), &Target::name);
-        if (target == binder.targets.end())
+        auto target = binder.targetsByName.find(argument.name);
+        if (target == binder.targetsByName.end())
           binder.fail("there is no parameter " + quote(argument.name));
-        take(*target, argument);
+        take(binder.targets[target->second], argument);
       } else if (position < binder.description.parameters.size()) {
         take(binder.targets[position++], argument);
       } else {
@@ -122,17 +150,6 @@ public:
     }
   }
 
-  void measure(unsigned index) {
-    Binding::Slot &slot = binding.slots[index];
-    std::optional<Footprint> footprint = footprintOf(*slot.view);
-    if (!footprint)
-      binder.fail(quote(signature.parameters[index].name) + ", of shape " +
-                  formatShape(slot.view->extents()) + ", is too large for any memory");
-    slot.footprint = *footprint;
-    slot.sameAs = 0;
-    binding.addresses[index] = slot.view->data;
-  }
-
 private:
   void take(const Target &target, const Argument &argument) {
     auto expect = [&]<typename T>(const T *value, const char *what) -> const T & {
@@ -140,7 +157,7 @@ private:
         binder.fail(quote(target.name) + " must be " + what);
       return *value;
     };
-    auto claim = [&](auto &set) {
+    auto claim = [&](bool *set) {
       if (set[target.index])
         binder.fail(quote(target.name) + " is given twice");
       set[target.index] = true;
@@ -245,7 +262,7 @@ private:
                   ", but its dimension " + std::to_string(i) + " must be " + why +
                   std::to_string(expected));
     }
-    measure(index);
+    binder.measure(index, binding);
   }
 
   void describeTensor(unsigned index) {
@@ -264,7 +281,7 @@ private:
                     valuesIn(extent));
     }
     setDenseStrides(view);
-    measure(index);
+    binder.measure(index, binding);
   }
 
   int64_t evaluate(const Expr &expr, std::string_view where) const {
@@ -290,11 +307,14 @@ private:
   const Binder &binder;
   const Signature &signature;
   Binding &binding;
-  std::bitset<Binding::maxParameters> given;
-  std::bitset<Binding::maxSymbols> namedSymbols, boundSymbols;
-  std::bitset<Binding::maxTypeVariables> namedTypes, boundTypes;
+  SmallArray<bool, size_t{5} * Binding::fewParameters> flags;
+  bool *const given = flags.data();
+  bool *const namedSymbols = given + binding.size();
+  bool *const boundSymbols = namedSymbols + binding.symbolValues.size();
+  bool *const namedTypes = boundSymbols + binding.symbolValues.size();
+  bool *const boundTypes = namedTypes + binding.types.size();
   /// Valid where `given` is set.
-  std::array<const Scalar *, Binding::maxParameters> scalars;
+  SmallArray<const Scalar *, Binding::fewParameters> scalars;
 };
 
 void Binder::bind(List<Argument> arguments, List<TensorView> outputs, Binding &binding,
@@ -312,5 +332,5 @@ void Binder::bindAllocated(unsigned parameter, const TensorView &view, Binding &
     fail("the tensor allocated for " + quote(signature.parameters[parameter].name) + " must be " +
          std::string(nameOf(wanted.type)) + formatShape(wanted.extents()));
   wanted = view;
-  Call(*this, binding).measure(parameter);
+  measure(parameter, binding);
 }

@@ -4,10 +4,12 @@
 #include "Launch/Binding.h"
 #include "isaac/Kernel.h"
 
+#include <unordered_map>
+
 namespace isaac {
 
-/// Checks arguments against one signature. Faults are ArgumentErrors that name the parameter, and
-/// nothing is allocated unless there is one.
+/// Checks arguments against one signature. Faults are ArgumentErrors that name the parameter.
+/// Nothing is allocated unless there is one, or the signature is long.
 class Binder {
 public:
   /// Throws CompileError for a signature past Binding's limits.
@@ -16,6 +18,8 @@ public:
   const Signature signature;
   const KernelInfo &info() const { return description; }
   unsigned firstOutput() const { return signature.parameters.size() - description.outputs.size(); }
+  /// The inouts and outputs.
+  std::span<const unsigned> written() const { return writtenParameters; }
 
   enum class Missing : uint8_t {
     Outputs,  ///< Outputs that aren't given become dense views with no data.
@@ -41,15 +45,20 @@ private:
     std::string_view name;
   };
 
+  void measure(unsigned parameter, Binding &binding) const;
+
   KernelInfo description;
   std::vector<std::string> symbolNames;
   /// Those that have a position come first, in order.
   std::vector<Target> targets;
+  /// Positions in `targets`.
+  std::unordered_map<std::string_view, unsigned> targetsByName;
+  std::vector<unsigned> writtenParameters;
 };
 
 /// Refuses tensors without data, read-only outputs, and outputs that share an element with another
-/// argument against the language's rules. Fills `sameAs`. `needsData` is false where the tensors
-/// are only being described.
+/// argument against the language's rules. Notes the very same views. `needsData` is false where the
+/// tensors are only being described.
 void checkAddresses(const Binder &binder, Binding &binding, bool needsData);
 
 /// Refuses a written tensor that shares an element with itself. It depends only on the layouts, so

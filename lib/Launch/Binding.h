@@ -3,6 +3,7 @@
 
 #include "Launch/Layout.h"
 #include "Launch/Signature.h"
+#include "Launch/SmallArray.h"
 
 namespace isaac {
 
@@ -10,15 +11,19 @@ namespace isaac {
 /// only as far as the signature needs (clearing it would dominate a warm call), and borrows the
 /// caller's views.
 struct Binding {
-  static constexpr unsigned maxParameters = 64;
-  static constexpr unsigned maxSymbols = 64;
-  static constexpr unsigned maxTypeVariables = 64;
+  /// The most parameters and outputs, and as many symbols and type variables.
+  static constexpr unsigned maxParameters = 16384;
+  /// Up to so many of each need no allocation.
+  static constexpr unsigned fewParameters = 64;
+  static constexpr unsigned none = ~0U;
 
   /// The address of each tensor's element [0, ..., 0] and of each scalar's bytes. It is apart from
   /// the rest so that a call can be run on copies of its tensors.
-  using Addresses = std::array<void *, maxParameters>;
+  using Addresses = SmallArray<void *, fewParameters>;
 
-  explicit Binding(const Signature &signature) : signature(signature) {}
+  explicit Binding(const Signature &signature)
+      : signature(signature), slots(signature.parameters.size()), addresses(slots.size()),
+        symbolValues(signature.symbols.size()), types(signature.typeVariables.size()) {}
   Binding(const Binding &) = delete;
   Binding &operator=(const Binding &) = delete;
 
@@ -30,8 +35,12 @@ struct Binding {
     union {
       Footprint footprint;
     };
-    /// For a written tensor, a bit for each input that is the very same view.
-    uint64_t sameAs;
+    /// For an input, the written tensor that is the very same view, or `none`.
+    unsigned overwrittenBy;
+    /// A list in order, which starts at that written tensor, of all such inputs.
+    unsigned nextSameView;
+    /// Set when the call is placed.
+    MemoryKind memory;
     /// What `view` or the address points to, where the caller has nothing to borrow.
     union {
       TensorView ownView;
@@ -40,21 +49,24 @@ struct Binding {
   };
 
   const Signature &signature;
-  std::array<Slot, maxParameters> slots;
+  SmallArray<Slot, fewParameters> slots;
   Addresses addresses;
-  std::array<int64_t, maxSymbols> symbolValues;
-  std::array<ElementType, maxTypeVariables> types;
+  SmallArray<int64_t, fewParameters> symbolValues;
+  SmallArray<ElementType, fewParameters> types;
 
-  unsigned size() const { return signature.parameters.size(); }
-  std::span<const int64_t> symbols() const {
-    return {symbolValues.data(), signature.symbols.size()};
-  }
+  unsigned size() const { return slots.size(); }
+  std::span<const int64_t> symbols() const { return {symbolValues.data(), symbolValues.size()}; }
   ElementType typeOf(const Signature::Parameter &parameter) const {
     return parameter.typeVariable ? types[*parameter.typeVariable] : parameter.type;
   }
   /// Whether the parameter is a tensor with at least one element.
   bool hasElements(unsigned index) const {
     return slots[index].view && !slots[index].footprint.empty();
+  }
+  /// Whether the call depends on what the tensor held before.
+  bool isRead(unsigned index) const {
+    return signature.parameters[index].role != Signature::Parameter::Role::Output ||
+           slots[index].nextSameView != none;
   }
 };
 

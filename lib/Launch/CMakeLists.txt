@@ -6,9 +6,9 @@ isaac_add_library(serialize Consistency.cpp Serialize.cpp)
 isaac_add_library(launcher
   Aliasing.cpp
   Binder.cpp
+  DLPack.cpp
   Executable.cpp
   Layout.cpp
   Matching.cpp
   Mirror.cpp
-  Tensor.cpp
   LINK isaac_cuda)

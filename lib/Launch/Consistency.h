@@ -2,7 +2,7 @@
 #ifndef ISAAC_LAUNCH_CONSISTENCY_H
 #define ISAAC_LAUNCH_CONSISTENCY_H
 
-#include "Launch/Serialize.h"
+#include "Launch/ArchiveContents.h"
 
 namespace isaac {
 

@@ -1,6 +1,7 @@
 #include "Launch/Executable.h"
 
 #include "Driver/Queue.h"
+#include "Driver/TensorMap.h"
 #include "isaac/Error.h"
 
 #include <algorithm>
@@ -9,10 +10,12 @@
 using namespace isaac;
 using namespace isaac::driver;
 
-constexpr size_t maxStepParameters = 256;
-constexpr size_t maxStepTensorMaps = 32;
+/// A step with up to so many needs no allocation.
+constexpr size_t fewStepParameters = 256;
+constexpr size_t fewStepTensorMaps = 32;
 constexpr unsigned maxTensorMapRank = 5;
-constexpr unsigned portableClusterSize = 8;
+/// The version of CUDA from which a graph can hold a dependent launch.
+constexpr int dependentGraphsVersion = 12030;
 /// Unloading waits for the GPU, so it is done in batches.
 constexpr size_t unloadBatch = 32;
 
@@ -50,35 +53,17 @@ static size_t bytesPassed(const Plan::Parameter &parameter, const Signature &sig
 /// The driver takes each parameter's size from the code, and would misread a plan that disagrees.
 static void checkParameters(const Driver &driver, CUfunction function, const Plan::Step &step,
                             const Signature &signature, const Problem &problem) {
-  auto isMap = [](const Plan::Parameter &parameter) {
-    return std::holds_alternative<Plan::TensorMap>(parameter);
-  };
-  if (step.parameters.size() > maxStepParameters ||
-      static_cast<size_t>(std::ranges::count_if(step.parameters, isMap)) > maxStepTensorMaps)
-    throw CompileError(step.entry + " has more parameters than a launch can take");
   for (size_t i = 0; i < step.parameters.size(); ++i) {
+    size_t passed = bytesPassed(step.parameters[i], signature, problem);
     size_t offset = 0;
-    size_t bytes = 0;
-    driver.checkKernelCall(driver.funcGetParamInfo(function, i, &offset, &bytes),
-                           "find a parameter of", step.entry);
-    if (bytes != bytesPassed(step.parameters[i], signature, problem))
+    size_t bytes = passed;
+    if (driver.funcGetParamInfo)
+      driver.checkKernelCall(driver.funcGetParamInfo(function, i, &offset, &bytes),
+                             "find a parameter of", step.entry);
+    if (passed == 0 || passed != bytes)
       throw CompileError("the launch plan of " + step.entry +
                          " disagrees with its code on parameter " + std::to_string(i));
   }
-}
-
-static std::shared_ptr<CUmod_st> loadModule(const Binary &binary, const Queue &queue,
-                                            std::string_view name) {
-  try {
-    if (!queue.driver.isSimulated() && !binary.cubin.empty())
-      return queue.context().loadModule(binary.cubin, name);
-  } catch (const DriverError &error) {
-    // A driver that can't take this cubin may still assemble its PTX.
-    if (error.status() != CUDA_ERROR_NO_BINARY_FOR_GPU &&
-        error.status() != CUDA_ERROR_INVALID_IMAGE)
-      throw;
-  }
-  return queue.context().loadModule(binary.ptx, name);
 }
 
 /// A multiprocessor changes its share of shared memory only when it is idle. So the next step can
@@ -99,7 +84,10 @@ Executable::Executable(const Signature &signature, const Binary &binary, const Q
     queue.context().releaseUnused(unloadBatch);
   const Driver &driver = queue.driver;
   RelaxedCapture relaxed(driver);
-  module = loadModule(binary, queue, signature.name);
+  module = queue.context().loadModule(binary.cubin, binary.ptx, signature.name);
+  hasTensorMapFault = needsMendedTensorMaps(driver, queue.context().gpu);
+  // Steps may share a function, which must then suit the largest.
+  std::map<CUfunction, unsigned> sharedBytes;
   for (const Plan::Step &step : plan.steps) {
     CUfunction function = nullptr;
     driver.checkKernelCall(driver.moduleGetFunction(&function, module.get(), step.entry.c_str()),
@@ -109,13 +97,20 @@ Executable::Executable(const Signature &signature, const Binary &binary, const Q
       driver.checkKernelCall(driver.funcSetAttribute(function, attribute, static_cast<int>(value)),
                              "reserve resources for", step.entry);
     };
-    if (step.sharedBytes > 0)
-      set(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, step.sharedBytes);
+    if (unsigned &reserved = sharedBytes[function]; step.sharedBytes > reserved) {
+      reserved = step.sharedBytes;
+      set(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, reserved);
+    }
     if (precedesLargeBlocks(step, plan))
       set(CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
-    if (step.clusterSize > portableClusterSize)
+    if (step.clusterSize > Context::portableClusterSize)
       set(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
     functions.push_back(function);
+    mostParameters = std::max(mostParameters, step.parameters.size());
+    mostTensorMaps = std::max<size_t>(
+        mostTensorMaps, std::ranges::count_if(step.parameters, [](const auto &parameter) {
+          return std::holds_alternative<Plan::TensorMap>(parameter);
+        }));
   }
 }
 
@@ -127,6 +122,11 @@ struct Launcher {
   const Binding::Addresses &addresses;
   std::span<const int64_t> symbols;
   void *workspace;
+  bool mendsTensorMaps;
+  /// Room for any step's parameters.
+  SmallArray<void *, fewStepParameters> pointers;
+  SmallArray<uint64_t, fewStepParameters> words;
+  SmallArray<CUtensorMap, fewStepTensorMaps> maps;
 
   int64_t evaluate(const Expr &expr) const {
     return expr.isConstant() ? expr.value : expr.evaluate(symbols);
@@ -179,9 +179,11 @@ struct Launcher {
         CU_TENSOR_MAP_INTERLEAVE_NONE, swizzleOf(map.swizzleBytes),
         CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     queue.driver.checkKernelCall(status, "encode a tensor map for", entry);
+    if (mendsTensorMaps)
+      mendTensorMap(encoded, map.elementBytes, {dims.data(), map.dims.size()}, strides);
   }
 
-  void launch(const Plan::Step &step, CUfunction function) const {
+  void launch(const Plan::Step &step, CUfunction function) {
     int64_t grid = evaluate(step.grid);
     if (grid == 0)
       return;
@@ -189,9 +191,6 @@ struct Launcher {
       throw ArgumentError(step.entry + " would need " + std::to_string(grid) +
                           " blocks, which no launch can have");
 
-    std::array<void *, maxStepParameters> pointers;
-    std::array<uint64_t, maxStepParameters> words;
-    std::array<CUtensorMap, maxStepTensorMaps> maps;
     CUtensorMap *nextMap = maps.data();
     for (size_t i = 0; i < step.parameters.size(); ++i) {
       const Plan::Parameter &parameter = step.parameters[i];
@@ -224,7 +223,8 @@ struct Launcher {
       cluster.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
       cluster.value.clusterDim = {step.clusterSize, 1, 1};
     }
-    if (step.dependentLaunch) {
+    if (step.dependentLaunch &&
+        (!queue.capturingGraph() || queue.driver.version >= dependentGraphsVersion)) {
       CUlaunchAttribute &dependent = attributes[config.numAttrs++];
       dependent.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
       dependent.value.programmaticStreamSerializationAllowed = 1;
@@ -268,8 +268,14 @@ size_t Executable::workspaceBytes(const Binding &binding) const {
 void Executable::run(const Binding &binding, const Binding::Addresses &addresses,
                      const Queue *queue, std::span<std::byte> workspace) const {
   SymbolTable::Storage storage;
-  Launcher launcher = {*queue, addresses, symbolTable.valuesFor(binding, storage),
-                       workspace.data()};
+  Launcher launcher = {*queue,
+                       addresses,
+                       symbolTable.valuesFor(binding, storage),
+                       workspace.data(),
+                       hasTensorMapFault,
+                       decltype(Launcher::pointers)(mostParameters),
+                       decltype(Launcher::words)(mostParameters),
+                       decltype(Launcher::maps)(mostTensorMaps)};
   const std::string &name = binding.signature.name;
   for (const Check &check : plan.checks)
     if (!launcher.evaluate(check.condition))

@@ -47,6 +47,9 @@ private:
   std::shared_ptr<CUmod_st> module;
   /// One for each step.
   std::vector<CUfunc_st *> functions;
+  /// In any one step.
+  size_t mostParameters = 0, mostTensorMaps = 0;
+  bool hasTensorMapFault = false;
 };
 
 } // namespace isaac

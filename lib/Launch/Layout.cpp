@@ -1,5 +1,7 @@
 #include "Launch/Layout.h"
 
+#include "isaac/Error.h"
+
 #include <algorithm>
 #include <cstring>
 #include <numeric>
@@ -168,4 +170,36 @@ std::string isaac::formatShape(std::span<const int64_t> shape) {
   for (size_t i = 0; i < shape.size(); ++i)
     text += (i == 0 ? "" : ", ") + std::to_string(shape[i]);
   return text + "]";
+}
+
+TensorView::TensorView(void *data, ElementType type, const Extents &shape, const Extents &strides,
+                       Location location)
+    : data(data), type(type), rank(shape.count), location(location) {
+  if (size_t count = std::max(shape.count, strides.count); count > maxRank)
+    throw ArgumentError("a tensor has " + std::to_string(count) + " dimensions; the most is " +
+                        std::to_string(maxRank));
+  std::copy_n(shape.values.begin(), shape.count, this->shape.begin());
+  std::copy_n(strides.values.begin(), strides.count, this->strides.begin());
+  if (strides.count == 0)
+    setDenseStrides(*this);
+  else if (strides.count != rank)
+    throw ArgumentError("a tensor of shape " + formatShape(extents()) + " can't have the strides " +
+                        formatShape({strides.values.data(), strides.count}));
+}
+
+int64_t TensorView::size() const {
+  uint64_t count = 1;
+  for (int64_t extent : extents())
+    count *= extent;
+  return static_cast<int64_t>(count);
+}
+
+void TensorView::checkInside(const void *begin, size_t bytes) const {
+  std::optional<Footprint> footprint = footprintOf(*this);
+  int64_t offset = static_cast<const char *>(data) - static_cast<const char *>(begin);
+  if (!footprint || offset + footprint->begin < 0 ||
+      offset + footprint->end > static_cast<int64_t>(bytes))
+    throw ArgumentError("a view of shape " + formatShape(extents()) + " and strides " +
+                        formatShape({strides.data(), rank}) + " reaches outside its buffer of " +
+                        std::to_string(bytes / bytesOf(type)) + " elements");
 }

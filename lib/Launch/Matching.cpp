@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
 using namespace isaac;
 
@@ -13,9 +14,9 @@ static unsigned alignmentOf(const Binding &binding, unsigned index) {
 
 static std::vector<std::string> sameViews(const Binding &binding, unsigned index) {
   std::vector<std::string> names;
-  for (unsigned other = 0; other < binding.size(); ++other)
-    if (binding.slots[index].sameAs >> other & 1)
-      names.push_back(binding.signature.parameters[other].name);
+  if (binding.signature.parameters[index].isWritten())
+    while ((index = binding.slots[index].nextSameView) != Binding::none)
+      names.push_back(binding.signature.parameters[index].name);
   return names;
 }
 
@@ -91,21 +92,27 @@ bool isaac::admits(const Problem &problem, const Binding &binding) {
 }
 
 void isaac::appendCallKey(const Binding &binding, std::string &key) {
-  auto append = [&]<typename T>(const T *values, size_t count) {
-    key.append(reinterpret_cast<const char *>(values), count * sizeof(T));
+  // One resize, since appending piece by piece would cost more than the rest of the lookup.
+  size_t words = binding.symbols().size();
+  for (unsigned i = 0; i < binding.size(); ++i)
+    words += binding.hasElements(i) ? binding.slots[i].view->rank + 1 : 0;
+  size_t start = key.size();
+  key.resize(start + (words * sizeof(int64_t)));
+  char *next = key.data() + start;
+  auto append = [&](int64_t word) {
+    std::memcpy(next, &word, sizeof(word));
+    next += sizeof(word);
   };
   // The symbols and the types imply every shape.
-  append(binding.symbolValues.data(), binding.signature.symbols.size());
-  append(binding.types.data(), binding.signature.typeVariables.size());
+  std::ranges::for_each(binding.symbols(), append);
   for (unsigned i = 0; i < binding.size(); ++i) {
     if (!binding.hasElements(i))
       continue;
     const Binding::Slot &slot = binding.slots[i];
-    append(slot.view->strides.data(), slot.view->rank);
-    key.push_back(static_cast<char>(alignmentOf(binding, i)));
-    if (binding.signature.parameters[i].isWritten())
-      append(&slot.sameAs, 1);
+    std::for_each_n(slot.view->strides.begin(), slot.view->rank, append);
+    append((int64_t{slot.overwrittenBy} << 8) | alignmentOf(binding, i));
   }
+  key.append(reinterpret_cast<const char *>(binding.types.data()), binding.types.size());
 }
 
 SymbolTable::SymbolTable(const Signature &signature, const Problem &problem) {
@@ -118,6 +125,7 @@ SymbolTable::SymbolTable(const Signature &signature, const Problem &problem) {
 std::span<const int64_t> SymbolTable::valuesFor(const Binding &binding, Storage &storage) const {
   if (strides.empty())
     return binding.symbols();
+  storage.reset(binding.symbols().size() + strides.size());
   int64_t *next = std::ranges::copy(binding.symbols(), storage.data()).out;
   for (const auto &[place, range] : strides) {
     // A stride that can't matter may be anything, but the code relies on its range.

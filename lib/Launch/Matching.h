@@ -20,8 +20,7 @@ void appendCallKey(const Binding &binding, std::string &key);
 /// Gives calls the symbols of one problem: the signature's, and then its run-time strides.
 class SymbolTable {
 public:
-  using Storage =
-      std::array<int64_t, Binding::maxSymbols + (Binding::maxParameters * TensorView::maxRank)>;
+  using Storage = SmallArray<int64_t, size_t{4} * Binding::fewParameters>;
 
   SymbolTable(const Signature &signature, const Problem &problem);
 

@@ -3,25 +3,9 @@
 #ifndef ISAAC_LAUNCH_SERIALIZE_H
 #define ISAAC_LAUNCH_SERIALIZE_H
 
-#include "Launch/Binary.h"
-#include "Launch/Signature.h"
+#include "Launch/ArchiveContents.h"
 
 namespace isaac {
-
-namespace detail {
-/// What an ahead-of-time file holds.
-struct ArchiveContents {
-  struct Entry {
-    Signature signature;
-    /// Tells two kernels of one name apart.
-    std::string program;
-    std::vector<Binary> binaries;
-
-    bool operator==(const Entry &) const = default;
-  };
-  std::vector<Entry> kernels;
-};
-} // namespace detail
 
 std::string serialize(const Binary &binary);
 std::string serialize(const detail::ArchiveContents &archive);

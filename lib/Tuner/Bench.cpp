@@ -64,8 +64,7 @@ Bench::Bench(const Binding &binding, const Queue &caller, Copies copies)
 
 Bench::~Bench() {
   // After a fault there is nothing to wait for, and the fault has been reported.
-  if (queue.driver.streamSynchronize(queue.stream) == CUDA_SUCCESS)
-    queue.context().arenas.forget(queue);
+  queue.driver.streamSynchronize(queue.stream);
 }
 
 std::byte *Bench::copyAt(size_t index) const {

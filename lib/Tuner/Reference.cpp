@@ -30,10 +30,7 @@ Reference::Reference(const Program &program, const Binding &binding, Context &co
     Queue entered(context, CU_STREAM_PER_THREAD);
     std::shared_ptr<CUstream_st> stream = context.createStream();
     Queue queue(context, stream.get());
-    Mirror mirror(binding, [&](unsigned i) {
-      return binding.signature.parameters[i].role != Signature::Parameter::Role::Output ||
-             binding.slots[i].sameAs != 0;
-    });
+    Mirror mirror(binding, [&](unsigned i) { return binding.isRead(i); });
     inputs = allocate(mirror.bytes(), {MemoryKind::Host});
     for (const Mirror::Piece &piece : mirror.pieces())
       queue.copy(static_cast<std::byte *>(inputs.get()) + piece.offset, piece.original,

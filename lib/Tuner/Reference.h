@@ -31,7 +31,7 @@ private:
   const Binding &binding;
   HostKernel kernel;
   std::shared_ptr<void> inputs;
-  Binding::Addresses addresses = {};
+  Binding::Addresses addresses;
   /// By parameter.
   std::map<unsigned, Sample> samples;
 };

@@ -234,10 +234,13 @@ void Emitter::lower(TmaLoadOp op) {
   Value barrier = LLVM::LoadOp::create(*this, sharedBase.getType(), getCursor(queue).filling);
   SmallVector<Value> inputs{advance(pointers.at(op.getShared()), op.getOffset()), barrier};
   std::string box = appendBox(*this, op, inputs);
-  std::string text =
-      llvm::formatv("cp.async.bulk.tensor.{0}d.shared::cluster.global.mbarrier::complete_tx::bytes{"
-                    "1} [$0], {2}, [$1]",
-                    op.getOrigin().size(), op.getMulticast() ? ".multicast::cluster" : "", box);
+  // On sm_120, a load that might reach another block is a call into the driver. Older GPUs keep the
+  // spelling that their oldest drivers know.
+  StringRef space = op.getMulticast() || capability < 100 ? "cluster" : "cta";
+  std::string text = llvm::formatv("cp.async.bulk.tensor.{0}d.shared::{1}.global.mbarrier::"
+                                   "complete_tx::bytes{2} [$0], {3}, [$1]",
+                                   op.getOrigin().size(), space,
+                                   op.getMulticast() ? ".multicast::cluster" : "", box);
   if (op.getMulticast()) {
     text += llvm::formatv(", ${0}", inputs.size());
     inputs.push_back(resize(i32((1 << queue.getPeers()) - 1), 16));

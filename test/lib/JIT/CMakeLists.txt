@@ -7,6 +7,7 @@ if(TARGET isaac_dlpack)
   target_link_libraries(kernel-test PRIVATE isaac_dlpack)
 endif()
 
-isaac_add_test(gpu GpuKernelTest.cpp GpuRuntimeTest.cpp LINK isaac isaac_loader ${two_steps})
+isaac_add_test(gpu DriverTest.cpp GpuKernelTest.cpp GpuRuntimeTest.cpp
+               LINK isaac isaac_loader ${two_steps})
 isaac_add_test(leak LeakTest.cpp LINK isaac isaac_loader ${two_steps})
 isaac_add_test(overhead OverheadTest.cpp LINK isaac isaac_loader ${two_steps})

@@ -13,7 +13,7 @@ TEST(DLPack, TypesAndDevicesAgreeWithItsHeader) {
   EXPECT_EQ(fromDLPackType(kDLFloat8_e5m2, 8, 1), ElementType::F8E5M2);
   EXPECT_EQ(fromDLPackType(kDLBfloat, 16, 1), ElementType::BF16);
   EXPECT_EQ(fromDLPackType(kDLComplex, 128, 1), ElementType::C128);
-  EXPECT_FALSE(fromDLPackType(kDLInt, 16, 1));
+  EXPECT_FALSE(fromDLPackType(kDLInt, 4, 1));
   EXPECT_FALSE(fromDLPackType(kDLFloat, 32, 4));
   EXPECT_EQ(fromDLPackDevice(kDLCPU, 0).kind, MemoryKind::Host);
   EXPECT_EQ(fromDLPackDevice(kDLCUDAHost, 0).kind, MemoryKind::Pinned);

@@ -8,8 +8,8 @@ namespace isaac::test {
 
 /// The driver, as a program that uses CUDA itself would call it.
 inline const driver::Api &cuda() {
-  static std::string error;
-  static const driver::Api api = driver::loadCuda(error).value_or(driver::Api());
+  static driver::LoadFailure failure;
+  static const driver::Api api = driver::loadCuda(failure).value_or(driver::Api());
   return api;
 }
 

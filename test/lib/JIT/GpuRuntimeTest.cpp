@@ -256,3 +256,38 @@ TEST_F(GpuRuntime, AFirstCallLeavesAnotherThreadsCaptureAlone) {
   EXPECT_EQ(download(y, capturing), expectedOfTwoSteps(pattern(10)));
   EXPECT_EQ(download(z), expectedOfTwoSteps(pattern(10), 2));
 }
+
+TEST_F(GpuRuntime, TheDefaultStreamIsOrderedWithAStream) {
+  Kernel twoSteps = kernel();
+  int64_t n = longLength();
+  Buffer<float> x(n), y(n), other(1);
+  Stream stream, independent(0, Stream::Order::Independent);
+  for (float round : {1, 2, 3}) {
+    x.fill(round);
+    for (int i = 0; i < (isMock() ? 1 : 200); ++i) {
+      twoSteps({x.view({n})}, {y.view({n})}, {.stream = stream});
+      twoSteps({y.view({n})}, {x.view({n})}, {.stream = stream});
+    }
+    EXPECT_THAT(download(x), testing::Each(round + (isMock() ? 2 : 400)));
+  }
+  // Work that would have to wait for a capture is refused.
+  CapturedGraph refusing(stream, [&] { EXPECT_THROW(download(other), DriverError); });
+  CapturedGraph allowing(independent, [&] { download(other); });
+}
+
+TEST_F(GpuRuntime, WorkspaceComesFromTheCallersAllocator) {
+  Kernel twoSteps = kernel();
+  Buffer<float> x = upload(pattern(64)), y(64), workspace;
+  CallOptions options = {.allocateWorkspace = [&](size_t bytes, Location where) {
+    EXPECT_EQ(where, (Location{MemoryKind::Device, 0}));
+    workspace = Buffer<float>(bytes / sizeof(float));
+    return workspace.data();
+  }};
+  twoSteps({x.view({0})}, {y.view({0})}, options);
+  EXPECT_EQ(workspace.size(), 0U);
+  twoSteps({x.view({64})}, {y.view({64})}, options);
+  EXPECT_EQ(download(workspace), pattern(64));
+  twoSteps({x.view({64}), 2}, {y.view({64})},
+           {.allocateWorkspace = [](size_t, Location) { return nullptr; }});
+  EXPECT_EQ(download(y), expectedOfTwoSteps(pattern(64), 2));
+}

@@ -3,6 +3,7 @@
 #include "test/lib/JIT/TwoSteps.h"
 
 #include <fstream>
+#include <numeric>
 
 using namespace isaac;
 using namespace isaac::test;
@@ -156,6 +157,23 @@ TEST_F(KernelTest, AThousandRowCountsCompileAtMostTwelveKernels) {
   EXPECT_LE(kernel.statistics().compiled, 12U);
 }
 
+TEST_F(KernelTest, AStrideThatKeepsChangingIsPassedAtLaunch) {
+  Kernel kernel = onSim();
+  std::vector<float> x = pattern(1000), y(3);
+  for (int64_t stride = 9; stride < 300; stride += 7) {
+    for (int64_t sign : {1, -1}) {
+      float *first = &x[sign > 0 ? 0 : 800];
+      kernel({hostView(first, {3, 8}, {sign * stride, 1})}, {hostView(y.data(), {3})});
+      for (int64_t row = 0; row < 3; ++row) {
+        float *start = first + (row * sign * stride);
+        ASSERT_EQ(y[row], std::accumulate(start, start + 8, 0.0F)) << sign * stride;
+      }
+    }
+  }
+  // Three exact ones, and then one for each sign, with aligned rows or without.
+  EXPECT_EQ(kernel.statistics().compiled, 7U);
+}
+
 TEST_F(KernelTest, DeclaredExtentsGetRanges) {
   Kernel open = onSim({.runtimeExtents = {{"M"}}});
   EXPECT_EQ(open.problem({described({100, 8})}), "M=65..128 N=8");
@@ -211,6 +229,13 @@ TEST_F(KernelTest, APlansChecksAndEmptyGridsAreHonoured) {
               throwsWith<ArgumentError>("N is unlucky"));
   kernel({hostView(x.data(), {70}), 2}, {hostView(y.data(), {70})});
   EXPECT_EQ(y, expectedOfTwoSteps(x, 2));
+}
+
+TEST_F(KernelTest, StepsMayShareAnEntry) {
+  Kernel kernel = load(writeTwoSteps(folder, 200), {.device = Device::Sim});
+  float x = 5, y = 0;
+  kernel({hostView(&x, {1})}, {hostView(&y, {1})});
+  EXPECT_EQ(y, 205);
 }
 
 TEST_F(KernelTest, EmitsWithoutDataOrAGpu) {

@@ -77,7 +77,7 @@ void captureOwnedFill(CUstream stream, void *memory) {
   cuuint64_t id = 0;
   CUgraph graph = nullptr;
   CUuserObject object = nullptr;
-  ASSERT_EQ(cuda().streamGetCaptureInfo(stream, &status, &id, &graph, nullptr, nullptr, nullptr),
+  ASSERT_EQ(cuda().streamGetCaptureInfo(stream, &status, &id, &graph, nullptr, nullptr),
             CUDA_SUCCESS);
   ASSERT_EQ(cuda().userObjectCreate(
                 &object, nullptr, [](void *) {}, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC),

@@ -96,3 +96,8 @@ TEST_F(Overhead, TwoLaunchesWithWorkspace) {
   Buffer<float> x(1024), y(1024);
   report("two launches", load(writeTwoSteps(folder)), {x.view({1024})}, {y.view({1024})});
 }
+
+TEST_F(Overhead, TwoHundredLaunches) {
+  Buffer<float> x(64), y(64);
+  report("200 launches", load(writeTwoSteps(folder, 100)), {x.view({64})}, {y.view({64})});
+}

@@ -22,7 +22,7 @@ static std::string entry(const std::string &name, const std::string &addend,
          "; st.global.f32 [%d4], %f0;\n  ret;\n}\n";
 }
 
-std::filesystem::path test::writeTwoSteps(const std::filesystem::path &folder) {
+std::filesystem::path test::writeTwoSteps(const std::filesystem::path &folder, int times) {
   using Role = Signature::Parameter::Role;
   Expr n = Expr::symbol(0), four = Expr::constant(4);
   Signature signature = {"two_steps",
@@ -52,6 +52,11 @@ std::filesystem::path test::writeTwoSteps(const std::filesystem::path &folder) {
       .ptx = ".version 8.0\n.target sm_80\n.address_size 64\n" +
              entry("scale", "0f00000000", ", .param .f32 alpha", "ld.param.f32 %f1, [alpha];") +
              entry("shift", "0f3F800000", "", "mov.f32 %f1, 0f3F800000;")};
+  for (int i = 1; i < times; ++i) {
+    scale.parameters = {Plan::Pointer{2},    Expr::symbol(2) * four, Plan::Pointer(), four, n,
+                        Plan::ScalarValue{1}};
+    binary.plan.steps.insert(binary.plan.steps.end(), {scale, shift});
+  }
   detail::ArchiveContents archive = {{{signature, "by hand", {}}}};
   for (int capability : {80, 90, 100, 120}) {
     binary.capability = capability;

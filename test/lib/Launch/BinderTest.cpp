@@ -4,6 +4,8 @@
 
 #include <gmock/gmock.h>
 
+#include <ctime>
+
 using namespace isaac;
 using testing::HasSubstr;
 using Role = Signature::Parameter::Role;
@@ -151,4 +153,106 @@ TEST_F(BinderTest, MirrorsKeepAlignmentAndAliases) {
   Binding::Addresses addresses = mirror.addressesIn(block.data());
   EXPECT_EQ(addresses[0], addresses[3]);
   EXPECT_EQ(reinterpret_cast<uintptr_t>(addresses[0]) % 16, 4U);
+}
+
+TEST_F(BinderTest, NamedListsAndOptionsOwnWhatTheyWereMadeFrom) {
+  const std::string longText(100, 's');
+  auto make = [&]() -> Arguments { return {x, named(std::string("w"), w)}; };
+  Arguments arguments = make();
+  CallOptions options = {.schedule = std::string(longText)};
+  const std::string reused(100, '?');
+  EXPECT_EQ(problemOf(arguments), "T=f32 M=3 N=4 step=1");
+  EXPECT_EQ(std::string_view(options.schedule), longText);
+}
+
+TEST(TensorView, TakesExtentsOfAnyIntegerType) {
+  size_t rows = 3;
+  int columns = 4;
+  float *data = nullptr;
+  EXPECT_THAT(TensorView(data, {rows, columns}).extents(), testing::ElementsAre(3, 4));
+  EXPECT_EQ(TensorView(data, std::vector<size_t>{3, 4}, {1U, rows}).strides[1], 3);
+}
+
+namespace {
+/// `count` matrices, each with extents of its own and an output that may be written over it.
+class LongSignature : public testing::Test {
+protected:
+  static constexpr unsigned count = 4096;
+
+  static Signature signature() {
+    Signature result = {"long"};
+    for (unsigned i = 0; i < 2 * count; ++i) {
+      result.symbols.push_back({"N" + std::to_string(i)});
+      unsigned input = i % count;
+      result.parameters.push_back({(i < count ? "x" : "y") + std::to_string(input),
+                                   i < count ? Role::Input : Role::Output,
+                                   {},
+                                   ElementType::F32,
+                                   {Expr::symbol(2 * input), Expr::symbol((2 * input) + 1)},
+                                   {},
+                                   {input}});
+    }
+    return result;
+  }
+
+  /// Two rows of two, side by side in one matrix or one after another.
+  void layOut(bool isInterleaved) {
+    inputs.clear();
+    outputs.clear();
+    for (size_t i = 0; i < size_t{2} * count; ++i) {
+      TensorView view(&memory[i * (isInterleaved ? 2 : 4)], {2, 2},
+                      {isInterleaved ? 4 * count : 2, 1});
+      i % 2 == 0 ? inputs.push_back(view) : outputs.push_back(view);
+    }
+  }
+
+  std::string problemOrFault() {
+    try {
+      binder.bind(inputs, outputs, binding);
+      checkAddresses(binder, binding, true);
+    } catch (const ArgumentError &error) {
+      return error.what();
+    }
+    Problem problem = exactProblem(binding);
+    EXPECT_TRUE(admits(problem, binding));
+    return problem.str();
+  }
+
+  std::vector<float> memory = std::vector<float>(size_t{8} * count);
+  Arguments inputs;
+  Outputs outputs;
+  Binder binder{signature()};
+  Binding binding{binder.signature};
+};
+} // namespace
+
+TEST_F(LongSignature, FindsEachOverlapAndNoOther) {
+  for (bool isInterleaved : {false, true}) {
+    layOut(isInterleaved);
+    outputs[4000] = std::get<TensorView>(inputs[4000].value);
+    EXPECT_THAT(problemOrFault(), HasSubstr("y4000.same=x4000"));
+    outputs[70] = std::get<TensorView>(inputs[3000].value);
+    EXPECT_THAT(problemOrFault(), HasSubstr("'y70' can't be written over 'x3000'"));
+
+    layOut(isInterleaved);
+    outputs[99].data = static_cast<float *>(outputs[99].data) + 1;
+    EXPECT_THAT(problemOrFault(), HasSubstr("'y99' is written, but shares memory with 'x100'"));
+    layOut(isInterleaved);
+    outputs[5] = outputs[count - 1];
+    EXPECT_THAT(problemOrFault(), HasSubstr("shares memory with 'y"));
+  }
+}
+
+TEST_F(LongSignature, ColumnsTakeAboutAsLongAsSeparateTensors) {
+  auto clocksFor = [&](bool isInterleaved) {
+    layOut(isInterleaved);
+    std::clock_t start = std::clock();
+    for (int i = 0; i < 5; ++i) {
+      binder.bind(inputs, outputs, binding);
+      checkAddresses(binder, binding, true);
+    }
+    return std::clock() - start;
+  };
+  // Comparing all pairs would take a thousand times as long.
+  EXPECT_LT(clocksFor(true), 30 * (clocksFor(false) + 1));
 }

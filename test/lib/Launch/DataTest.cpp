@@ -1,5 +1,6 @@
 #include "Launch/Serialize.h"
 #include "isaac/Error.h"
+#include "isaac/Tensor.h"
 
 #include <gmock/gmock.h>
 
@@ -162,9 +163,11 @@ TEST(Serialize, RefusesNonsenseThatHasTheRightChecksum) {
     EXPECT_THAT([&] { readArchive(serialize(archive)); }, ThrowsMessage<Error>("is damaged"));
   };
   expectRefused([](auto &parameters, auto &) { parameters[0].typeVariable = 1; });
-  expectRefused([](auto &parameters, auto &) { parameters[1].type = ElementType{13}; });
+  expectRefused(
+      [](auto &parameters, auto &) { parameters[1].type = ElementType{numElementTypes}; });
   expectRefused([](auto &parameters, auto &) { parameters[1].shape[0].value = -1; });
-  expectRefused([](auto &parameters, auto &) { parameters[1].shape.resize(9); });
+  expectRefused(
+      [](auto &parameters, auto &) { parameters[1].shape.resize(TensorView::maxRank + 1); });
   expectRefused([](auto &parameters, auto &) { parameters[1].inPlaceInputs = {64}; });
   expectRefused([](auto &parameters, auto &) { std::swap(parameters[0], parameters[1]); });
   expectRefused([](auto &, Binary &binary) { binary.plan.steps[0].grid.operands.pop_back(); });

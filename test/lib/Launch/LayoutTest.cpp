@@ -69,6 +69,7 @@ TEST(Layout, HasNoFootprintPastAnyMemory) {
 }
 
 TEST(TensorView, RefusesBadRanksAndStrides) {
-  EXPECT_THROW(TensorView(nullptr, ElementType::F32, {1, 1, 1, 1, 1, 1, 1, 1, 1}), ArgumentError);
+  EXPECT_THROW(TensorView(nullptr, ElementType::F32, std::vector<int>(TensorView::maxRank + 1, 1)),
+               ArgumentError);
   EXPECT_THROW(TensorView(nullptr, ElementType::F32, {2, 3}, {1}), ArgumentError);
 }

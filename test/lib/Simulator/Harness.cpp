@@ -88,11 +88,11 @@ struct RealGpu {
         (api->deviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 0) ||
          major != 9 || api->devicePrimaryCtxRetain(&context, 0) || api->ctxPushCurrent(context))) {
       api.reset();
-      absence = "the GPU is not a Hopper";
+      absence.reason = "the GPU is not a Hopper";
     }
   }
 
-  std::string absence;
+  driver::LoadFailure absence;
   std::optional<driver::Api> api;
 };
 
@@ -146,7 +146,7 @@ std::string loadBox(unsigned to, const std::string &coordinates) {
 
 void DeviceTest::SetUp() {
   if (GetParam() == Device::Gpu && !realGpu().api)
-    GTEST_SKIP() << "needs a Hopper GPU: " << realGpu().absence;
+    GTEST_SKIP() << "needs a Hopper GPU: " << realGpu().absence.reason;
 }
 
 Bytes DeviceTest::runOnGpu(const Job &job) {

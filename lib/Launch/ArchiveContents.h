@@ -1,0 +1,24 @@
+#ifndef ISAAC_LAUNCH_ARCHIVECONTENTS_H
+#define ISAAC_LAUNCH_ARCHIVECONTENTS_H
+
+#include "Launch/Binary.h"
+#include "Launch/Signature.h"
+
+namespace isaac::detail {
+
+/// What an ahead-of-time file holds.
+struct ArchiveContents {
+  struct Entry {
+    Signature signature;
+    /// Tells two kernels of one name apart.
+    std::string program;
+    std::vector<Binary> binaries;
+
+    bool operator==(const Entry &) const = default;
+  };
+  std::vector<Entry> kernels;
+};
+
+} // namespace isaac::detail
+
+#endif // ISAAC_LAUNCH_ARCHIVECONTENTS_H
