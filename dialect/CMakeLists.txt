@@ -6,7 +6,7 @@ isaac_tablegen(GenericOps.td GenericEnums.h.inc -gen-enum-decls)
 isaac_tablegen(GenericOps.td GenericEnums.cpp.inc -gen-enum-defs)
 isaac_tablegen(Bases.td Interfaces.h.inc -gen-op-interface-decls)
 isaac_tablegen(Bases.td Interfaces.cpp.inc -gen-op-interface-defs)
-foreach(group GenericOps IndexedOps Ops SharedOps ThreadOps TileOps)
+foreach(group CallOps GenericOps IndexedOps Ops SharedOps ThreadOps TileOps)
   isaac_tablegen(${group}.td ${group}.h.inc -gen-op-decls)
   isaac_tablegen(${group}.td ${group}.cpp.inc -gen-op-defs)
 endforeach()
@@ -17,6 +17,7 @@ isaac_tablegen(Layouts.td LayoutAttrs.cpp.inc -gen-attrdef-defs -attrdefs-dialec
 isaac_tablegen(Layouts.td LayoutTypes.h.inc -gen-typedef-decls -typedefs-dialect=isaac)
 
 isaac_add_library(dialect MLIR
+  CallOps.cpp
   Combiner.cpp
   Dialect.cpp
   GenericOps.cpp

@@ -12,6 +12,7 @@ void registerOps(Dialect &dialect) {
   (RegisteredOperationName::insert<Ops>(dialect), ...);
 }
 
+void registerCallOps(Dialect &dialect);
 void registerIndexedOps(Dialect &dialect);
 
 /// Checks that the block of `scope` ends in an `isaac.yield` of these types.

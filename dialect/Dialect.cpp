@@ -46,6 +46,7 @@ void IsaacDialect::initialize() {
   registerGenericOps();
   addAttributes<ThreadLayoutAttr>();
   registerProgramOps();
+  registerCallOps(*this);
   registerIndexedOps(*this);
   registerTileOps();
   registerSharedOps();

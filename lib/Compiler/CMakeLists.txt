@@ -5,8 +5,11 @@ isaac_add_library(compiler MLIR
   HostKernel.cpp
   LargeStack.cpp
   Operations.cpp
+  Parallel.cpp
+  Partition.cpp
   Registration.cpp
   Report.cpp
   SamplePositions.cpp
   Session.cpp
-  Tools.cpp)
+  Tools.cpp
+  Workspace.cpp)

@@ -3,6 +3,7 @@
 #include "Compiler/CanonicalText.h"
 #include "Compiler/Describe.h"
 #include "Compiler/LargeStack.h"
+#include "Compiler/Partition.h"
 #include "Compiler/Session.h"
 #include "Frontend/Frontend.h"
 #include "Search/SearchSpace.h"
@@ -103,9 +104,22 @@ GpuCode compileForGpu(const Program &program, const Problem &problem, const Gpu 
 
 std::string emitMlir(const Program &program, const Problem &problem, const Gpu &gpu,
                      const std::string &schedule, Stage stage) {
+  std::optional<std::vector<std::string>> ofRegions;
+  if (Partition::isCutBy(schedule) && stage > Stage::Specialized)
+    ofRegions = Partition(program, problem).split(schedule);
   return onLargeStack([&] {
     Session session(program, problem);
-    lower(session, gpu, schedule, stage);
+    if (ofRegions) {
+      setGpu(session.module(), gpu);
+      session.run("isaac-partition");
+      for (auto [region, own] : llvm::zip(session.module().getOps<mlir::ModuleOp>(), *ofRegions)) {
+        session.enter(region);
+        lower(session, gpu, own, stage);
+      }
+      session.enter(nullptr);
+    } else {
+      lower(session, gpu, schedule, stage);
+    }
     std::string text;
     llvm::raw_string_ostream(text) << session.module() << "\n";
     return text;

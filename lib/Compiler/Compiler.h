@@ -23,6 +23,8 @@ struct Program {
   std::string fileName;
   /// Equal for two programs only if they mean the same.
   std::string canonicalText;
+  /// Whether it is a region of another, whose source is then its specialised IR.
+  bool isRegion = false;
 };
 
 /// The kernels of a source file, in its order.

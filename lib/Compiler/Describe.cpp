@@ -1,6 +1,8 @@
 #include "Compiler/Describe.h"
 
+#include "Compiler/Workspace.h"
 #include "Conversion/ToNVVM/Parameters.h"
+#include "dialect/CallOps.h"
 #include "dialect/Contains.h"
 #include "dialect/IndexAnalysis.h"
 #include "dialect/SharedOps.h"
@@ -43,23 +45,28 @@ std::optional<Expr::Kind> getBinaryKind(Operation *op) {
 
 class Describer {
 public:
-  FailureOr<Plan> run(KernelOp kernel) {
+  FailureOr<Plan> run(KernelOp kernel, std::vector<std::vector<Plan::Pointer>> *calls) {
+    allocate(kernel);
     for (Operation &op : *kernel.getBody()) {
       if (auto require = dyn_cast<RequireOp>(op))
         plan.checks.push_back({toExpr(require.getCondition()), require.getMessage().str()});
-      else if (auto workspace = dyn_cast<WorkspaceOp>(op))
-        allocate(workspace);
+      else if (auto call = dyn_cast<CallOp>(op))
+        calls->push_back(getArguments(call));
       else if (auto grid = dyn_cast<GridOp>(op))
         addStep(grid);
       else if (isa<MapOp, LaunchOp>(op))
         return op.emitError("the schedule leaves this without tiles");
     }
-    if (unknown)
-      return unknown->emitOpError("can't be evaluated by the host");
-    return std::move(plan);
+    return finish(std::move(plan));
   }
 
-private:
+  template <typename T>
+  FailureOr<T> finish(T result) {
+    if (unknown)
+      return unknown->emitOpError("can't be evaluated by the host");
+    return result;
+  }
+
   Expr toExpr(Value value) {
     if (std::optional<int64_t> constant = matchInteger(value))
       return Expr::constant(*constant);
@@ -83,21 +90,44 @@ private:
     return result;
   }
 
-  void allocate(WorkspaceOp workspace) {
-    Expr unit = Expr::constant(Plan::workspaceAlignment);
-    Expr units = Expr::binary(Expr::Kind::FloorDiv,
-                              toExpr(workspace.getBytes()) + unit - Expr::constant(1), unit);
-    offsets[workspace] = plan.workspaceBytes;
-    plan.workspaceBytes = plan.workspaceBytes + units * unit;
-    // A long program has many pieces, and each offset would otherwise repeat all before it.
-    if (offsets[workspace].isConstant() && matchInteger(workspace.getBytes()))
-      plan.workspaceBytes = Expr::constant(plan.workspaceBytes.evaluate({}));
+private:
+  /// A piece lives from the first grid or call that names it to the last.
+  void allocate(KernelOp kernel) {
+    llvm::MapVector<Value, ::isaac::WorkspacePiece> pieces;
+    for (auto [step, op] : llvm::enumerate(*kernel.getBody())) {
+      SmallVector<Operation *> used;
+      if (auto grid = dyn_cast<GridOp>(op))
+        used = getLaunchParameters(grid);
+      else if (isa<CallOp>(op))
+        used = llvm::map_to_vector(op.getOperands(), [](Value v) { return v.getDefiningOp(); });
+      for (Operation *memory : used) {
+        if (auto map = dyn_cast<TensorMapOp>(memory))
+          memory = map.getBuffer().getDefiningOp<BufferOp>().getMemory().getDefiningOp();
+        if (auto workspace = dyn_cast<WorkspaceOp>(memory))
+          pieces.insert({workspace, {toExpr(workspace.getBytes()), step}}).first->second.lastStep =
+              step;
+      }
+    }
+    ::isaac::WorkspaceLayout layout(llvm::to_vector(pieces.values()));
+    for (auto [memory, offset] : llvm::zip(pieces.keys(), layout.offsets))
+      offsets[memory] = std::move(offset);
+    plan.workspaceBytes = std::move(layout.bytes);
+  }
+
+  std::vector<Plan::Pointer> getArguments(CallOp call) {
+    std::vector<Plan::Pointer> arguments;
+    for (auto [argument, offset] : llvm::zip(call.getArguments(), call.getOffsets())) {
+      auto scalar = argument.getDefiningOp<ScalarOp>();
+      arguments.push_back(scalar ? Plan::Pointer{scalar.getParameter()}
+                                 : toPointer(argument, offset));
+    }
+    return arguments;
   }
 
   Plan::Pointer toPointer(Value memory, int64_t offset = 0) {
     if (auto argument = memory.getDefiningOp<ArgumentOp>())
       return {argument.getParameter(), Expr::constant(offset)};
-    return {std::nullopt, offsets[memory] + Expr::constant(offset)};
+    return {std::nullopt, ::isaac::addOffsets(offsets[memory], Expr::constant(offset))};
   }
 
   Plan::TensorMap toTensorMap(TensorMapOp op) {
@@ -146,6 +176,13 @@ private:
 
 } // namespace
 
-FailureOr<Plan> describe(KernelOp kernel) { return Describer().run(kernel); }
+FailureOr<Plan> describe(KernelOp kernel, std::vector<std::vector<Plan::Pointer>> *calls) {
+  return Describer().run(kernel, calls);
+}
+
+FailureOr<Expr> describeInteger(Value value) {
+  Describer describer;
+  return describer.finish(describer.toExpr(value));
+}
 
 } // namespace mlir::isaac

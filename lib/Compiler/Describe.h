@@ -7,8 +7,13 @@
 
 namespace mlir::isaac {
 
-/// `kernel` has been through `isaac-lower`.
-FailureOr<::isaac::Plan> describe(KernelOp kernel);
+/// `kernel` has been through `isaac-lower`, or else through `isaac-partition`, in which case
+/// `calls` gets the arguments of each call.
+FailureOr<::isaac::Plan>
+describe(KernelOp kernel, std::vector<std::vector<::isaac::Plan::Pointer>> *calls = nullptr);
+
+/// `value` is one of the host's.
+FailureOr<::isaac::Expr> describeInteger(Value value);
 
 } // namespace mlir::isaac
 

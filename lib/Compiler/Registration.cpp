@@ -3,6 +3,7 @@
 #include "Conversion/Passes.h"
 #include "Target/Ptx.h"
 #include "Transforms/Passes.h"
+#include "Transforms/Regions/Passes.h"
 #include "Transforms/Specialize/Passes.h"
 #include "dialect/Ops.h"
 
@@ -26,6 +27,7 @@ void registerPasses() {
     mlir::registerCanonicalizerPass();
     mlir::registerCSEPass();
     mlir::isaac::registerSpecializePasses();
+    mlir::isaac::registerRegionsPasses();
     mlir::isaac::registerTransformsPasses();
     mlir::isaac::registerPipelines();
     mlir::isaac::registerConversionPasses();

@@ -3,6 +3,8 @@
 #include "Compiler/BestGuess.h"
 #include "Compiler/Describe.h"
 #include "Compiler/LargeStack.h"
+#include "Compiler/Parallel.h"
+#include "Compiler/Partition.h"
 #include "Compiler/Session.h"
 #include "Search/Cost.h"
 #include "Target/ModuleGpu.h"
@@ -215,14 +217,61 @@ Report reportSchedule(const Program &program, const Problem &problem, const Gpu 
   return {schedule, surveyor.finish(plan, session.takeRemarks()), std::move(plan.workspaceBytes)};
 }
 
-} // namespace
-
-Report reportLaunches(const Program &program, const Problem &problem, const Gpu &gpu,
-                      const std::string &schedule) {
+Report reportWhole(const Program &program, const Problem &problem, const Gpu &gpu,
+                   const std::string &schedule) {
   auto report = [&](const std::string &chosen) {
     return onLargeStack([&] { return reportSchedule(program, problem, gpu, chosen); });
   };
   return schedule.empty() ? withBestGuess(program, problem, gpu, report) : report(schedule);
+}
+
+/// Puts a region's launch in the terms of the kernel that calls it.
+LaunchReport translate(LaunchReport launch, const RegionCall &call) {
+  auto rename = [&](std::string_view name) {
+    auto found = call.names.find(name);
+    return found == call.names.end() ? std::string(name) : found->second;
+  };
+  for (const std::string &name : std::exchange(launch.statements, {}))
+    appendNew(launch.statements, rename(name));
+  for (LaunchReport::Store &store : launch.stores) {
+    store.name = rename(store.name);
+    if (store.parameter)
+      store.parameter = call.arguments[*store.parameter].parameter;
+    if (!store.parameter && store.reason.empty())
+      store.reason = "a later region reads it";
+  }
+  for (std::string &remark : launch.remarks)
+    if (size_t start = remark.find("'p"); start != std::string::npos) {
+      size_t length = remark.find('\'', start + 1) + 1 - start;
+      remark.replace(start, length, rename(remark.substr(start, length)));
+    }
+  return launch;
+}
+
+} // namespace
+
+Report reportLaunches(const Program &program, const Problem &problem, const Gpu &gpu,
+                      const std::string &schedule) {
+  Partition partition(program, problem);
+  std::span<const ::isaac::Region> regions = partition.regions();
+  std::optional<std::vector<std::string>> schedules =
+      schedule.empty() ? std::vector<std::string>(regions.size()) : partition.split(schedule);
+  if (!schedules || !partition.isCut())
+    return reportWhole(program, problem, gpu, schedule);
+
+  std::vector<Report> reports(regions.size());
+  std::vector<Plan> plans(regions.size());
+  forEachInParallel(regions.size(), [&](size_t number) {
+    std::string &own = (*schedules)[number];
+    reports[number] = reportWhole(regions[number].program, regions[number].problem, gpu, own);
+    own = reports[number].schedule;
+    plans[number].workspaceBytes = reports[number].workspaceBytes;
+  });
+  Report report{partition.join(*schedules), {}, partition.link(plans).workspaceBytes};
+  for (const RegionCall &call : partition.calls())
+    for (const LaunchReport &launch : reports[call.region].launches)
+      report.launches.push_back(translate(launch, call));
+  return report;
 }
 
 } // namespace isaac

@@ -6,6 +6,7 @@
 #include "isaac/Error.h"
 
 #include "mlir/IR/Verifier.h"
+#include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "llvm/Support/Process.h"
@@ -47,8 +48,7 @@ struct PassObserver : mlir::PassInstrumentation {
 
 } // namespace
 
-Session::Session(std::shared_ptr<const std::string> text, const std::string &fileName)
-    : source(std::move(text)) {
+Session::Session(std::shared_ptr<const std::string> text) : source(std::move(text)) {
   registerPasses();
   mlir::DialectRegistry registry;
   registerDialects(registry);
@@ -56,12 +56,22 @@ Session::Session(std::shared_ptr<const std::string> text, const std::string &fil
   context.printOpOnDiagnostic(false);
   context.getDiagEngine().registerHandler(
       [this](const mlir::Diagnostic &diagnostic) { record(diagnostic); });
+}
+
+Session::Session(std::shared_ptr<const std::string> text, const std::string &fileName)
+    : Session(std::move(text)) {
   owned = mlir::isaac::importSource(*source, fileName, context);
   check(mlir::success(bool(owned)));
 }
 
-Session::Session(const Program &program, const Problem &problem)
-    : Session(program.source, program.fileName) {
+Session::Session(const Program &program, const Problem &problem) : Session(program.source) {
+  owned =
+      program.isRegion
+          ? mlir::parseSourceString<mlir::ModuleOp>(*source, {&context, /*verifyAfterParse=*/false})
+          : mlir::isaac::importSource(*source, program.fileName, context);
+  check(mlir::success(bool(owned)));
+  if (program.isRegion)
+    return;
   mlir::PassManager passes(&context);
   passes.addPass(mlir::isaac::createSpecialize({program.signature.name, problem.str()}));
   run(passes);
@@ -86,7 +96,7 @@ void Session::run(mlir::PassManager &passes) {
   passes.enableVerifier(verifiesEachPass);
   if (beforeEachPass)
     passes.addInstrumentation(std::make_unique<PassObserver>(beforeEachPass));
-  check(passes.run(*owned));
+  check(passes.run(module()));
 }
 
 void Session::run(llvm::StringRef pipeline) {
@@ -107,7 +117,7 @@ void Session::runSchedule(llvm::StringRef schedule) {
       throw CompileError("invalid schedule: '" + pass.getArgument().str() +
                          "' can't be part of one");
   run(passes);
-  check(mlir::verify(*owned));
+  check(mlir::verify(module()));
 }
 
 } // namespace isaac

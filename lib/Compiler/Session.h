@@ -17,7 +17,9 @@ public:
   /// Imports one kernel, and specialises it.
   Session(const Program &program, const Problem &problem);
 
-  mlir::ModuleOp module() { return *owned; }
+  mlir::ModuleOp module() { return region ? region : *owned; }
+  /// Has `module` give, and the passes run on, a module inside the whole one, or again that one.
+  void enter(mlir::ModuleOp inner) { region = inner; }
 
   /// Runs a pipeline of the compiler's own.
   void run(llvm::StringRef pipeline);
@@ -39,6 +41,8 @@ public:
   std::function<void(llvm::StringRef)> beforeEachPass;
 
 private:
+  explicit Session(std::shared_ptr<const std::string> text);
+
   void record(const mlir::Diagnostic &diagnostic);
   void run(mlir::PassManager &passes);
 
@@ -47,6 +51,7 @@ private:
   std::vector<std::string> remarks;
   mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
   mlir::OwningOpRef<mlir::ModuleOp> owned;
+  mlir::ModuleOp region;
 };
 
 } // namespace isaac

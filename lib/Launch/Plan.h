@@ -67,6 +67,8 @@ struct Plan {
     /// `griddepcontrol.wait` before it touches global memory.
     bool dependentLaunch = false;
     std::vector<Parameter> parameters;
+    /// Which of the binary's modules has the entry.
+    unsigned module = 0;
 
     bool operator==(const Step &) const = default;
   };

@@ -3,6 +3,7 @@
 #include "Search/Options.h"
 #include "Search/Variants.h"
 #include "Target/ModuleGpu.h"
+#include "dialect/IndexAnalysis.h"
 
 #include <deque>
 
@@ -60,7 +61,35 @@ struct Branch {
   Variant variant;
   SmallVector<Options *> launches;
   SmallVector<size_t> best;
+  /// Whether it needs so much workspace that it is only a last resort.
+  bool isWasteful = false;
 };
+
+/// The most bytes of the kernel's workspace, or of its arguments.
+double countBytes(ModuleOp module, bool ofWorkspace) {
+  IndexAnalysis analysis;
+  DenseMap<Value, double> sizes;
+  module.walk([&](BufferOp buffer) {
+    double bytes = buffer.getType().getElementType().getIntOrFloatBitWidth() / 8.0;
+    for (Value extent : buffer.getExtents())
+      bytes *= double(analysis.getRange(extent).max);
+    if (isa<WorkspaceOp>(buffer.getMemory().getDefiningOp()) == ofWorkspace)
+      sizes[buffer.getMemory()] = std::max(sizes[buffer.getMemory()], bytes);
+  });
+  return llvm::sum_of(sizes.values(), 0.0);
+}
+
+/// A call that is a little faster is no gain if it runs out of memory.
+void markWasteful(MutableArrayRef<Branch> branches, ModuleOp specialized) {
+  constexpr double harmlessBytes = 1 << 30, timesArguments = 3, timesLeast = 2;
+  auto needs = llvm::map_to_vector(branches, [](const Branch &branch) {
+    return countBytes(*branch.variant.module, /*ofWorkspace=*/true);
+  });
+  double arguments = countBytes(specialized, /*ofWorkspace=*/false);
+  for (auto [branch, bytes] : llvm::zip(branches, needs))
+    branch.isWasteful = bytes > std::max({harmlessBytes, timesArguments * arguments,
+                                          timesLeast * *llvm::min_element(needs)});
+}
 
 /// Gives the schedules of all branches, best first. Each is a branch's best, or that with one
 /// launch's choice changed.
@@ -76,6 +105,10 @@ public:
   /// Nothing if the next turns out to be illegal, or not to be the next.
   std::optional<Candidate> takeNext() {
     auto [time, branch, launch, number] = takeFirst();
+    if (branch->isWasteful && llvm::any_of(taken, [](auto entry) {
+          return entry.second > 0 && !entry.first->isWasteful;
+        }))
+      return std::nullopt;
     double hoped = branch->getEstimate();
     if (!branch->settle())
       return std::nullopt;
@@ -112,8 +145,9 @@ private:
   /// A branch is prepared only when its bound comes first, so a hopeless one never is.
   Next takeFirst() {
     auto getRank = [&](const Next &next) {
-      return next.launch ? next.time * (1 + sameVariantPenalty * taken[next.branch])
-                         : next.branch->getEstimate();
+      return std::pair(next.branch->isWasteful,
+                       next.launch ? next.time * (1 + sameVariantPenalty * taken[next.branch])
+                                   : next.branch->getEstimate());
     };
     while (true) {
       auto first = llvm::min_element(
@@ -163,6 +197,7 @@ SearchSpace::SearchSpace(ModuleOp specialized) : state(std::make_unique<State>()
     branch.variant.module->walk(
         [&](LaunchOp launch) { branch.launches.push_back(&state->getOptions(launch, *gpu)); });
   }
+  markWasteful(state->branches, specialized);
 }
 
 SearchSpace::~SearchSpace() = default;

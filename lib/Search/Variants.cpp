@@ -22,9 +22,6 @@ LogicalResult applyPasses(ModuleOp module, StringRef passes) {
 
 namespace {
 
-/// Past this many maps, the variants would cost more to compare than any is likely to gain.
-constexpr size_t maxMapsToVary = 48;
-
 SmallVector<MapOp> getMaps(ModuleOp module) {
   SmallVector<MapOp> maps;
   module.walk([&](MapOp map) { maps.push_back(map); });
@@ -108,7 +105,7 @@ SmallVector<int64_t> getParts(ModuleOp module, double blocks) {
   return parts;
 }
 
-SmallVector<std::string> getRewrites(ModuleOp module, const Gpu &gpu, bool varies) {
+SmallVector<std::string> getRewrites(ModuleOp module, const Gpu &gpu) {
   bool hasRaised = false, hasF32 = false, hasFilter = false;
   module.walk([&](ReduceOp reduce) {
     if (Unraised::match(reduce))
@@ -124,7 +121,7 @@ SmallVector<std::string> getRewrites(ModuleOp module, const Gpu &gpu, bool varie
       for (double share : {0.0, 1.0, 0.25}) {
         SmallVector<int64_t> parts = getParts(module, share * gpu.multiprocessors);
         if ((splitsF32 && !hasF32) || (repack != "none" && !hasRaised && !splitsF32) ||
-            (share > 0 && (parts.empty() || !varies)) || (!varies && repack.size() == 3))
+            (share > 0 && parts.empty()))
           continue;
         rewrites.push_back(PassText("isaac-rewrite")
                                .flag("split-f32", splitsF32)
@@ -139,7 +136,7 @@ SmallVector<std::string> getRewrites(ModuleOp module, const Gpu &gpu, bool varie
                                  .list("parts", parts)
                                  .str());
       }
-  if (hasFilter && varies)
+  if (hasFilter)
     rewrites.append({"isaac-rewrite{band=true}", "isaac-rewrite{band=true repack=both}"});
   return rewrites;
 }
@@ -164,33 +161,31 @@ std::vector<Variant> proposeVariants(ModuleOp specialized) {
       passes.emplace_back("isaac-normalize{factor=true}");
     return passes;
   });
-  bool varies = !variants.empty() && getMaps(*variants.front().module).size() <= maxMapsToVary;
 
   variants = extend(variants, [&](ModuleOp) {
     SmallVector<std::string> passes;
     for (bool online : {false, true})
       for (bool products : {false, true})
-        if (varies || online == products)
-          passes.push_back(PassText("isaac-recognize")
-                               .flag("products", products, true)
-                               .flag("online", online)
-                               .str());
+        passes.push_back(PassText("isaac-recognize")
+                             .flag("products", products, true)
+                             .flag("online", online)
+                             .str());
     return passes;
   });
   // A product that is exact on the tensor cores gains nothing from being split.
   bool hasExactProducts =
       llvm::any_of(variants, [](const Variant &variant) { return hasProduct(*variant.module); });
   variants = extend(variants, [&](ModuleOp module) {
-    SmallVector<std::string> rewrites = getRewrites(module, *gpu, varies);
+    SmallVector<std::string> rewrites = getRewrites(module, *gpu);
     if (hasExactProducts && !hasProduct(module))
       llvm::erase_if(rewrites, [](StringRef pass) { return pass.contains("split-f32"); });
     return rewrites;
   });
   return extend(variants, [&](ModuleOp module) {
     SmallVector<std::string> passes{"isaac-fuse"};
-    if (varies && getMaps(module).size() > 1)
+    if (getMaps(module).size() > 1)
       passes.append({"isaac-fuse{rows=false}", "isaac-fuse{nest=false}"});
-    if (varies && llvm::count_if(getMaps(module), getReduction) > 1)
+    if (llvm::count_if(getMaps(module), getReduction) > 1)
       passes.append({"isaac-fuse{chain=true}", "isaac-fuse{chain=true running=true}"});
     return passes;
   });

@@ -6,4 +6,5 @@ isaac_add_library(transforms MLIR ${sources})
 # libstdc++ 12 warns of its own use of get_temporary_buffer in stable_sort.
 target_compile_options(isaac_transforms PRIVATE -Wno-deprecated-declarations)
 
+add_subdirectory(Regions)
 add_subdirectory(Specialize)

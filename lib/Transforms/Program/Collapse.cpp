@@ -39,37 +39,101 @@ static size_t findDimension(const Access &access, Value index) {
   return llvm::find(access.subscripts, index) - access.subscripts.begin();
 }
 
-/// Whether `outer` and `inner` are used only as subscripts, always together and as one index would.
-static bool walkAsOne(FoldingBuilder &builder, Value outer, Value inner) {
-  auto isFine = [&](Operation *user) {
-    std::optional<Access> access = Access::of(user);
-    if (!access || access->value == outer || access->value == inner ||
-        llvm::count(access->subscripts, outer) != 1 || llvm::count(access->subscripts, inner) != 1)
-      return false;
-    OperandRange strides = access->buffer.getStrides();
-    Value row = builder.mul(strides[findDimension(*access, inner)], getIndexExtent(inner));
-    LinearForm gap =
-        builder.form(row).add(builder.form(strides[findDimension(*access, outer)]), -1);
-    return gap.isConstant() && gap.constant == 0;
-  };
-  return llvm::all_of(outer.getUsers(), isFine) && llvm::all_of(inner.getUsers(), isFine);
+/// Adds the ops that use `value`, or a sum that holds it.
+static void findUsers(IndexAnalysis &analysis, Value value, SetVector<Operation *> &users) {
+  for (Operation *user : value.getUsers()) {
+    if (isa<arith::AddIOp, arith::SubIOp, arith::MulIOp>(user) &&
+        !analysis.getForm(user->getResult(0)).terms.contains(user->getResult(0)))
+      findUsers(analysis, user->getResult(0), users);
+    else
+      users.insert(user);
+  }
 }
 
-static void collapse(FoldingBuilder &builder, IndexScope scope, unsigned outer, unsigned inner) {
-  Value kept = scope.getIndices()[inner], dropped = scope.getIndices()[outer];
-  Value extent = builder.mul(scope.getExtents()[outer], scope.getExtents()[inner]);
-  for (Operation *user : llvm::to_vector(dropped.getUsers())) {
-    Access access = *Access::of(user);
-    SmallVector<Value> extents = access.buffer.getExtents(), strides = access.buffer.getStrides();
-    SmallVector<Value> subscripts = access.subscripts;
-    extents[findDimension(access, kept)] = extent;
-    for (SmallVector<Value> *list : {&extents, &strides, &subscripts})
-      list->erase(list->begin() + findDimension(access, dropped));
-    replaceView(access, extents, strides, subscripts);
+namespace {
+
+/// Two indices of a scope, of which `inner` may come to stand for `outer * extent + inner`.
+class IndexPair {
+public:
+  IndexPair(FoldingBuilder &builder, IndexScope scope, unsigned outerNumber, unsigned innerNumber)
+      : builder(builder), scope(scope), outer(scope.getIndices()[outerNumber]),
+        inner(scope.getIndices()[innerNumber]) {
+    findUsers(builder.analysis, outer, users);
+    findUsers(builder.analysis, inner, users);
   }
-  getMutableExtents(scope)[inner].set(extent);
-  getMutableExtents(scope).erase(outer);
-  scope.getBlock().eraseArgument(outer);
+
+  /// Whether they are used only in subscripts, always together and as one index would be.
+  bool walksAsOne() {
+    return llvm::all_of(users, [&](Operation *user) {
+      std::optional<Access> access = Access::of(user);
+      if (!access || (access->value.getType().isInteger(64) && holdsEither(access->value)))
+        return false;
+      return areDimensions(*access) || llvm::all_of(access->subscripts, [&](Value subscript) {
+               LinearForm form = builder.form(subscript);
+               std::optional<int64_t> extent = matchInteger(getIndexExtent(inner));
+               int64_t row = 0;
+               return extent && !llvm::MulOverflow(form.terms.lookup(inner), *extent, row) &&
+                      form.terms.lookup(outer) == row;
+             });
+    });
+  }
+
+  /// Leaves `outer` unused.
+  void collapse() {
+    Value extent = builder.mul(getIndexExtent(outer), getIndexExtent(inner));
+    for (Operation *user : users) {
+      Access access = *Access::of(user);
+      SmallVector<Value> extents = access.buffer.getExtents(), strides = access.buffer.getStrides();
+      SmallVector<Value> subscripts = access.subscripts;
+      if (areDimensions(access)) {
+        extents[findDimension(access, inner)] = extent;
+        for (SmallVector<Value> *list : {&extents, &strides, &subscripts})
+          list->erase(list->begin() + findDimension(access, outer));
+      } else {
+        OpBuilder::InsertionGuard restore(builder);
+        builder.setInsertionPoint(user);
+        for (Value &subscript : subscripts)
+          if (LinearForm form = builder.form(subscript); form.terms.erase(outer))
+            subscript = builder.materialize(form);
+      }
+      replaceView(access, extents, strides, subscripts);
+    }
+    getMutableExtents(scope)[inner.getArgNumber()].set(extent);
+  }
+
+private:
+  bool holdsEither(Value value) {
+    LinearForm form = builder.form(value);
+    return form.terms.contains(outer) || form.terms.contains(inner);
+  }
+
+  /// Whether each is the subscript of a dimension, and the rows of those join up.
+  bool areDimensions(const Access &access) {
+    if (!llvm::is_contained(access.subscripts, outer) ||
+        !llvm::is_contained(access.subscripts, inner) ||
+        llvm::count_if(access.subscripts, [&](Value at) { return holdsEither(at); }) != 2)
+      return false;
+    OperandRange strides = access.buffer.getStrides();
+    Value row = builder.mul(strides[findDimension(access, inner)], getIndexExtent(inner));
+    LinearForm gap = builder.form(row).add(builder.form(strides[findDimension(access, outer)]), -1);
+    return gap.isConstant() && gap.constant == 0;
+  }
+
+  FoldingBuilder &builder;
+  IndexScope scope;
+  BlockArgument outer, inner;
+  SetVector<Operation *> users;
+};
+
+} // namespace
+
+/// All that is left of the uses of `value` are sums that nothing needs.
+static void eraseUnusedSums(Value value) {
+  while (!value.use_empty()) {
+    Operation *sum = *value.user_begin();
+    eraseUnusedSums(sum->getResult(0));
+    sum->erase();
+  }
 }
 
 /// Scopes with the same extents collapse alike, so that they can go on sharing their reads.
@@ -79,10 +143,15 @@ static bool collapseOnePair(LaunchOp launch, ArrayRef<IndexScope> scopes) {
   for (unsigned outer = 0; outer < rank; ++outer)
     for (unsigned inner = 0; inner < rank; ++inner)
       if (outer != inner && llvm::all_of(scopes, [&](IndexScope scope) {
-            return walkAsOne(builder, scope.getIndices()[outer], scope.getIndices()[inner]);
+            return IndexPair(builder, scope, outer, inner).walksAsOne();
           })) {
         for (IndexScope scope : scopes)
-          collapse(builder, scope, outer, inner);
+          IndexPair(builder, scope, outer, inner).collapse();
+        for (IndexScope scope : scopes) {
+          eraseUnusedSums(scope.getIndices()[outer]);
+          getMutableExtents(scope).erase(outer);
+          scope.getBlock().eraseArgument(outer);
+        }
         return true;
       }
   return false;

@@ -1,0 +1,36 @@
+#include "Compiler/Parallel.h"
+
+#include "llvm/Support/Threading.h"
+
+#include <atomic>
+#include <thread>
+#include <vector>
+
+// The threads end with the work, so that the process may fork.
+void isaac::forEachInParallel(size_t count, const std::function<void(size_t)> &work) {
+  std::vector<std::exception_ptr> failures(count);
+  std::atomic<size_t> next = 0;
+  auto takeTurns = [&] {
+    for (size_t number = next++; number < count; number = next++) {
+      try {
+        work(number);
+      } catch (...) {
+        failures[number] = std::current_exception();
+        next = count;
+      }
+    }
+  };
+  {
+    size_t cores = llvm::hardware_concurrency().compute_thread_count();
+    std::vector<std::jthread> helpers;
+    try {
+      while (helpers.size() + 1 < std::min(cores, count))
+        helpers.emplace_back(takeTurns);
+    } catch (const std::system_error &) { // NOLINT(bugprone-empty-catch): fewer threads will do.
+    }
+    takeTurns();
+  }
+  for (const std::exception_ptr &failure : failures)
+    if (failure)
+      std::rethrow_exception(failure);
+}

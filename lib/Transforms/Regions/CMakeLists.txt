@@ -1,0 +1,12 @@
+isaac_tablegen(Passes.td Passes.h.inc -gen-pass-decls -name Regions)
+
+isaac_add_library(regions MLIR
+  Clusters.cpp
+  Flow.cpp
+  Outline.cpp
+  Passes.cpp
+  Stores.cpp
+  Strides.cpp
+  Views.cpp)
+# libstdc++ 12 warns of its own use of get_temporary_buffer in stable_sort.
+target_compile_options(isaac_regions PRIVATE -Wno-deprecated-declarations)

@@ -1,0 +1,258 @@
+// Finds the loops that must or should be in one region.
+
+#include "Transforms/Regions/Steps.h"
+#include "dialect/Contains.h"
+
+#include <map>
+
+namespace mlir::isaac {
+namespace {
+
+using Kind = Node::Kind;
+
+/// How far a look back from one map goes, which keeps the time linear.
+constexpr size_t maxSliceNodes = 48, maxJoinDistance = 512;
+/// Limits on a cluster: its loops, and its products where they only share an operand.
+constexpr size_t maxMembers = 12, maxSiblingProducts = 3;
+/// A chain of elementwise maps is cut after about this many instructions.
+constexpr double maxChainWork = 1024;
+constexpr double farLarger = 8;
+
+//===------------------------------------------------------------------------------------------===//
+// What is never stored
+//===------------------------------------------------------------------------------------------===//
+
+/// Whether `user` has far fewer points than its `source`.
+bool shrinks(const Node &user, const Node &source) { return 4 * user.points <= source.points; }
+
+/// Marks what is far larger than all that it is made from and all that is made from it. Gives, for
+/// each node, the points of the largest array that computing it would read.
+std::vector<double> markBulges(Flow &flow) {
+  std::vector<double> before(flow.nodes.size()), after(flow.nodes.size());
+  for (Node &node : llvm::reverse(flow.nodes)) {
+    double &most = after[node.number] = node.isOutput ? node.points : 0;
+    for (Node *user : node.users)
+      most = std::max(most, user->isPointwise() && !shrinks(*user, node) ? after[user->number]
+                                                                         : user->points);
+  }
+  for (Node &node : flow.nodes) {
+    double most = 0;
+    bool follows = false;
+    for (const Node::Input &input : node.inputs) {
+      most = std::max(most, input.source ? before[input.source->number] : input.points);
+      follows |= input.source && input.source->isTransient && node.isPointwise() &&
+                 !shrinks(node, *input.source);
+    }
+    node.isTransient = node.kind != Kind::Indexed && 4 * after[node.number] <= node.points &&
+                       node.points > 0 && (follows || farLarger * most <= node.points);
+    before[node.number] = node.isTransient || node.kind == Kind::Elementwise
+                              ? std::min(most, node.points)
+                              : node.points;
+  }
+  return before;
+}
+
+/// If `weights` of the sum `weighed` are a softmax, marks them and the scores behind them. These
+/// may be small, and it is still better to find the maximum as the sum goes.
+void markSoftmax(Node &weighed, Node &weights) {
+  SetVector<Node *> slice;
+  slice.insert(&weighed);
+  slice.insert(&weights);
+  bool hasMaximum = false, hasExponential = false;
+  for (size_t next = 0; next < std::min(slice.size(), maxSliceNodes); ++next) {
+    Node &node = *slice[next];
+    if (next > 0 && node.terms > weights.points)
+      continue;
+    hasExponential |= containsOp<math::ExpOp>(node.map) || containsOp<math::Exp2Op>(node.map);
+    hasMaximum |= containsOp<ReduceOp>(node.map, [](ReduceOp reduce) {
+      return llvm::any_of(reduce.getCombiners(),
+                          [](Combiner c) { return c == Combiner::Max || c == Combiner::SumExp; });
+    });
+    for (Node *source : node.getSources())
+      if ((next > 0 && source->points == weights.points) ||
+          (source->points < weights.points &&
+           (source->terms == weights.points || source->kind == Kind::Elementwise)))
+        slice.insert(source);
+  }
+  if (!hasMaximum || !hasExponential)
+    return;
+  auto scores = llvm::filter_to_vector(llvm::drop_begin(slice), [&](Node *node) {
+    return node->points == weights.points && !node->isOutput && node->kind != Kind::Indexed;
+  });
+  llvm::sort(scores, [](Node *a, Node *b) { return a->number > b->number; });
+  for (Node *node : scores)
+    node->isTransient |= llvm::all_of(node->users, [&](Node *user) {
+      return slice.contains(user) &&
+             (user == &weighed || user->isTransient || user->points < weights.points);
+    });
+}
+
+void markTransients(Flow &flow) {
+  std::vector<double> before = markBulges(flow);
+  for (Node &node : flow.nodes)
+    for (const Node::Input &input : node.inputs)
+      if (input.isOperand && input.source && !input.source->isTransient)
+        markSoftmax(node, *input.source);
+  // A mask of scores stays a formula, in which the passes can see what it rules out.
+  for (Node &node : llvm::reverse(flow.nodes))
+    node.isTransient |= node.kind == Kind::Elementwise && !node.isOutput &&
+                        farLarger * before[node.number] <= node.points &&
+                        llvm::all_of(node.users, std::mem_fn(&Node::isTransient));
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Clusters
+//===------------------------------------------------------------------------------------------===//
+
+class Clusterer {
+public:
+  explicit Clusterer(Flow &flow) : unitOf(flow.nodes.size()), chainWork(flow.nodes.size()) {
+    for (Node &node : flow.nodes) {
+      Unit &unit = units.emplace_back(Unit{.nodes = {&node}, .place = order.size()});
+      order.push_back(unitOf[node.number] = &unit);
+      if (startsRegion(node)) {
+        unit.members.push_back(&node);
+        joinPartners(node);
+      }
+    }
+  }
+
+  std::vector<Cluster> takeClusters() {
+    std::vector<Cluster> clusters;
+    for (Unit *unit : order)
+      if (!unit->members.empty())
+        clusters.push_back(std::move(unit->members));
+    return clusters;
+  }
+
+private:
+  /// A cluster with the maps between its members, or one other map.
+  struct Unit {
+    SmallVector<Node *, 1> nodes;
+    Cluster members;
+    size_t place = 0;
+  };
+
+  bool startsRegion(Node &node) {
+    if (node.isTransient)
+      return false;
+    double work = 0;
+    bool picks = false;
+    for (Node *source : node.getSources()) {
+      work = std::max(work, chainWork[source->number]);
+      picks |= source->isTransient && source->kind != Kind::Elementwise && shrinks(node, *source);
+    }
+    work += node.work;
+    bool starts = node.kind != Kind::Elementwise || picks || work > maxChainWork;
+    chainWork[node.number] = starts ? 0 : work;
+    return starts;
+  }
+
+  bool isMember(const Node &node) {
+    return llvm::is_contained(unitOf[node.number]->members, &node);
+  }
+
+  /// Joins the latest loops that need a transient of `node`, or that walk the same data as it does.
+  void joinPartners(Node &node) {
+    SetVector<Node *> slice, partners, siblings;
+    auto meet = [&](Operation *shared, double points, double terms, SetVector<Node *> &found) {
+      if (Node *last = std::exchange(lastReaders[{shared, points, terms}], &node); last != &node)
+        if (last)
+          found.insert(last);
+    };
+    slice.insert(&node);
+    bool hasTransient = false;
+    for (size_t next = 0; next < std::min(slice.size(), maxSliceNodes); ++next)
+      for (const Node::Input &input : slice[next]->inputs) {
+        Node *source = input.source;
+        bool isTransient = source && source->isTransient;
+        if (isTransient && (source->kind != Kind::Elementwise || source->points >= node.terms))
+          hasTransient = true, meet(input.definition, 0, 0, partners);
+        else if (node.kind == Kind::Reduction && input.points == node.terms)
+          meet(input.definition, node.points, node.terms, partners);
+        if (isTransient || (source && !isMember(*source) && 4 * source->points >= node.terms))
+          slice.insert(source);
+      }
+    for (const Node::Input &input : node.inputs)
+      if (input.isOperand && !hasTransient &&
+          (node.kind == Kind::Product || input.points * node.points == node.terms))
+        meet(input.definition, node.points, -node.terms, siblings);
+
+    for (Node *partner : partners)
+      join(*partner, node, maxMembers, /*mayDepend=*/true);
+    for (Node *sibling : siblings)
+      if (llvm::equal(sibling->map.getExtents(), node.map.getExtents()))
+        join(*sibling, node, maxSiblingProducts, /*mayDepend=*/false);
+  }
+
+  /// Makes one unit of two, unless another cluster would have to run in the middle of it.
+  void join(Node &one, Node &other, size_t mostMembers, bool mayDepend) {
+    auto [first, second] = std::minmax(unitOf[one.number], unitOf[other.number],
+                                       [](Unit *a, Unit *b) { return a->place < b->place; });
+    Unit *early = first, *late = second;
+    if (early == late || late->place - early->place > maxJoinDistance ||
+        early->members.size() + late->members.size() > mostMembers)
+      return;
+    SmallVector<Unit *> between(&order[early->place + 1], &order[late->place]);
+    auto getNeeds = [&](Unit *unit) {
+      SmallVector<Unit *> needs;
+      for (Node *node : unit->nodes)
+        for (Node *source : node->getSources())
+          needs.push_back(unitOf[source->number]);
+      return needs;
+    };
+    DenseSet<Unit *> follows{early}, precedes;
+    auto needsEarly = [&](Unit *unit) {
+      return llvm::any_of(getNeeds(unit), [&](Unit *need) { return follows.contains(need); });
+    };
+    for (Unit *unit : between)
+      if (needsEarly(unit))
+        follows.insert(unit);
+    if (!mayDepend && needsEarly(late))
+      return;
+    precedes.insert_range(getNeeds(late));
+    for (Unit *unit : llvm::reverse(between)) {
+      if (!precedes.contains(unit))
+        continue;
+      if (follows.contains(unit) && !unit->members.empty())
+        return;
+      precedes.insert_range(getNeeds(unit));
+    }
+
+    SmallVector<Unit *> ahead, behind{early}, inside;
+    for (Unit *unit : between)
+      (!precedes.contains(unit) ? behind : follows.contains(unit) ? inside : ahead).push_back(unit);
+    inside.push_back(late);
+    for (Unit *unit : inside) {
+      for (Node *node : unit->nodes)
+        unitOf[node->number] = early;
+      early->nodes.append(unit->nodes);
+      early->members.append(unit->members);
+    }
+    size_t start = early->place;
+    behind.append(order.begin() + ptrdiff_t(late->place) + 1, order.end());
+    order.resize(start);
+    for (Unit *unit : llvm::concat<Unit *>(ahead, behind)) {
+      unit->place = order.size();
+      order.push_back(unit);
+    }
+  }
+
+  std::deque<Unit> units;
+  /// Each comes after those that it needs.
+  std::vector<Unit *> order;
+  /// By the numbers of the nodes.
+  std::vector<Unit *> unitOf;
+  std::vector<double> chainWork;
+  /// By what is read, and the points and terms of the reader where they must agree.
+  std::map<std::tuple<Operation *, double, double>, Node *> lastReaders;
+};
+
+} // namespace
+
+std::vector<Cluster> formClusters(Flow &flow) {
+  markTransients(flow);
+  return Clusterer(flow).takeClusters();
+}
+
+} // namespace mlir::isaac

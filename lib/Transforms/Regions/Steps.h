@@ -1,0 +1,39 @@
+// The steps of isaac-partition, in their order. docs/architecture.md gives the reasons.
+
+#ifndef ISAAC_TRANSFORMS_REGIONS_STEPS_H
+#define ISAAC_TRANSFORMS_REGIONS_STEPS_H
+
+#include "Transforms/Regions/Flow.h"
+#include "llvm/ADT/SetVector.h"
+
+namespace mlir::isaac {
+
+/// Inlines the maps that only move elements, and assigns outputs from behind them.
+void removeViews(KernelOp kernel);
+
+/// For a map: its dimensions as they would lie in memory, the outermost first.
+using DimensionOrders = DenseMap<Operation *, SmallVector<unsigned>>;
+
+/// Also gives a filter that lies otherwise a copy in the order that its reader wants.
+DimensionOrders chooseDimensionOrders(KernelOp kernel);
+
+/// Maps that start a region together.
+using Cluster = SmallVector<Node *>;
+
+/// Marks the transient nodes, and clusters the other loops, in an order in which they can run.
+std::vector<Cluster> formClusters(Flow &flow);
+
+/// The maps that a region computes, and those of them whose results it stores.
+struct RegionMaps {
+  SetVector<Node *> computed, stored;
+};
+
+/// Gives the regions in an order in which they can run. A map is stored by at most one.
+std::vector<RegionMaps> chooseStores(Flow &flow, ArrayRef<Cluster> clusters);
+
+/// Replaces the maps of `kernel` by calls.
+void outlineRegions(KernelOp kernel, ArrayRef<RegionMaps> regions, const DimensionOrders &orders);
+
+} // namespace mlir::isaac
+
+#endif // ISAAC_TRANSFORMS_REGIONS_STEPS_H
