@@ -61,12 +61,29 @@ void forEachPiece(int64_t count, llvm::function_ref<void(int64_t, int64_t)> body
   runRest();
 }
 
+int64_t claimRow(int32_t *cell) {
+  std::atomic_ref state(*cell);
+  if (int32_t found = loops::Empty; state.compare_exchange_strong(found, loops::Claimed))
+    return 1;
+  state.wait(loops::Claimed);
+  return 0;
+}
+
+void publishRow(int32_t *cell) {
+  std::atomic_ref state(*cell);
+  state.store(loops::Filled);
+  state.notify_all();
+}
+
+void sortEntries(loops::Entry *entries, int64_t count) { std::sort(entries, entries + count); }
+
 struct WrittenTensor {
   unsigned parameter;
   std::vector<Expr> shape;
   size_t elementBytes;
   loops::Compute *compute;
   loops::Assign *assign;
+  loops::ListPoints *listPoints;
 
   int64_t countElements(std::span<const int64_t> symbols) const {
     Expr count = Expr::constant(1);
@@ -90,7 +107,12 @@ struct CompiledKernel {
 class Call {
 public:
   Call(const CompiledKernel &kernel, const HostKernel::Arguments &arguments)
-      : frame{arguments.parameters.data(), arguments.symbols.data(), nullptr} {
+      : frame{arguments.parameters.data(),
+              arguments.symbols.data(),
+              nullptr,
+              claimRow,
+              publishRow,
+              sortEntries} {
     std::vector<double> sizes(kernel.tableCount);
     int64_t broken = kernel.code->find<loops::Prepare>(loops::prepareName)(&frame, sizes.data());
     if (broken >= 0)
@@ -105,6 +127,25 @@ public:
     forEachPiece(count, [&](int64_t begin, int64_t end) {
       function(&frame, begin, end, values, positions);
     });
+  }
+
+  void checkIndices(const CompiledKernel &kernel) const {
+    auto *findFault = kernel.code->find<loops::FindFault>(loops::findFaultName);
+    if (findFault && findFault(&frame) != 0)
+      throw ArgumentError("a 'checked' index is out of bounds");
+  }
+
+  /// The positions that a scatter changes, if they are fewer than the tensor's `elements`.
+  std::optional<std::vector<int64_t>> findChanges(const WrittenTensor &tensor,
+                                                  int64_t elements) const {
+    int64_t points = tensor.listPoints ? tensor.listPoints(&frame, nullptr) : elements;
+    if (points < 0 || points >= elements)
+      return std::nullopt;
+    std::vector<int64_t> positions(points + 1);
+    positions.resize(tensor.listPoints(&frame, positions.data()));
+    std::ranges::sort(positions);
+    positions.erase(llvm::unique(positions), positions.end());
+    return positions;
   }
 
 private:
@@ -143,7 +184,8 @@ HostKernel::HostKernel(const Program &program, const Problem &problem)
                            : parameter.type;
     state->written.push_back({unsigned(number), parameter.shape, bytesOf(type),
                               state->code->find<loops::Compute>(loops::computeName(number)),
-                              state->code->find<loops::Assign>(loops::assignName(number))});
+                              state->code->find<loops::Assign>(loops::assignName(number)),
+                              state->code->find<loops::ListPoints>(loops::pointsName(number))});
   }
   // An inout that is left as it is may have no assignment.
   std::erase_if(state->written, [](const WrittenTensor &tensor) { return !tensor.compute; });
@@ -155,15 +197,26 @@ HostKernel::~HostKernel() = default;
 
 void HostKernel::run(const Arguments &arguments) const {
   Call call(*state, arguments);
+  call.checkIndices(*state);
   // No argument changes until every new value is known.
-  std::vector<Memory> values;
+  struct Update {
+    int64_t count;
+    /// Empty where they are all the tensor's.
+    std::vector<int64_t> positions;
+    Memory values;
+
+    const int64_t *getPositions() const { return positions.empty() ? nullptr : positions.data(); }
+  };
+  std::vector<Update> updates;
   for (const WrittenTensor &tensor : state->written) {
-    int64_t count = tensor.countElements(arguments.symbols);
-    values.push_back(allocateZeroed(double(count) * double(tensor.elementBytes)));
-    call.run(tensor.compute, count, values.back().get());
+    Update &update = updates.emplace_back(tensor.countElements(arguments.symbols));
+    if (auto changes = call.findChanges(tensor, update.count))
+      update = {std::ssize(*changes), std::move(*changes)};
+    update.values = allocateZeroed(double(update.count) * double(tensor.elementBytes));
+    call.run(tensor.compute, update.count, update.values.get(), update.getPositions());
   }
-  for (auto [tensor, memory] : llvm::zip_equal(state->written, values))
-    call.run(tensor.assign, tensor.countElements(arguments.symbols), memory.get());
+  for (auto [tensor, update] : llvm::zip_equal(state->written, updates))
+    call.run(tensor.assign, update.count, update.values.get(), update.getPositions());
 }
 
 void HostKernel::sample(const Arguments &arguments, unsigned parameter,

@@ -1,5 +1,7 @@
 isaac_add_library(to_loops MLIR
   ConvertToLoops.cpp
+  Filters.cpp
   FunctionEmitter.cpp
   LoopsToLlvm.cpp
-  Reuse.cpp)
+  Reuse.cpp
+  Scopes.cpp)

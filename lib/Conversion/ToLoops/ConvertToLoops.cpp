@@ -23,8 +23,10 @@ LogicalResult verifyUnscheduled(KernelOp kernel) {
     bool isArithmetic = isa_and_nonnull<arith::ArithDialect, math::MathDialect>(op->getDialect()) &&
                         !llvm::any_of(op->getResultTypes(), llvm::IsaPred<ArrayType, MemoryType>);
     bool isKnown =
-        isArithmetic || isa<SymbolOp, ScalarOp, ArgumentOp, BufferOp, RequireOp, MapOp, ReduceOp,
-                            YieldOp, ReadOp, ReturnOp, BuiltinOp, FloorDivOp, FloorModOp>(op);
+        isArithmetic ||
+        isa<SymbolOp, ScalarOp, ArgumentOp, BufferOp, RequireOp, MapOp, ReduceOp, YieldOp, ReadOp,
+            ReturnOp, BuiltinOp, FloorDivOp, FloorModOp, ScatterOp, RankOp, TrapOp, WorkspaceOp>(
+            op);
     if (!isKnown || llvm::any_of(op->getResultTypes(), isTile))
       return op->emitOpError("can't run on the host, which takes a kernel before its schedule");
     return WalkResult::advance();
@@ -36,8 +38,8 @@ void emitPrepare(KernelState &state) {
   Builder types(state.kernel);
   FunctionEmitter b(state, prepareName, types.getI64Type(),
                     {LLVM::LLVMPointerType::get(types.getContext())});
-  for (auto [number, table] : llvm::enumerate(state.tables)) {
-    Value bytes = b.make<arith::ConstantOp>(b.getF64FloatAttr(double(table.getCellBytes())));
+  for (auto [number, table] : llvm::enumerate(state.reuse.getTables())) {
+    Value bytes = b.measureCell(table, b.getF64Type());
     for (Value index : table.indices)
       bytes =
           b.mul(bytes, b.make<arith::SIToFPOp>(b.getF64Type(), b.lookup(getIndexExtent(index))));
@@ -55,7 +57,8 @@ void emitPrepare(KernelState &state) {
 
   Operation *module = state.kernel->getParentOp();
   module->setAttr(checksAttributeName, b.getArrayAttr(messages));
-  module->setAttr(tablesAttributeName, b.getI64IntegerAttr(int64_t(state.tables.size())));
+  module->setAttr(tablesAttributeName,
+                  b.getI64IntegerAttr(int64_t(state.reuse.getTables().size())));
 }
 
 /// Emits a function of the type `Compute`. `visit` gets an element's subscripts, and the addresses
@@ -93,7 +96,59 @@ void emitElementLoop(KernelState &state, StringRef name, ArrayRef<Part> parts,
   LLVM::ReturnOp::create(b, ValueRange());
 }
 
+/// The scatter whose points name the only elements of `part` that change, if there is one.
+ScatterOp findUpdate(Part part) {
+  auto map = cast<MapOp>(part.value.getOwner());
+  Value element = map.getBlock().getTerminator()->getOperand(part.value.getResultNumber());
+  auto choice = element.getDefiningOp<arith::SelectOp>();
+  auto old = choice ? choice.getFalseValue().getDefiningOp<ReadOp>() : nullptr;
+  if (!old || old.getArray() != part.buffer || old.getMask() ||
+      !llvm::equal(old.getSubscripts(), map.getIndices()))
+    return nullptr;
+  return choice.getCondition().getDefiningOp<ScatterOp>();
+}
+
+void emitListPoints(KernelState &state, unsigned parameter, ScatterOp scatter) {
+  Builder types(state.kernel);
+  Type i64 = types.getI64Type(), pointer = LLVM::LLVMPointerType::get(types.getContext());
+  FunctionEmitter b(state, pointsName(parameter), i64, pointer);
+  Value positions = b.getArguments()[0], points = b.constant(1);
+  for (Value extent : scatter.getExtents())
+    points = b.mul(points, b.lookup(extent));
+
+  auto append = [&](Value point, ValueRange count) {
+    for (Value index : llvm::reverse(scatter.getIndices())) {
+      b.bind(index, b.make<arith::RemUIOp>(point, b.lookup(getIndexExtent(index))));
+      point = b.make<arith::DivUIOp>(point, b.lookup(getIndexExtent(index)));
+    }
+    Value mask = b.emitBlock(scatter.getBlock()).back();
+    for (auto [place, subscript] : llvm::zip_equal(scatter.getPlace(), scatter.getSubscripts()))
+      b.bind(place, b.lookup(subscript));
+    b.store(b.flatten(scatter.getPlace()), b.offset(positions, count[0], sizeof(int64_t)));
+    return Values{b.add(count[0], b.resize(mask, i64))};
+  };
+  Value lists =
+      b.make<LLVM::ICmpOp>(LLVM::ICmpPredicate::ne, positions, b.make<LLVM::ZeroOp>(pointer));
+  LLVM::ReturnOp::create(
+      b, b.buildIf(
+             lists, i64, [&] { return b.buildLoop(b.constant(0), points, b.constant(0), append); },
+             [&] { return Values{points}; }));
+}
+
+/// `traps` are maps of rank 0.
+void emitFindFault(KernelState &state, ValueRange traps) {
+  Type i64 = IntegerType::get(state.kernel.getContext(), 64);
+  FunctionEmitter b(state, findFaultName, i64, {});
+  Value found = b.constant(0);
+  for (Value trap : traps)
+    found = b.add(found, b.resize(b.readArrays(trap.getDefiningOp(), {})[0], i64));
+  LLVM::ReturnOp::create(b, found);
+}
+
 void emitWrittenParameter(KernelState &state, unsigned parameter, ArrayRef<Part> parts) {
+  if (ScatterOp scatter = findUpdate(parts.front());
+      scatter && llvm::all_of(parts, [&](Part part) { return findUpdate(part) == scatter; }))
+    emitListPoints(state, parameter, scatter);
   auto compute = [&](FunctionEmitter &b, ValueRange subscripts, ValueRange addresses) {
     DenseMap<Operation *, Values> elements;
     for (auto [part, address] : llvm::zip_equal(parts, addresses)) {
@@ -122,11 +177,16 @@ void convertKernel(KernelOp kernel) {
 
   auto assignments = cast<ReturnOp>(kernel.getBody()->getTerminator());
   llvm::MapVector<unsigned, SmallVector<Part>> written;
+  Values traps;
   for (auto [value, array] : llvm::zip_equal(assignments.getValues(), assignments.getBuffers())) {
     auto buffer = array.getDefiningOp<BufferOp>();
-    unsigned parameter = buffer.getMemory().getDefiningOp<ArgumentOp>().getParameter();
-    written[parameter].push_back({cast<OpResult>(value), buffer});
+    if (auto argument = buffer.getMemory().getDefiningOp<ArgumentOp>())
+      written[argument.getParameter()].push_back({cast<OpResult>(value), buffer});
+    else
+      traps.push_back(value);
   }
+  if (!traps.empty())
+    emitFindFault(state, traps);
   for (auto &[parameter, parts] : written)
     emitWrittenParameter(state, parameter, parts);
   kernel.erase();

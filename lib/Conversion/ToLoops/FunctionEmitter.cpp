@@ -2,16 +2,11 @@
 
 #include "Conversion/Scalars/SmallFloats.h"
 #include "Conversion/ToLoops/ToLoops.h"
-#include "dialect/Combiner.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::isaac::loops {
 namespace {
-
-/// The states of a table's cell. Threads that find it unfinished each compute the value, and the
-/// one that claims it stores it.
-enum CellState : int8_t { Empty, Claimed, Filled };
 
 /// Small floats are held as integers, since LLVM has either no type or no instructions for them.
 Type getStorageType(Type type) {
@@ -23,18 +18,6 @@ Type getPointerType(MLIRContext *context) { return LLVM::LLVMPointerType::get(co
 
 TypeRange getYieldedTypes(IndexScope scope) {
   return scope.getBlock().getTerminator()->getOperands().getTypes();
-}
-
-/// The types in which the terms of `reduce` are combined.
-SmallVector<Type> getTotalTypes(ReduceOp reduce) {
-  SmallVector<Type> types(reduce.getResultTypes());
-  size_t first = 0;
-  for (Combiner combiner : reduce.getCombiners()) {
-    if (combiner == Combiner::Sum && types[first].isF32())
-      types[first] = Float64Type::get(reduce.getContext());
-    first += getCombinerWidth(combiner);
-  }
-  return types;
 }
 
 } // namespace
@@ -59,8 +42,7 @@ void FunctionEmitter::emitMapFunction(KernelState &state, MapOp map) {
   emitter.function.setLinkage(LLVM::Linkage::Internal);
   // LLVM inlines in the module's order. With callers first, a chain of maps is copied only once.
   emitter.function->moveBefore(&state.kernel->getBlock()->front());
-  emitter.function.setAlwaysInline(
-      llvm::none_of(state.tables, [&](const Table &table) { return table.op == map; }));
+  emitter.function.setAlwaysInline(state.reuse.isInlined(map));
   emitter.copies.map(map.getIndices(), emitter.getArguments());
   Values elements = emitter.remember(map, types, [&] { return emitter.emitBlock(map.getBlock()); });
   Value result = emitter.make<LLVM::PoisonOp>(tuple);
@@ -167,17 +149,39 @@ Values FunctionEmitter::readArrays(Operation *source, ValueRange subscripts) {
   return elements;
 }
 
+Value FunctionEmitter::flatten(ValueRange indices) {
+  Value position = constant(0);
+  for (Value index : indices)
+    position = add(mul(position, lookup(getIndexExtent(index))), lookup(index));
+  return position;
+}
+
+Value FunctionEmitter::measureCell(const Table &table, Type type) {
+  bool isReal = type.isF64();
+  auto convert = [&](Value value) { return isReal ? make<arith::SIToFPOp>(type, value) : value; };
+  Value bytes = convert(constant(table.getCellBytes()));
+  if (table.entryBytes == 0)
+    return bytes;
+  Value one = convert(constant(1)), entries = one, capacity = convert(constant(table.capacity));
+  for (Value extent : table.rowExtents)
+    entries = mul(entries, convert(lookup(extent)));
+  entries = add(select(less(capacity, entries), capacity, entries), one);
+  return add(bytes, mul(entries, convert(constant(table.entryBytes))));
+}
+
+Value FunctionEmitter::findCell(const Table &table) {
+  Value cells = loadFromFrame(offsetof(Frame, tables), &table - state.reuse.getTables().data(),
+                              getPointerType(context));
+  return offset(cells, mul(flatten(table.indices), measureCell(table, getI64Type())), 1);
+}
+
+// Threads that find a cell unfinished each compute the value, and the one that claims it stores it.
 Values FunctionEmitter::remember(Operation *op, TypeRange types, function_ref<Values()> compute) {
-  const Table *table = llvm::find_if(state.tables, [&](const Table &t) { return t.op == op; });
-  if (table == state.tables.end())
+  const Table *table = state.reuse.findResults(op);
+  if (!table)
     return compute();
 
-  Value position = constant(0);
-  for (Value index : table->indices)
-    position = add(mul(position, lookup(getIndexExtent(index))), lookup(index));
-  Value cells =
-      loadFromFrame(offsetof(Frame, tables), table - state.tables.begin(), getPointerType(context));
-  Value cell = offset(cells, position, table->getCellBytes());
+  Value cell = findCell(*table);
   auto slot = [&](size_t result) {
     return offset(cell, constant(int64_t(result) + 1), table->getSlotBytes());
   };
@@ -211,34 +215,36 @@ Values FunctionEmitter::remember(Operation *op, TypeRange types, function_ref<Va
   return buildIf(equal(cellState, stateValue(Filled)), types, fetch, fill);
 }
 
-Values FunctionEmitter::emitReduceLoops(ReduceOp reduce, unsigned depth, ValueRange totals) {
-  if (depth < reduce.getExtents().size())
-    return buildLoop(constant(0), lookup(reduce.getExtents()[depth]), totals,
-                     [&](Value index, ValueRange carried) {
-                       copies.map(reduce.getIndices()[depth], index);
-                       return emitReduceLoops(reduce, depth + 1, carried);
-                     });
-  Values terms = emitBlock(reduce.getBlock());
-  for (auto [term, total] : llvm::zip_equal(terms, totals))
-    term = resize(term, total.getType());
-  Values combined;
-  for (Combiner combiner : reduce.getCombiners()) {
-    size_t first = combined.size();
-    unsigned width = getCombinerWidth(combiner);
-    combined.append(buildCombination(*this, getLoc(), combiner, totals.slice(first, width),
-                                     ArrayRef(terms).slice(first, width)));
-  }
-  return combined;
+Value FunctionEmitter::callHost(size_t fieldOffset, Type result, ValueRange arguments) {
+  Value frame = function.getArgument(0);
+  Values operands{load(frame.getType(), offset(frame, constant(int64_t(fieldOffset)), 1))};
+  llvm::append_range(operands, arguments);
+  auto type = LLVM::LLVMFunctionType::get(result ? result : LLVM::LLVMVoidType::get(context),
+                                          llvm::to_vector(arguments.getTypes()));
+  return LLVM::CallOp::create(*this, type, operands).getResult();
 }
 
-Values FunctionEmitter::emitReduce(ReduceOp reduce) {
-  Values totals;
-  for (TypedAttr identity : getIdentities(reduce.getCombiners(), getTotalTypes(reduce)))
-    totals.push_back(make<arith::ConstantOp>(identity));
-  totals = emitReduceLoops(reduce, 0, totals);
-  for (auto [total, type] : llvm::zip_equal(totals, reduce.getResultTypes()))
-    total = resize(total, type);
-  return totals;
+void FunctionEmitter::sortEntries(Value entries, Value count) {
+  callHost(offsetof(Frame, sort), {}, {entries, count});
+}
+
+Row FunctionEmitter::obtainRow(Operation *op, function_ref<void(Row)> fill) {
+  Value cell = findCell(*state.reuse.findRow(op));
+  Row row{offset(cell, constant(1), sizeof(int64_t)), offset(cell, constant(2), sizeof(int64_t))};
+  auto skip = [] { return Values(); };
+  auto fillOnce = [&] {
+    Value isOwn = equal(callHost(offsetof(Frame, claimRow), getI64Type(), cell), constant(1));
+    auto fillAndPublish = [&] {
+      fill(row);
+      callHost(offsetof(Frame, publishRow), {}, cell);
+      return Values();
+    };
+    return buildIf(isOwn, {}, fillAndPublish, skip);
+  };
+  auto cellState = LLVM::LoadOp::create(*this, getI32Type(), cell, /*alignment=*/sizeof(int32_t));
+  cellState.setOrdering(LLVM::AtomicOrdering::acquire);
+  buildIf(equal(cellState, integer(cellState, Filled)), {}, skip, fillOnce);
+  return row;
 }
 
 Values FunctionEmitter::emitBlock(Block &block) {
@@ -276,9 +282,13 @@ void FunctionEmitter::emit(Operation *op) {
           })
           .Case([&](ReduceOp reduce) {
             return guard(reduce.getGuard(), types, [&] {
-              return remember(reduce, types, [&] { return emitReduce(reduce); });
+              return remember(reduce, types, [&] { return emitScope(reduce); });
             });
           })
+          .Case<ScatterOp, RankOp>([&](IndexScope scope) {
+            return remember(op, types, [&] { return emitScope(scope); });
+          })
+          .Case([&](TrapOp trap) -> Values { return {lookup(trap.getFailed())}; })
           .Default([&](Operation *) -> Values {
             for (Value operand : op->getOperands())
               lookup(operand);

@@ -4,6 +4,7 @@
 
 #include "Conversion/Scalars/ScalarBuilder.h"
 #include "Conversion/ToLoops/Reuse.h"
+#include "dialect/IndexedOps.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/IRMapping.h"
@@ -14,11 +15,17 @@ using Values = SmallVector<Value>;
 
 /// What the functions of one kernel share.
 struct KernelState {
-  explicit KernelState(KernelOp kernel) : kernel(kernel), tables(planTables(kernel)) {}
+  explicit KernelState(KernelOp kernel) : kernel(kernel), reuse(kernel) {}
 
   KernelOp kernel;
-  SmallVector<Table> tables;
+  Reuse reuse;
   DenseMap<Operation *, LLVM::LLVMFuncOp> mapFunctions;
+};
+
+/// The addresses of the parts of a table's row.
+struct Row {
+  Value count;
+  Value entries;
 };
 
 class FunctionEmitter : public ScalarBuilder {
@@ -34,6 +41,18 @@ public:
   /// The function's copy of a value of the kernel. What lies directly in the kernel is copied when
   /// it is first asked for.
   Value lookup(Value value);
+  void bind(Value index, Value value) { copies.map(index, value); }
+  void emit(Operation *op);
+  /// Gives what the block yields.
+  Values emitBlock(Block &block);
+  /// The row-major position of the present values of `indices`.
+  Value flatten(ValueRange indices);
+
+  /// The row of `op` for the present indices. The first thread to need it runs `fill`.
+  Row obtainRow(Operation *op, function_ref<void(Row)> fill);
+  void sortEntries(Value entries, Value count);
+  /// The size of a cell of `table`, as an `i64` or an `f64`.
+  Value measureCell(const Table &table, Type type);
 
   /// The elements of all the results of a map, or the one of a buffer.
   Values readArrays(Operation *source, ValueRange subscripts);
@@ -51,14 +70,13 @@ public:
                    function_ref<Values(Value, ValueRange)> body);
 
 private:
-  void emit(Operation *op);
-  Values emitBlock(Block &block);
-  Values emitReduce(ReduceOp reduce);
-  Values emitReduceLoops(ReduceOp reduce, unsigned depth, ValueRange totals);
+  Values emitScope(IndexScope scope);
+  Value findCell(const Table &table);
   /// Runs `compute`, unless `op` has a table that already holds the answer.
   Values remember(Operation *op, TypeRange types, function_ref<Values()> compute);
   /// Runs `compute` where `condition` holds or is null, and gives zeros elsewhere.
   Values guard(Value condition, TypeRange types, function_ref<Values()> compute);
+  Value callHost(size_t fieldOffset, Type result, ValueRange arguments);
   Value loadFromFrame(size_t fieldOffset, int64_t index, Type type);
 
   Value toStorage(Value value);
