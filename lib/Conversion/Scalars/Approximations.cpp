@@ -24,15 +24,18 @@ Value buildExp2(ScalarBuilder &b, Value x, double scale) {
   return b.mul(root, root);
 }
 
-/// 1 / (1 + e^(scale x)).
-Value buildLogistic(ScalarBuilder &b, Value x, double scale) {
-  return reciprocalFlushed(b,
-                           b.add(exp2Flushed(b, b.mul(x, b.real(x, scale * log2e))), b.real(x, 1)));
+/// 1 / (1 + e^-x). It is subnormal below -87, so both parts of the quotient are scaled down.
+Value buildLogistic(ScalarBuilder &b, Value x) {
+  constexpr double scale = 0x1p-24;
+  Value power = b.make<math::FmaOp>(x, b.real(x, -log2e), b.real(x, std::log2(scale)));
+  Value reciprocal = reciprocalFlushed(b, b.add(exp2Flushed(b, power), b.real(x, scale)));
+  return b.mul(reciprocal, b.real(x, scale));
 }
 
 Value buildTanh(ScalarBuilder &b, Value x) {
   // The subtraction cancels near 0, where tanh(x) is x to within x^2 / 3.
-  Value far = b.make<math::FmaOp>(buildLogistic(b, x, 2), b.real(x, -2), b.real(x, 1));
+  Value denominator = b.add(exp2Flushed(b, b.mul(x, b.real(x, 2 * log2e))), b.real(x, 1));
+  Value far = b.make<math::FmaOp>(reciprocalFlushed(b, denominator), b.real(x, -2), b.real(x, 1));
   return b.select(b.less(b.make<math::AbsFOp>(x), b.real(x, 0x1p-7)), x, far);
 }
 
@@ -72,9 +75,9 @@ Value approximateBuiltin(ScalarBuilder &b, Builtin function, Value x) {
   case Builtin::Gelu:
     return buildGelu(b, x);
   case Builtin::Silu:
-    return b.mul(b.finiteBelow(x), buildLogistic(b, x, -1));
+    return b.mul(b.finiteBelow(x), buildLogistic(b, x));
   case Builtin::Sigmoid:
-    return buildLogistic(b, x, -1);
+    return buildLogistic(b, x);
   default:
     return {};
   }

@@ -43,9 +43,11 @@ Value buildFloorMod(ScalarBuilder &b, Value x, Value divisor, IndexAnalysis &ana
   return b.select(b.equal(divisor, zero), zero, remainder);
 }
 
+/// numerator / (1 + e^-x). For a negative x both are multiplied by e^x, as e^-x may overflow.
 Value buildOverOnePlusExp(ScalarBuilder &b, Value numerator, Value x) {
-  Value denominator = b.add(b.real(x, 1), b.make<math::ExpOp>(b.make<arith::NegFOp>(x)));
-  return b.make<arith::DivFOp>(numerator, denominator);
+  Value small = b.make<math::ExpOp>(b.make<arith::NegFOp>(b.make<math::AbsFOp>(x)));
+  Value scaled = b.select(b.less(x, b.real(x, 0)), b.mul(numerator, small), numerator);
+  return b.make<arith::DivFOp>(scaled, b.add(b.real(x, 1), small));
 }
 
 Value buildGelu(ScalarBuilder &b, Value x) {

@@ -72,8 +72,8 @@ def test_f32_functions_are_within_four_ulp(device, name):
 def test_rounding_hides_the_error_of_the_fast_forms(device, name, element):
     x = every_value(element)
     expected = (FUNCTIONS | ACTIVATIONS)[name](exact(x))
-    # An activation's own formula cancels or overflows far below zero.
-    slack = {"gelu": np.clip(-exact(x), 0, 16) * 2.0**-24, "silu": 2.0**-119, "sigmoid": 2.0**-126}.get(name, 0)
+    # The formula of gelu itself cancels far below zero.
+    slack = np.clip(-exact(x), 0, 16) * 2.0**-24 if name == "gelu" else 0
     assert_within(evaluate(device, f"{name}(x[i])", x, element), expected, 0.65, slack)
 
 
