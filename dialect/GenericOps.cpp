@@ -97,7 +97,7 @@ std::optional<unsigned> GenericKernelOp::findTypeVariable(StringRef name) {
 }
 
 static LogicalResult verifyTypeName(const llvm::StringSet<> &types, Operation *op, StringRef name) {
-  if (!types.contains(name) && !::isaac::parseElementType(name))
+  if (!types.contains(stripWide(name)) && !::isaac::parseElementType(stripWide(name)))
     return op->emitOpError("names the unknown type '") << name << "'";
   return success();
 }

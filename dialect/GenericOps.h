@@ -30,6 +30,11 @@ inline bool takesRank(Reduction kind) {
 /// Whether `name` is a float format that has bits but is no element type.
 inline bool isPackedFormat(StringRef name) { return name == "f4e2m1" || name == "f8e8m0"; }
 
+/// A type's name may be `wide(T)`, the computing type of `T`. This gives the `T`, or else `name`.
+inline StringRef stripWide(StringRef name) {
+  return name.consume_front("wide(") ? name.drop_back(name.ends_with(")") ? 1 : 0) : name;
+}
+
 /// Whether `op` is a `define` or a `scatter`.
 inline bool isStatement(Operation *op) {
   return isa_and_nonnull<GenericDefineOp, GenericScatterOp>(op);

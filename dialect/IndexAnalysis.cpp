@@ -142,6 +142,10 @@ static Interval computeBinary(Operation *op, Interval a, Interval b, Interval li
     return {0, std::min(std::max<int64_t>(b.max, 1) - 1, natural ? a.max : limits.max)};
   if (isa<arith::ShRSIOp>(op) && b.isWithin(0, 63))
     return corners([](int64_t x, int64_t y) { return Wide(x >> y); });
+  if (isa<arith::ShRUIOp>(op) && b.isWithin(a.min >= 0 ? 0 : 1, 63))
+    return {0, a.min >= 0 ? a.max >> b.min : limits.max >> (b.min - 1)};
+  if (isa<arith::RemUIOp>(op) && b.min > 0)
+    return {0, b.max - 1};
   if (isa<arith::ShLIOp>(op) && b.isWithin(0, 62))
     return corners([](int64_t x, int64_t y) { return Wide(x) * (Wide(1) << y); });
   if (isa<arith::AndIOp>(op) && (a.min >= 0 || b.min >= 0))

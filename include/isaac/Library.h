@@ -29,7 +29,8 @@ public:
   /// unknown name.
   Kernel operator[](std::string_view name) const;
 
-  /// Adds every kernel of a source. If a name is taken it adds none, and throws ArgumentError.
+  /// Adds every kernel of a source, in place of any stock one of its name. If an appended kernel
+  /// has one of the names, it adds none and throws ArgumentError.
   void append(std::string_view source, std::string_view fileName = "<source>");
 
 private:

@@ -1,5 +1,6 @@
 #include "Compiler/CanonicalText.h"
 
+#include "Library/StockFiles.h"
 #include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
@@ -16,19 +17,20 @@ static bool startsDefinition(ArrayRef<Token> tokens) {
          tokens[1].kind == Token::Kind::Name;
 }
 
-/// From the keyword up to the next definition. Empty where there is none of this name.
-static ArrayRef<Token> findDefinition(ArrayRef<Token> tokens, StringRef keyword, StringRef name) {
-  while (tokens.size() > 1 && (tokens[0].text != keyword || tokens[1].text != name))
-    tokens = tokens.drop_front();
-  if (!startsDefinition(tokens))
-    return {};
-  size_t length = 2;
-  while (length < tokens.size() && !startsDefinition(tokens.drop_front(length)))
-    ++length;
-  return tokens.take_front(length);
+/// By keyword and name, the tokens from that keyword up to the next definition.
+using Definitions = DenseMap<std::pair<StringRef, StringRef>, ArrayRef<Token>>;
+
+static Definitions findDefinitions(ArrayRef<Token> tokens) {
+  Definitions definitions;
+  for (size_t end = tokens.size(), start = end; start-- > 0;)
+    if (startsDefinition(tokens.drop_front(start))) {
+      definitions[{tokens[start].text, tokens[start + 1].text}] = tokens.slice(start, end - start);
+      end = start;
+    }
+  return definitions;
 }
 
-std::string mlir::isaac::canonicalText(ArrayRef<Token> tokens, StringRef kernel) {
+static std::string spellKernel(const Definitions &definitions, StringRef kernel) {
   std::string text;
   llvm::SetVector<StringRef> names;
   auto append = [&](ArrayRef<Token> definition) {
@@ -48,9 +50,29 @@ std::string mlir::isaac::canonicalText(ArrayRef<Token> tokens, StringRef kernel)
       statementEnded = false;
     }
   };
-  append(findDefinition(tokens, "kernel", kernel));
+  append(definitions.lookup({"kernel", kernel}));
   // NOLINTNEXTLINE(modernize-loop-convert): appending a function adds the names that it uses.
   for (size_t i = 0; i < names.size(); ++i)
-    append(findDefinition(tokens, "fn", names[i]));
+    append(definitions.lookup({"fn", names[i]}));
+  return text;
+}
+
+std::string mlir::isaac::canonicalText(ArrayRef<Token> tokens, StringRef kernel, ArrayAttr calls) {
+  Definitions own = findDefinitions(tokens);
+  std::string text = spellKernel(own, kernel);
+  if (!calls)
+    return text;
+  for (StringRef callee : calls.getAsValueRange<StringAttr>()) {
+    auto [fileName, name] = callee.split(':');
+    if (name.empty())
+      text += spellKernel(own, callee);
+    for (const ::isaac::StockFile &stock : ::isaac::stockFiles()) {
+      if (StringRef(stock.name) != fileName)
+        continue;
+      frontend::SourceFile file(stock.text, StringAttr::get(calls.getContext(), fileName));
+      std::vector<Token> stockTokens = lex(file).value_or(std::vector<Token>());
+      text += spellKernel(findDefinitions(stockTokens), name);
+    }
+  }
   return text;
 }

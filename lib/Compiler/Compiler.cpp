@@ -48,8 +48,11 @@ std::vector<Program> parsePrograms(std::string source, const std::string &fileNa
     mlir::isaac::frontend::SourceFile file(
         *shared, mlir::StringAttr::get(session.module().getContext(), fileName));
     auto tokens = session.check(mlir::isaac::frontend::lex(file));
-    for (Program &program : programs)
-      program.canonicalText = mlir::isaac::canonicalText(tokens, program.signature.name);
+    for (auto [program, kernel] :
+         llvm::zip(programs, session.module().getOps<mlir::isaac::GenericKernelOp>()))
+      program.canonicalText = mlir::isaac::canonicalText(
+          tokens, program.signature.name,
+          kernel->getAttrOfType<mlir::ArrayAttr>(mlir::isaac::callsAttributeName));
     return programs;
   });
 }

@@ -9,6 +9,11 @@
 
 namespace mlir::isaac {
 
+/// The attribute of a kernel that lists those inlined into it. A stock one is `file:name`.
+inline constexpr StringLiteral callsAttributeName = "calls";
+/// The attribute of a kernel that gives some type variables a default: `T`, `f32` or `wide(T)`.
+inline constexpr StringLiteral typeDefaultsAttributeName = "type_defaults";
+
 /// A module with one `isaac.generic.kernel` for each kernel of `source`. At the first fault it
 /// emits a diagnostic and returns null.
 OwningOpRef<ModuleOp> importSource(StringRef source, StringRef fileName, MLIRContext &context);

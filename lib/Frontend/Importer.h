@@ -1,4 +1,4 @@
-// Resolves the names of a syntax tree, inlines its functions, and emits generic IR.
+// Resolves the names of a syntax tree, inlines its functions and calls, and emits generic IR.
 
 #ifndef ISAAC_FRONTEND_IMPORTER_H
 #define ISAAC_FRONTEND_IMPORTER_H

@@ -13,9 +13,9 @@ namespace mlir::isaac::frontend {
 namespace {
 
 /// Longer spellings come before their prefixes.
-constexpr std::array<llvm::StringLiteral, 29> punctuation = {
-    "**", "//", "<<", ">>", "<=", ">=", "==", "!=", "->", "+", "-", "*", "/", "%", "<",
-    ">",  "&",  "|",  "^",  "=",  "(",  ")",  "[",  "]",  "{", "}", ",", ":", ";"};
+constexpr std::array<llvm::StringLiteral, 30> punctuation = {
+    "**", "//", "<<", ">>", "<=", ">=", "==", "!=", "->", "+=", "+", "-", "*", "/", "%",
+    "<",  ">",  "&",  "|",  "^",  "=",  "(",  ")",  "[",  "]",  "{", "}", ",", ":", ";"};
 
 /// Words such as `kernel` and `let` are special only where they start something, so they stay
 /// free as names.
@@ -70,6 +70,8 @@ SourceFile::SourceFile(StringRef text, StringAttr name) : text(text), name(name)
 }
 
 Location SourceFile::locate(Position position) const {
+  if (caller)
+    return caller;
   return FileLineColLoc::get(name, position.line, position.column);
 }
 

@@ -33,10 +33,13 @@ public:
   MLIRContext *getContext() const { return name.getContext(); }
   Location locate(Position position) const;
   InFlightDiagnostic error(Position position) const;
+  /// From now on every place is given as `call`, since the user has no copy of this file.
+  void attributeTo(Location call) { caller = call; }
 
 private:
   StringRef text;
   StringAttr name;
+  LocationAttr caller;
 };
 
 /// Takes the first line off `text` and returns it without its LF, CRLF or CR.

@@ -160,7 +160,7 @@ private:
     };
     if (failed(parseName("the function's name", function.name)) || failed(expect("(")) ||
         failed(parseList(")", parseParameter)) || failed(expect("=")) ||
-        failed(checkLimit(function.parameters.size(), limits::parameters, function.name,
+        failed(checkLimit(function.parameters.size(), limits::functionParameters, function.name,
                           "parameters")))
       return failure();
     skipLineEnds();
@@ -172,7 +172,7 @@ private:
     KernelSyntax &kernel = syntax.kernels.emplace_back();
     if (failed(parseName("the kernel's name", kernel.name)) || failed(parseSignature(kernel)) ||
         failed(checkLimit(kernel.parameters.size() + kernel.typeVariables.size(),
-                          limits::parameters, kernel.name, "parameters")) ||
+                          limits::kernelParameters, kernel.name, "parameters")) ||
         failed(expect("{")))
       return failure();
     for (skipSeparators(); !takeIf("}"); skipSeparators()) {
@@ -184,10 +184,19 @@ private:
     return success();
   }
 
+  LogicalResult parseTypeVariable(KernelSyntax &kernel) {
+    if (failed(parseName("a type variable", kernel.typeVariables.emplace_back())))
+      return failure();
+    if (!takeIf("="))
+      return success();
+    TypeDefaultSyntax &fallback = kernel.typeDefaults.emplace_back(kernel.typeVariables.back());
+    fallback.isWide = peek(1).text == "(" && takeIf("wide") && takeIf("(");
+    if (failed(parseName("a type", fallback.type)))
+      return failure();
+    return fallback.isWide ? expect(")") : success();
+  }
+
   LogicalResult parseSignature(KernelSyntax &kernel) {
-    auto parseTypeVariable = [&] {
-      return parseName("a type variable", kernel.typeVariables.emplace_back());
-    };
     auto parseParameters = [&](bool areOutputs) {
       skipLineEnds();
       auto parseOne = [&] { return parseParameter(kernel.parameters.emplace_back(), areOutputs); };
@@ -196,7 +205,7 @@ private:
       skipLineEnds();
       return success();
     };
-    if ((takeIf("<") && failed(parseList(">", parseTypeVariable))) ||
+    if ((takeIf("<") && failed(parseList(">", [&] { return parseTypeVariable(kernel); }))) ||
         failed(parseParameters(false)))
       return failure();
     return takeIf("->") ? parseParameters(true) : success();
@@ -246,16 +255,48 @@ private:
       statement.text = spell(start.drop_back(tokens.size()));
       return success(statement.value != nullptr);
     }
-    statement.kind =
-        takeIntroducer("let") ? StatementSyntax::Kind::Let : StatementSyntax::Kind::Assign;
-    auto parseOne = [&] { return parseIndex(statement.indices); };
-    if (failed(parseName("a statement or '}'", statement.name)) ||
-        (takeIf("[") && failed(parseList("]", parseOne))) ||
-        failed(checkLimit(statement.indices.size(), limits::rank, statement.name, "dimensions")) ||
-        failed(expect("=")))
+    bool isLet = takeIntroducer("let");
+    statement.kind = isLet ? StatementSyntax::Kind::Let : StatementSyntax::Kind::Assign;
+    statement.name = peek();
+    bool isBareCall = !isLet && peek().kind == Token::Kind::Name && peek(1).text == "(";
+    if (!isBareCall && failed(parseLeftSide(statement)))
       return failure();
     statement.value = parseExpression();
     return success(statement.value != nullptr);
+  }
+
+  /// Parses up to the `=` or the `+=`, and takes it.
+  LogicalResult parseLeftSide(StatementSyntax &statement) {
+    do {
+      StringRef what = statement.results.empty() ? "a statement or '}'" : "a name";
+      if (failed(parseName(what, statement.results.emplace_back())))
+        return failure();
+    } while (takeIf(","));
+    statement.hasBrackets = statement.results.size() == 1 && takeIf("[");
+    auto parseOne = [&] { return parseSubscript(statement.subscripts.emplace_back()); };
+    if ((statement.hasBrackets && failed(parseList("]", parseOne))) ||
+        failed(checkLimit(statement.subscripts.size(), limits::rank, statement.name, "dimensions")))
+      return failure();
+    if (!at("+="))
+      return expect("=");
+    if (statement.kind == StatementSyntax::Kind::Let)
+      return file.error(peek().position)
+             << "a 'let' can't be a scatter, as it has no shape; write the sum, as in "
+                "'let t[v < V] = sum(x[n] for n if key[n] == v)'";
+    statement.kind = StatementSyntax::Kind::Add;
+    take();
+    return success();
+  }
+
+  LogicalResult parseSubscript(SubscriptSyntax &subscript) {
+    if (peek().kind == Token::Kind::Name && peek(1).text == "<") {
+      subscript.value = &makeNode(Node::Kind::Name, take());
+      take();
+      subscript.bound = parseExpression(Precedence::BitOr);
+      return success(subscript.bound != nullptr);
+    }
+    subscript.value = parseExpression();
+    return success(subscript.value != nullptr);
   }
 
   LogicalResult parseIndex(std::vector<IndexSyntax> &indices) {
@@ -367,12 +408,19 @@ private:
     return finish(node);
   }
 
-  /// Parses an argument of `call`, which becomes a reduction if `for` follows its first.
+  /// Parses an argument of `call`, which becomes a reduction if `for` follows its first or second.
   LogicalResult parseArgument(Node &call) {
+    if (peek().kind == Token::Kind::Name && peek(1).text == "=") {
+      call.keywords.push_back(take());
+      take();
+    } else if (!call.keywords.empty()) {
+      return expected("a keyword, as the argument before has one");
+    }
     if (!call.operands.emplace_back(parseExpression()))
       return failure();
-    if (call.operands.size() > 1 || !takeIf("for"))
+    if (call.operands.size() > 2 || !call.keywords.empty() || !takeIf("for"))
       return success();
+    call.hasRank = call.operands.size() == 2;
     call.kind = Node::Kind::Reduction;
     do {
       if (failed(parseIndex(call.indices)))
@@ -393,17 +441,18 @@ private:
     bool isFloat = token.kind == Token::Kind::Float;
     bool isHex = digits.consume_front_insensitive("0x");
     double real = 0;
-    int64_t integer = 0;
+    uint64_t integer = 0;
     if (isFloat ? !llvm::to_float(digits, real)
                 : digits.empty() || !llvm::all_of(digits, isHex ? llvm::isHexDigit : llvm::isDigit))
       file.error(token.position) << "'" << token.text << "' is not a number";
     else if (isFloat ? std::isinf(real) : digits.getAsInteger(isHex ? 16 : 10, integer))
       file.error(token.position) << "the literal " << token.text << " doesn't fit in "
-                                 << (isFloat ? "f64" : "i64");
+                                 << (isFloat ? "f64" : "u64");
     else if (isFloat)
       node.literal = builder.getF64FloatAttr(real);
     else
-      node.literal = builder.getI64IntegerAttr(integer);
+      node.literal = builder.getI64IntegerAttr(static_cast<int64_t>(integer));
+    node.isUnsigned = !llvm::isUInt<63>(integer);
     return node.literal ? &node : nullptr;
   }
 

@@ -34,10 +34,10 @@ std::optional<Kind> findBinaryKind(Function function) {
 /// through `let`s.
 DenseSet<Value> findScatteredTensors(GenericKernelOp kernel) {
   DenseSet<Value> scattered;
-  auto statements = llvm::to_vector(kernel.getOps<GenericDefineOp>());
-  for (GenericDefineOp define : llvm::reverse(statements)) {
-    bool isScattered = !define.getTarget() && scattered.contains(define);
-    define.walk([&](GenericReadOp read) {
+  for (Operation &op : llvm::reverse(*kernel.getBody())) {
+    auto define = dyn_cast<GenericDefineOp>(op);
+    bool isScattered = !define || (!define.getTarget() && scattered.contains(define));
+    op.walk([&](GenericReadOp read) {
       if (isScattered || !llvm::equal(read.getSubscripts(), define.getBody()->getArguments()))
         scattered.insert(read.getTensor());
     });
@@ -54,6 +54,8 @@ public:
     if (ArrayAttr variables = kernel.getTypeVariablesAttr())
       for (StringRef variable : variables.getAsValueRange<StringAttr>())
         signature.typeVariables.emplace_back(variable);
+    if (failed(readTypeDefaults()))
+      return failure();
     for (GenericSymbolOp symbol : kernel.getOps<GenericSymbolOp>()) {
       symbolNumbers[symbol] = symbolNames.size();
       symbolNames.emplace_back(symbol.getName());
@@ -76,6 +78,26 @@ public:
   }
 
 private:
+  LogicalResult readTypeDefaults() {
+    auto defaults = kernel->getAttrOfType<DictionaryAttr>(typeDefaultsAttributeName);
+    for (auto [number, variable] : llvm::enumerate(signature.typeVariables)) {
+      auto name = defaults ? defaults.getAs<StringAttr>(variable) : nullptr;
+      if (!name)
+        continue;
+      Signature::TypeDefault &fallback = signature.typeDefaults.emplace_back(unsigned(number));
+      StringRef narrow = stripWide(name);
+      fallback.isWide = narrow != name;
+      if (std::optional<unsigned> source = kernel.findTypeVariable(narrow);
+          source && *source < number)
+        fallback.source = source;
+      else if (std::optional<::isaac::ElementType> type = ::isaac::parseElementType(narrow))
+        fallback.type = *type;
+      else
+        return emitError(kernel.getLoc()) << "the default of '" << variable << "' is not a type";
+    }
+    return success();
+  }
+
   LogicalResult readParameter(GenericParameterOp op) {
     Signature::Parameter &parameter = signature.parameters.emplace_back();
     parameter.name = op.getName();
@@ -106,12 +128,21 @@ private:
 
   void findInPlaceInputs() {
     DenseSet<Value> scattered = findScatteredTensors(kernel);
+    // A scatter's tensor changes at other elements than those that are being read.
+    DenseSet<StringRef> targets;
+    for (GenericScatterOp scatter : kernel.getOps<GenericScatterOp>())
+      if (scatter.getTarget())
+        targets.insert(getTensorName(scatter.getTarget()));
+    SmallVector<Signature::Parameter *> assigned;
+    for (Signature::Parameter &parameter : signature.parameters)
+      if (parameter.isWritten() && !targets.contains(parameter.name))
+        assigned.push_back(&parameter);
     for (auto [number, input] : llvm::enumerate(kernel.getOps<GenericParameterOp>())) {
       if (input.getRole() != ParameterRole::Input || scattered.contains(input))
         continue;
-      for (Signature::Parameter &written : signature.parameters)
-        if (written.isWritten() && written.shape.size() == input.getExtents().size())
-          written.inPlaceInputs.push_back(number);
+      for (Signature::Parameter *written : assigned)
+        if (written->shape.size() == input.getExtents().size())
+          written->inPlaceInputs.push_back(number);
     }
   }
 
@@ -129,14 +160,18 @@ private:
   /// An index needs a bound that is not negative, and that of `argmax` one that is positive.
   LogicalResult readBounds(Operation *op) {
     auto reduce = dyn_cast<GenericReduceOp>(op);
-    auto define = dyn_cast<GenericDefineOp>(op);
-    if (!reduce && (!define || define.getTarget()))
+    if (!reduce && (!isStatement(op) || (isa<GenericDefineOp>(op) && getStatementTarget(op))))
       return success();
-    int64_t least = reduce && reduce.givesIndex() ? 1 : 0;
+    int64_t least = reduce && reduce.givesIndex() && !reduce.getRank() ? 1 : 0;
+    ValueRange extents = reduce ? reduce.getExtents() : op->getOperands();
+    if (getStatementTarget(op))
+      extents = cast<GenericScatterOp>(op).getExtents();
     std::string reason = "the bound of an index can't be negative";
     if (least > 0)
       reason = llvm::formatv("'{0}' can't be over nothing", stringifyReduction(reduce.getKind()));
-    for (Value extent : op->getOperands()) {
+    for (Value extent : extents) {
+      if (!bounded.insert({extent, least}).second)
+        continue;
       FailureOr<Expr> bound = readExpr(op, "the bound of an index", extent);
       if (failed(bound))
         return failure();
@@ -177,6 +212,8 @@ private:
       return std::nullopt;
     if (auto symbol = symbolNumbers.find(value); symbol != symbolNumbers.end())
       return Expr::symbol(symbol->second);
+    if (auto cast = value.getDefiningOp<GenericCastOp>(); cast && cast.getElementType() == "i64")
+      return toExpr(cast.getOperand());
     // Folding wraps, and an extent must refuse to overflow, so it is only for a literal's sign.
     auto apply = value.getDefiningOp<GenericApplyOp>();
     bool isSigned = apply && apply.getFunction() == Function::Neg &&
@@ -237,6 +274,8 @@ private:
   DenseMap<Value, unsigned> symbolNumbers;
   std::vector<std::string> symbolNames;
   llvm::StringSet<> implied;
+  /// The bounds that have been read, each with its least value.
+  DenseSet<std::pair<Value, int64_t>> bounded;
   LiteralFolder literals;
   /// Of the expression being read.
   size_t terms = 0;

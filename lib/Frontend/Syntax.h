@@ -33,8 +33,13 @@ struct Node {
   Kind kind;
   /// The literal, the name or the operator.
   Token token;
-  /// A reduction's are its term, then any filter.
+  /// A reduction's are any rank, its term, and then any filter.
   SmallVector<const Node *, 2> operands;
+  bool hasRank = false;
+  /// A literal too large for an `i64`, which is a `u64`.
+  bool isUnsigned = false;
+  /// The names of a call's last arguments, as in `top_k(x, K=8)`.
+  std::vector<Token> keywords;
   Function function = Function::Add;
   TypedAttr literal;
   std::vector<IndexSyntax> indices;
@@ -51,21 +56,38 @@ struct ParameterSyntax {
   const Node *defaultValue = nullptr;
 };
 
+/// An expression on the left of a statement. Only a name has a bound.
+struct SubscriptSyntax {
+  const Node *value = nullptr;
+  const Node *bound = nullptr;
+};
+
 struct StatementSyntax {
-  enum class Kind : uint8_t { Assign, Let, Require };
+  enum class Kind : uint8_t { Assign, Add, Let, Require };
 
   Kind kind;
-  /// The tensor that is defined, or the word `require`.
+  /// The first tensor that is defined, the kernel of a call that has no results, or `require`.
   Token name;
-  std::vector<IndexSyntax> indices;
+  /// All the tensors that are defined. Only a call may have other than one.
+  SmallVector<Token, 1> results;
+  bool hasBrackets = false;
+  std::vector<SubscriptSyntax> subscripts;
   const Node *value = nullptr;
   /// A requirement as it was written, on one line.
   std::string text;
 };
 
+/// `U = T` or `S = wide(T)`, for when neither an argument nor a keyword binds the variable.
+struct TypeDefaultSyntax {
+  Token variable;
+  Token type;
+  bool isWide = false;
+};
+
 struct KernelSyntax {
   Token name;
   std::vector<Token> typeVariables;
+  std::vector<TypeDefaultSyntax> typeDefaults;
   /// Outputs come last.
   std::vector<ParameterSyntax> parameters;
   std::vector<StatementSyntax> statements;

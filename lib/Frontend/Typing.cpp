@@ -9,10 +9,8 @@ namespace mlir::isaac {
 
 using enum ElementType;
 
-ElementType getComputingType(ElementType stored) {
-  if (stored == I8 || stored == U8)
-    return I32;
-  return isFloat(stored) ? std::max(stored, F32) : stored;
+std::string spellWide(StringRef name) {
+  return stripWide(name) == name ? ("wide(" + name + ")").str() : name.str();
 }
 
 ElementType getRealType(ElementType type) {
@@ -25,10 +23,35 @@ static ElementType getComplexType(ElementType type) {
   return getRealType(type) == F64 ? C128 : C64;
 }
 
-/// Computing types are declared narrowest first, but for `c64` and `f64`, which meet in `c128`.
+static bool isWhole(ElementType type) { return type == Bool || isInteger(type); }
+
 static ElementType widerOf(ElementType a, ElementType b) {
-  ElementType real = std::max(getRealType(a), getRealType(b));
+  static constexpr std::array order = {Bool, I32, U32, I64, U64, F32, F64};
+  if (std::minmax({a, b}) == std::pair(I32, U32))
+    return I64;
+  ElementType real =
+      *std::max(llvm::find(order, getRealType(a)), llvm::find(order, getRealType(b)));
   return isComplex(a) || isComplex(b) ? getComplexType(real) : real;
+}
+
+/// Arithmetic takes a `bool` for an integer.
+static ElementType toNumber(ElementType type) { return type == Bool ? I32 : type; }
+
+/// The type in which terms of the computing type `type` are added or multiplied up.
+static ElementType getTotalType(ElementType type) {
+  if (!isWhole(type))
+    return type;
+  return isUnsigned(type) ? U64 : I64;
+}
+
+StringRef getDeclaredType(Value tensor) {
+  if (Value target = getStatementTarget(tensor.getDefiningOp()))
+    tensor = target;
+  if (auto parameter = tensor.getDefiningOp<GenericParameterOp>())
+    return parameter.getElementType();
+  auto define = tensor.getDefiningOp<GenericDefineOp>();
+  auto cast = define ? define.getElement().getDefiningOp<GenericCastOp>() : nullptr;
+  return cast ? cast.getElementType() : "";
 }
 
 static StringRef spell(ElementType type) { return nameOf(type); }
@@ -59,8 +82,14 @@ static bool needsFloats(Function function) {
   return !llvm::is_contained({Abs, Relu, Real, Imag, Conj}, function);
 }
 
-Typing::Typing(GenericKernelOp kernel, std::map<std::string, ElementType> bindings)
-    : kernel(kernel), bindings(std::move(bindings)) {
+Typing::Typing(GenericKernelOp kernel, const std::map<std::string, ElementType> &bindings)
+    : kernel(kernel) {
+  if (ArrayAttr names = kernel.getTypeVariablesAttr())
+    for (StringRef name : names.getAsValueRange<StringAttr>()) {
+      auto bound = bindings.find(name.str());
+      variables[name] = bound == bindings.end() ? std::nullopt : std::optional(bound->second);
+      isGeneric |= !variables[name];
+    }
   // An unbound variable counts as `f64`, in which every literal fits.
   for (GenericParameterOp parameter : kernel.getOps<GenericParameterOp>())
     if (getRealType(resolve(parameter.getElementType()).value_or(F64)) == F64)
@@ -68,13 +97,15 @@ Typing::Typing(GenericKernelOp kernel, std::map<std::string, ElementType> bindin
 }
 
 std::optional<ElementType> Typing::resolve(StringRef name) const {
-  if (!GenericKernelOp(kernel).findTypeVariable(name))
-    return ::isaac::parseElementType(name);
-  auto bound = bindings.find(name.str());
-  return bound == bindings.end() ? std::nullopt : std::optional(bound->second);
+  if (StringRef narrow = stripWide(name); narrow != name) {
+    std::optional<ElementType> type = resolve(narrow);
+    return type ? std::optional(getComputingType(*type)) : type;
+  }
+  auto variable = variables.find(name);
+  return variable == variables.end() ? ::isaac::parseElementType(name) : variable->second;
 }
 
-ElementType Typing::toFloat(ElementType type) const { return type < F32 ? defaultFloat : type; }
+ElementType Typing::toFloat(ElementType type) const { return isWhole(type) ? defaultFloat : type; }
 
 bool Typing::isNumberLiteral(Value value) {
   std::optional<Scalar> literal = getLiteral(value);
@@ -90,7 +121,7 @@ ElementType Typing::join(ValueRange operands) {
   ElementType type = ofValues.value_or(I64);
   if (!ofLiterals)
     return type;
-  return ofLiterals == F64 ? toFloat(type) : widerOf(type, I32);
+  return ofLiterals == F64 ? toFloat(type) : toNumber(type);
 }
 
 LogicalResult Typing::checkCondition(Operation *op, Value condition, const Twine &what) {
@@ -100,12 +131,30 @@ LogicalResult Typing::checkCondition(Operation *op, Value condition, const Twine
                                  << "; write a comparison";
 }
 
+LogicalResult Typing::checkInteger(Operation *op, Value value, const Twine &what) {
+  if (!value || isWhole(types.lookup_or(value, I64)))
+    return success();
+  return emitError(op->getLoc()) << what << " must be an integer, not " << spell(getType(value));
+}
+
+LogicalResult Typing::checkSubscripts(Operation *op, Value tensor, ValueRange subscripts) {
+  return success(llvm::all_of(subscripts, [&](Value subscript) {
+    return succeeded(checkInteger(op, subscript, "a subscript of '" + getTensorName(tensor) + "'"));
+  }));
+}
+
+static bool fitsIn(int64_t integer, ElementType type) {
+  if (type == U32)
+    return llvm::isUInt<32>(integer);
+  return type == I32 ? llvm::isInt<32>(integer) : type != U64 || integer >= 0;
+}
+
 LogicalResult Typing::checkLiteralsFit(Operation *op, ValueRange operands, ElementType type) {
   for (Value operand : llvm::make_filter_range(operands, [&](Value v) { return getLiteral(v); })) {
     Scalar literal = getLiteral(operand).value_or(false);
-    if (const auto *integer = std::get_if<int64_t>(&literal);
-        integer && type == I32 && !llvm::isInt<32>(*integer))
-      return emitError(op->getLoc()) << "the literal " << *integer << " doesn't fit in i32";
+    if (const auto *integer = std::get_if<int64_t>(&literal); integer && !fitsIn(*integer, type))
+      return emitError(op->getLoc())
+             << "the literal " << *integer << " doesn't fit in " << spell(type);
     double wide = toDouble(literal);
     auto narrow = static_cast<float>(wide);
     bool isLost = std::isinf(narrow) != std::isinf(wide) || (narrow == 0) != (wide == 0);
@@ -142,11 +191,8 @@ LogicalResult Typing::inferOp(Operation *op) {
       .Case<GenericParameterOp, GenericCastOp>(
           [&](auto typed) { return set(resolve(typed.getElementType())); })
       .Case([&](GenericReadOp read) -> LogicalResult {
-        for (Value subscript : read.getSubscripts())
-          if (types.lookup_or(subscript, I64) > I64)
-            return emitError(op->getLoc())
-                   << "a subscript of '" << getTensorName(read.getTensor())
-                   << "' must be an integer, not " << spell(getType(subscript));
+        if (failed(checkSubscripts(op, read.getTensor(), read.getSubscripts())))
+          return failure();
         return types.contains(read.getTensor()) ? set(getType(read.getTensor())) : success();
       })
       .Case([&](GenericRequireOp require) {
@@ -154,7 +200,16 @@ LogicalResult Typing::inferOp(Operation *op) {
       })
       .Case([&](GenericApplyOp apply) { return inferApply(apply); })
       .Case([&](GenericReduceOp reduce) { return inferReduce(reduce); })
-      .Case([&](GenericDefineOp define) { return inferDefine(define); })
+      .Case([&](GenericDefineOp define) { return inferStatement(op, define.getElement()); })
+      .Case([&](GenericScatterOp scatter) {
+        if (failed(checkSubscripts(op, scatter, scatter.getSubscripts())) ||
+            failed(checkCondition(op, scatter.getFilter(), "the filter of a scatter")))
+          return failure();
+        return inferStatement(op, scatter.getElement());
+      })
+      .Case([&](GenericBindOp bind) { return inferBind(bind); })
+      .Case<GenericFromBitsOp, GenericToBitsOp>(
+          [&](auto bits) { return inferBits(op, bits.getFormat()); })
       .Default([](Operation *) { return success(); });
 }
 
@@ -169,6 +224,14 @@ LogicalResult Typing::inferApply(GenericApplyOp apply) {
   for (Value condition : operands.take_front(isLogical ? 2 : size_t{function == Where}))
     if (failed(checkCondition(apply, condition, "a condition of '" + spell(function) + "'")))
       return failure();
+  if (function == Checked || function == Random) {
+    for (Value operand : operands)
+      if (failed(checkInteger(apply, operand, "an argument of '" + spell(function) + "'")))
+        return failure();
+    operandTypes[apply] = I64;
+    types[apply] = function == Random ? F32 : I64;
+    return success();
+  }
   if (function == Where)
     operands = operands.drop_front();
   if (!llvm::all_of(operands, [&](Value operand) { return types.contains(operand); }))
@@ -181,9 +244,14 @@ LogicalResult Typing::inferApply(GenericApplyOp apply) {
   if ((isBitwise || function == Shl || function == Shr) && isFloat(type))
     return refuse(type);
   if (!isLogical && !isBitwise && function != Where && function != Pad)
-    type = widerOf(type, I32);
+    type = toNumber(type);
   if (needsFloats(function))
     type = toFloat(type);
+  for (Value operand : operands)
+    if (ElementType own = getType(operand);
+        type == U64 && (own == I32 || own == I64) && !isNumberLiteral(operand))
+      return emitError(apply.getLoc()) << "'" << spell(function) << "' can't take u64 with "
+                                       << spell(own) << "; cast one to the other's type";
   if (function == Tf32)
     type = isComplex(type) ? C64 : F32;
   if (isComparison(function) && isFloat(type) &&
@@ -207,36 +275,87 @@ LogicalResult Typing::inferReduce(GenericReduceOp reduce) {
   StringRef name = stringifyReduction(kind);
   bool isLogical = kind == Any || kind == All;
   if (failed(checkCondition(reduce, reduce.getFilter(), "the filter of '" + name + "'")) ||
-      (isLogical && failed(checkCondition(reduce, term, "a term of '" + name + "'"))))
+      (isLogical && failed(checkCondition(reduce, term, "a term of '" + name + "'"))) ||
+      failed(checkInteger(reduce, reduce.getRank(), "the rank of '" + name + "'")))
     return failure();
   if (!types.contains(term))
     return success();
 
-  ElementType type = isLogical ? Bool : widerOf(join(term), I32);
-  if (kind == Mean)
+  ElementType type = isLogical ? Bool : toNumber(join(term));
+  bool isTotal = kind == Sum || kind == Prod || kind == Mean;
+  if (isTotal)
+    type = getTotalType(type);
+  if (kind == LogSumExp)
     type = toFloat(type);
-  if (isComplex(type) && kind != Sum && kind != Prod && kind != Mean)
+  if (isComplex(type) && !isTotal)
     return emitError(reduce.getLoc()) << "'" << name << "' can't take " << spell(type);
   operandTypes[reduce] = type;
-  types[reduce] = reduce.givesIndex() ? I64 : type;
+  types[reduce] = kind == Mean ? toFloat(type) : type;
+  if (reduce.givesIndex())
+    types[reduce] = I64;
   return checkLiteralsFit(reduce, term, type);
 }
 
-LogicalResult Typing::inferDefine(GenericDefineOp define) {
-  Value element = define.getElement(), target = define.getTarget();
+LogicalResult Typing::inferStatement(Operation *statement, Value element) {
+  Value result = statement->getResult(0), target = getStatementTarget(statement);
   if (target && types.contains(target))
-    types[define] = ElementType{getType(target)};
+    types[result] = ElementType{getType(target)};
   if (!types.contains(element) || (target && !types.contains(target)))
     return success();
   ElementType type = join(element);
+  auto scatter = dyn_cast<GenericScatterOp>(statement);
+  bool adds = scatter && scatter.getUpdate() == Update::Add;
   if (!target) {
-    types[define] = type;
-    return checkLiteralsFit(define, element, type);
+    types[result] = operandTypes[statement] = adds ? getTotalType(type) : type;
+    return checkLiteralsFit(statement, element, type);
   }
   ElementType stored = getType(target);
-  if ((isComplex(type) && !isComplex(stored)) || (isFloat(type) && stored <= I64))
-    return emitError(define.getLoc()) << "storing " << spell(type) << " in '" << define.getName()
-                                      << "' needs a cast, as in '" << spell(stored) << "(...)'";
+  if ((isComplex(type) && !isComplex(stored)) || (isFloat(type) && isWhole(stored)))
+    return emitError(statement->getLoc())
+           << "storing " << spell(type) << " in '" << getTensorName(result)
+           << "' needs a cast, as in '" << spell(stored) << "(...)'";
+  // A literal takes the type of the tensor that it is added to.
+  if (isNumberLiteral(element) && isFloat(type))
+    type = getRealType(getComputingType(stored));
+  operandTypes[statement] = adds ? getTotalType(type) : stored;
+  return success();
+}
+
+LogicalResult Typing::inferBind(GenericBindOp bind) {
+  StringRef name = bind.getElementType();
+  Value tensor = bind.getTensor();
+  // What integers become as floats may yet change.
+  std::optional<ElementType> held, declared = resolve(getDeclaredType(tensor));
+  if (!isGeneric)
+    held = getType(tensor);
+  if (!variables.contains(stripWide(name)) && !resolve(name))
+    variables[name] = declared ? declared : held;
+  std::optional<ElementType> wanted = resolve(name);
+  if (!held || !wanted || held == wanted ||
+      (declared ? declared == wanted : held == getComputingType(*wanted)))
+    return success();
+  return emitError(bind.getLoc()) << bind.getText() << " must be " << spell(*wanted) << ", but '"
+                                  << getTensorName(tensor) << "' is "
+                                  << spell(declared.value_or(*held));
+}
+
+LogicalResult Typing::inferBits(Operation *op, StringRef format) {
+  Value operand = op->getOperand(0);
+  bool decodes = isa<GenericFromBitsOp>(op);
+  if (decodes && failed(checkInteger(op, operand, "the bits of 'from_bits'")))
+    return failure();
+  std::optional<ElementType> type = resolve(format);
+  if (!variables.contains(format) && isPackedFormat(format))
+    type = unpackedType;
+  if (!type)
+    return success();
+  if (isComplex(*type))
+    return emitError(op->getLoc()) << "'" << (decodes ? "from_bits" : "to_bits")
+                                   << "' needs a real type, not " << spell(*type);
+  ElementType bits = bytesOf(*type) == 8 ? U64 : U32;
+  types[op->getResult(0)] = decodes ? getComputingType(*type) : bits;
+  if (types.contains(operand))
+    operandTypes[op] = getRealType(toFloat(getType(operand)));
   return success();
 }
 

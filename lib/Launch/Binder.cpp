@@ -217,15 +217,70 @@ private:
     }
   }
 
+  unsigned countUnknowns(const Expr &expr) const {
+    unsigned count = expr.isSymbol() && !boundSymbols[expr.value] ? 1 : 0;
+    for (const Expr &operand : expr.operands)
+      count += countUnknowns(operand);
+    return count;
+  }
+
+  /// Binds the one unknown of `expr`, if it can be isolated, so that `expr` comes nearest to
+  /// `value`. A tensor that then disagrees is found when its shape is checked.
+  bool solve(const Expr &expr, int64_t value, std::string_view where) {
+    using enum Expr::Kind;
+    if (expr.isSymbol()) {
+      binding.symbolValues[expr.value] = std::max<int64_t>(value, 0);
+      return boundSymbols[expr.value] = true;
+    }
+    if (expr.kind != Add && expr.kind != Sub && expr.kind != Mul)
+      return false;
+    bool isLeft = countUnknowns(expr.operands[0]) == 1;
+    int64_t other = evaluate(expr.operands[isLeft ? 1 : 0], where);
+    bool fails = false;
+    if (expr.kind == Mul) {
+      fails = other == 0 || value == INT64_MIN;
+      value = fails ? 0 : value / other;
+    } else if (expr.kind == Add) {
+      fails = __builtin_sub_overflow(value, other, &value);
+    } else {
+      fails = isLeft ? __builtin_add_overflow(other, value, &value)
+                     : __builtin_sub_overflow(other, value, &value);
+    }
+    return !fails && solve(expr.operands[isLeft ? 0 : 1], value, where);
+  }
+
+  /// Returns whether any was found.
+  bool solveExtents() {
+    bool found = false;
+    for (unsigned i = 0; i < binding.size(); ++i) {
+      const Signature::Parameter &parameter = signature.parameters[i];
+      for (size_t d = 0; d < parameter.shape.size() && given[i]; ++d)
+        if (countUnknowns(parameter.shape[d]) == 1)
+          found |= solve(parameter.shape[d], binding.slots[i].view->shape[d], parameter.name);
+    }
+    return found;
+  }
+
   void finishSymbols() {
     for (unsigned i = 0; i < signature.symbols.size(); ++i) {
       const Signature::Symbol &symbol = signature.symbols[i];
-      if (boundSymbols[i])
+      if (boundSymbols[i] || !symbol.isConst)
         continue;
       if (!symbol.defaultValue)
-        binder.fail((symbol.isConst ? "the const " : "the extent ") + quote(symbol.name) +
-                    " has no value");
+        binder.fail("the const " + quote(symbol.name) + " has no value");
       binding.symbolValues[i] = *symbol.defaultValue;
+      boundSymbols[i] = true;
+    }
+    for (unsigned i = 0; i < signature.symbols.size(); ++i)
+      while (!boundSymbols[i])
+        if (!solveExtents())
+          binder.fail("the extent " + quote(signature.symbols[i].name) + " has no value");
+
+    for (auto [variable, source, fixed, isWide] : signature.typeDefaults) {
+      if (boundTypes[variable] || (source && !boundTypes[*source]))
+        continue;
+      ElementType type = source ? binding.types[*source] : fixed;
+      bindType(variable, isWide ? getComputingType(type) : type, {});
     }
     for (unsigned i = 0; i < signature.typeVariables.size(); ++i)
       if (!boundTypes[i])

@@ -13,11 +13,14 @@ bool isaac::isConsistent(const Expr &expr) {
   return expr.kind <= Select && expr.operands.size() == count;
 }
 
+static bool usesOnly(const Expr &expr, size_t symbols) {
+  return (!expr.isSymbol() || static_cast<size_t>(expr.value) < symbols) &&
+         std::ranges::all_of(expr.operands,
+                             [&](const Expr &part) { return usesOnly(part, symbols); });
+}
+
 static bool fits(const Parameter &parameter, const Signature &signature) {
-  // Evaluating an expression checks its symbols, but a lone one is used directly.
-  auto isKnown = [&](const Expr &extent) {
-    return !extent.isSymbol() || static_cast<size_t>(extent.value) < signature.symbols.size();
-  };
+  auto isKnown = [&](const Expr &extent) { return usesOnly(extent, signature.symbols.size()); };
   auto isTensor = [&](unsigned index) {
     return index < signature.parameters.size() && signature.parameters[index].isTensor();
   };
@@ -42,6 +45,12 @@ bool isaac::isConsistent(const detail::ArchiveContents::Entry &entry) {
   auto isGiven = [](const Parameter &parameter) {
     return parameter.role != Parameter::Role::Output;
   };
+  auto isOrdered = [&](const Signature::TypeDefault &fallback) {
+    return fallback.variable < entry.signature.typeVariables.size() &&
+           (!fallback.source || *fallback.source < fallback.variable) &&
+           static_cast<size_t>(fallback.type) < numElementTypes;
+  };
   return std::ranges::all_of(parameters, isSound) &&
+         std::ranges::all_of(entry.signature.typeDefaults, isOrdered) &&
          std::ranges::is_partitioned(parameters, isGiven);
 }

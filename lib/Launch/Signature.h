@@ -11,6 +11,13 @@
 
 namespace isaac {
 
+/// The type of a value that is read from, or cast to, `stored`: `bool`, `i32` or wider.
+constexpr ElementType getComputingType(ElementType stored) {
+  if (stored == ElementType::Bool || bytesOf(stored) >= 4)
+    return stored;
+  return isInteger(stored) ? ElementType::I32 : ElementType::F32;
+}
+
 /// What the frontend knows of a kernel: enough to bind and check a call's arguments.
 struct Signature {
   /// An extent or a const. `Expr::symbol(i)` is `symbols[i]`.
@@ -33,7 +40,7 @@ struct Signature {
     /// An index into `typeVariables`. Where it is absent, `type` holds.
     std::optional<unsigned> typeVariable;
     ElementType type = ElementType::F32;
-    /// Tensors only. A dimension that is a lone extent symbol binds it; any other is checked.
+    /// Tensors only. A dimension binds the one extent in it that has no value yet, or is checked.
     std::vector<Expr> shape;
     /// Scalars only.
     std::optional<Scalar> defaultValue;
@@ -46,6 +53,18 @@ struct Signature {
     bool operator==(const Parameter &) const = default;
   };
 
+  /// The value of a type variable that neither an argument nor a keyword binds.
+  struct TypeDefault {
+    unsigned variable = 0;
+    /// An earlier variable. Where it is absent, `type` holds.
+    std::optional<unsigned> source;
+    ElementType type = ElementType::F32;
+    /// Whether it is that one's computing type.
+    bool isWide = false;
+
+    bool operator==(const TypeDefault &) const = default;
+  };
+
   std::string name;
   std::vector<Symbol> symbols;
   std::vector<std::string> typeVariables;
@@ -53,6 +72,8 @@ struct Signature {
   std::vector<Parameter> parameters;
   /// The `require` statements. Each message is the condition's source text, as in `K % 4 == 0`.
   std::vector<Check> requirements;
+  /// In the order of their variables.
+  std::vector<TypeDefault> typeDefaults;
 
   bool operator==(const Signature &) const = default;
 };

@@ -9,5 +9,5 @@ foreach(file ${files})
 endforeach()
 file(CONFIGURE OUTPUT StockKernels.inc CONTENT "@entries@" @ONLY)
 
-isaac_add_library(library Library.cpp SignatureText.cpp)
+isaac_add_library(library Library.cpp SignatureText.cpp StockFiles.cpp)
 target_include_directories(isaac_library PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

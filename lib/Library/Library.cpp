@@ -1,5 +1,7 @@
 #include "isaac/Library.h"
 
+#include "Library/StockFiles.h"
+
 #include <algorithm>
 #include <map>
 #include <mutex>
@@ -38,11 +40,8 @@ static std::vector<Operation> readOperations(std::string_view text, std::string_
 
 static const std::vector<Operation> &stockOperations() {
   static const std::vector<Operation> stock = [] {
-    const std::vector<std::pair<std::string_view, std::string_view>> files = {
-#include "StockKernels.inc"
-    };
     std::vector<Operation> all;
-    for (auto [fileName, text] : files)
+    for (auto [fileName, text] : stockFiles())
       std::ranges::move(readOperations(text, fileName), std::back_inserter(all));
     return all;
   }();
@@ -93,9 +92,16 @@ void Library::append(std::string_view source, std::string_view fileName) {
   std::vector<Operation> added = readOperations(source, fileName);
   std::scoped_lock lock(state->mutex);
   for (const Operation &operation : added)
-    if (const Operation *old = state->find(operation.name))
+    if (const Operation *old = state->find(operation.name);
+        old && std::ranges::count(stockOperations(), old->source, &Operation::source) == 0)
       throw ArgumentError("the library already has a kernel '" + old->name + "', from " +
                           old->fileName);
+  // A program's own kernels hide the stock ones, of which a new version may bring more.
+  for (const Operation &operation : added) {
+    std::erase_if(state->operations,
+                  [&](const Operation &old) { return old.name == operation.name; });
+    state->kernels.erase(operation.name);
+  }
   std::ranges::move(added, std::back_inserter(state->operations));
 }
 

@@ -4,6 +4,7 @@
 #include "Conversion/Scalars/MathCalls.h"
 #include "Conversion/Scalars/SmallFloats.h"
 #include "Target/ModuleGpu.h"
+#include "dialect/IndexedOps.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
@@ -98,10 +99,23 @@ Value lowerMath(ScalarBuilder &b, Operation *op) {
   return b.intrinsic("llvm.nvvm.ex2.approx", x.getType(), x);
 }
 
+Value lowerTrap(ScalarBuilder &b, Operation *op) {
+  auto trap = dyn_cast<TrapOp>(op);
+  if (!trap)
+    return {};
+  LLVM::InlineAsmOp::create(b, TypeRange(), trap.getFailed(), "@$0 trap;", "b",
+                            /*has_side_effects=*/true, /*is_align_stack=*/false,
+                            LLVM::TailCallKind::None, /*asm_dialect=*/nullptr,
+                            /*operand_attrs=*/nullptr);
+  return trap.getFailed();
+}
+
 void expandForGpu(ModuleOp module, const ::isaac::Gpu &gpu) {
   IndexAnalysis analysis;
   replaceScalarOps(module, [&](ScalarBuilder &b, Operation *op) {
     if (Value value = approximate(b, op))
+      return value;
+    if (Value value = lowerTrap(b, op))
       return value;
     if (Value value = widenUpperHalf(b, op))
       return value;

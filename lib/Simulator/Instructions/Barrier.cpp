@@ -173,7 +173,8 @@ bool decodeBarrier(Decoder &decoder) {
     decodeSetMaxRegisters(decoder);
   } else if (decoder.is("trap")) {
     decoder.emit([](Warp &warp, LaneMask lanes) {
-      fail(warp.origin(lanes), CUDA_ERROR_LAUNCH_FAILED, "the kernel traps");
+      fail(warp.origin(lanes), CUDA_ERROR_LAUNCH_FAILED,
+           "the kernel traps, as it does where a 'checked' index is out of bounds");
     });
   } else {
     return false;

@@ -2,6 +2,7 @@
 
 #include "isaac/Error.h"
 #include "mlir/IR/Diagnostics.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 
 namespace mlir::isaac {
 
@@ -10,9 +11,11 @@ using ::isaac::Problem;
 using ::isaac::Signature;
 
 template <typename Entry>
-static const Entry *findNamed(const std::vector<Entry> &entries, StringRef name) {
-  auto found = llvm::find_if(entries, [&](const Entry &entry) { return entry.name == name; });
-  return found == entries.end() ? nullptr : &*found;
+static DenseMap<StringRef, const Entry *> indexByName(const std::vector<Entry> &entries) {
+  DenseMap<StringRef, const Entry *> index;
+  for (const Entry &entry : entries)
+    index[entry.name] = &entry;
+  return index;
 }
 
 static LogicalResult checkTypes(Location loc, const Signature &signature, const Problem &problem) {
@@ -27,8 +30,9 @@ static LogicalResult checkTypes(Location loc, const Signature &signature, const 
 
 static LogicalResult checkTensors(Location loc, const Signature &signature,
                                   const Problem &problem) {
+  auto parameters = indexByName(signature.parameters);
   for (const auto &[name, tensor] : problem.tensors) {
-    const Signature::Parameter *parameter = findNamed(signature.parameters, name);
+    const Signature::Parameter *parameter = parameters.lookup(name);
     if (!parameter || !parameter->isTensor())
       return emitError(loc) << "the kernel has no tensor '" << name << "'";
     if (!tensor.strides.empty() && tensor.strides.size() != parameter->shape.size())
@@ -41,16 +45,19 @@ static LogicalResult checkTensors(Location loc, const Signature &signature,
   return success();
 }
 
+static bool isFixed(const Expr &expr, ArrayRef<Problem::Value> symbols) {
+  if (expr.isSymbol())
+    return symbols[expr.value].isFixed();
+  return llvm::all_of(expr.operands,
+                      [&](const Expr &operand) { return isFixed(operand, symbols); });
+}
+
 /// Reports `expr`, which is `what`, if its symbols are fixed and it comes to less than `least`.
 static LogicalResult checkAtLeast(Location loc, const Expr &expr, int64_t least,
-                                  ArrayRef<Problem::Value> symbols, const Twine &what,
-                                  StringRef fault) {
-  std::vector<int64_t> values;
-  for (auto [number, symbol] : llvm::enumerate(symbols)) {
-    if (!symbol.isFixed() && expr.uses(number))
-      return success();
-    values.push_back(symbol.min);
-  }
+                                  ArrayRef<Problem::Value> symbols, ArrayRef<int64_t> values,
+                                  const Twine &what, StringRef fault) {
+  if (!isFixed(expr, symbols))
+    return success();
   try {
     if (expr.evaluate(values) >= least)
       return success();
@@ -64,8 +71,9 @@ FailureOr<SmallVector<Problem::Value>> bindProblem(Location loc, const Signature
                                                    const Problem &problem) {
   if (failed(checkTypes(loc, signature, problem)) || failed(checkTensors(loc, signature, problem)))
     return failure();
+  auto declared = indexByName(signature.symbols);
   for (const auto &[name, value] : problem.symbols)
-    if (!findNamed(signature.symbols, name))
+    if (!declared.contains(name))
       return emitError(loc) << "the kernel has no extent or const '" << name << "'";
 
   SmallVector<Problem::Value> symbols;
@@ -80,14 +88,15 @@ FailureOr<SmallVector<Problem::Value>> bindProblem(Location loc, const Signature
       return emitError(loc) << "the extent '" << symbol.name << "' can't be negative";
   }
 
+  auto values = llvm::map_to_vector(symbols, [](const Problem::Value &value) { return value.min; });
   for (const ::isaac::Check &check : signature.requirements)
-    if (failed(checkAtLeast(loc, check.condition, 1, symbols, "the requirement " + check.message,
-                            "is not met")))
+    if (failed(checkAtLeast(loc, check.condition, 1, symbols, values,
+                            "the requirement " + check.message, "is not met")))
       return failure();
   for (const Signature::Parameter &parameter : signature.parameters)
     for (const Expr &extent : parameter.shape)
-      if (failed(checkAtLeast(loc, extent, 0, symbols, "an extent of '" + parameter.name + "'",
-                              "is negative")))
+      if (failed(checkAtLeast(loc, extent, 0, symbols, values,
+                              "an extent of '" + parameter.name + "'", "is negative")))
         return failure();
   return symbols;
 }

@@ -135,6 +135,28 @@ private:
 
 } // namespace
 
+void Bounds::assume(Value condition) {
+  if (matchInteger(condition) != 1)
+    requirements.insert(condition);
+}
+
+void Bounds::presume(Value condition) {
+  if (matchInteger(condition) != 1)
+    presumptions.insert(condition);
+}
+
+Value Bounds::buildCounts() {
+  Value counts = builder.truth(true);
+  for (Value extent : statementExtents)
+    counts = builder.both(counts, builder.compare(sgt, extent, builder.index(0)));
+  for (Fact guard : guards)
+    counts =
+        builder.both(counts, guard.holds ? guard.condition : builder.negation(guard.condition));
+  for (const Pad &pad : pads)
+    counts = builder.both(counts, pad.inside);
+  return counts;
+}
+
 void Bounds::guard(Fact guard, function_ref<void()> build) {
   guards.push_back(guard);
   build();
@@ -170,12 +192,22 @@ FailureOr<Value> Bounds::protect(StringRef name, ValueRange subscripts, ValueRan
   return matchInteger(mask) == 1 ? Value() : mask;
 }
 
+LogicalResult Bounds::checkRank(Value rank, Value extent) {
+  for (Value end : {Value(), extent}) {
+    Limit limit{"", 0, rank, end};
+    if (Value holds = compare(limit, rank);
+        matchInteger(holds) != 1 && failed(enforce(limit, holds)))
+      return failure();
+  }
+  return success();
+}
+
 FailureOr<bool> Bounds::enforce(const Limit &limit, Value holds) {
-  if (!pads.empty())
+  if (!pads.empty() && !limit.tensor.empty())
     return failed(addToPad(limit, holds)) ? FailureOr<bool>() : true;
-  if (isProved(holds, {}))
+  if (isProved(holds, /*whereItCounts=*/false))
     return false;
-  if (!guards.empty() && isProved(holds, guards))
+  if ((!guards.empty() || !presumptions.empty()) && isProved(holds, /*whereItCounts=*/true))
     return true;
   if (succeeded(requireAtLaunch(limit)))
     return false;
@@ -193,17 +225,24 @@ LogicalResult Bounds::addToPad(const Limit &limit, Value holds) {
     pad.inside = inside;
     return success();
   }
-  if (isProved(holds, guards))
+  if (isProved(holds, /*whereItCounts=*/true))
     return success();
   return builder.emitError() << "a reduction's index drives this read of '" << limit.tensor
                              << "', so the 'pad' must go inside that reduction";
 }
 
-bool Bounds::isProved(Value goal, ArrayRef<Fact> assumed) {
-  SmallVector<Fact> facts = requirements;
+bool Bounds::isProved(Value goal, bool whereItCounts) {
+  // The prover would reach no more of them.
+  constexpr size_t mostRecent = 128;
+  SmallVector<Fact> facts;
+  for (Value condition : presumptions.getArrayRef().take_back(whereItCounts ? mostRecent : 0))
+    facts.push_back({condition});
+  for (Value condition : requirements.getArrayRef().take_back(mostRecent))
+    facts.push_back({condition});
   for (Value extent : statementExtents)
     facts.push_back({builder.compare(sgt, extent, builder.index(0))});
-  llvm::append_range(facts, assumed);
+  if (whereItCounts)
+    llvm::append_range(facts, guards);
   return prove(builder.analysis, goal, facts);
 }
 
@@ -223,6 +262,9 @@ LogicalResult Bounds::requireAtLaunch(const Limit &limit) {
     holds = builder.either(builder.compare(sle, extent, builder.index(0)), holds);
   if (matchInteger(holds) != 1 && launchChecks.insert(holds).second)
     RequireOp::create(builder, holds, describeFault(limit));
+  // The range of the index that `argtop` gives rests on it.
+  if (limit.tensor.empty())
+    assume(holds);
   return success();
 }
 
@@ -230,6 +272,9 @@ std::string Bounds::describeFault(const Limit &limit) {
   std::string fault = limit.extent ? "reach its extent" : "be negative";
   if (std::optional<int64_t> extent = limit.extent ? matchInteger(limit.extent) : std::nullopt)
     fault += " of " + std::to_string(*extent);
+  if (limit.tensor.empty())
+    return "the rank of 'top' or 'argtop' may " + fault +
+           ", and so have no term; with a filter, such a rank gives the least value or -1";
   return llvm::formatv("a read of '{0}' may be out of bounds, as subscript {1} may {2}; guard it "
                        "with 'where', or wrap it in 'pad'",
                        limit.tensor, limit.dimension + 1, fault);

@@ -5,6 +5,7 @@
 
 #include "Transforms/Specialize/KernelBuilder.h"
 #include "Transforms/Specialize/Prover.h"
+#include "llvm/ADT/SetVector.h"
 
 namespace mlir::isaac {
 
@@ -13,7 +14,7 @@ public:
   explicit Bounds(KernelBuilder &builder) : builder(builder) {}
 
   /// States a condition that every call meets.
-  void assume(Value condition) { requirements.push_back({condition}); }
+  void assume(Value condition);
   /// The reads that follow are in a statement over `extents`.
   void beginStatement(ValueRange extents) { statementExtents = extents; }
 
@@ -25,6 +26,13 @@ public:
   /// The mask that a read needs, which is null if it is always in bounds. Reports one that may be
   /// out of bounds where it counts.
   FailureOr<Value> protect(StringRef name, ValueRange subscripts, ValueRange extents);
+  /// Reports a rank of `top` that may, where it counts, lie outside its `extent` terms.
+  LogicalResult checkRank(Value rank, Value extent);
+  /// The reads that follow may rely on a condition that fails the call otherwise, and are masked
+  /// if they do.
+  void presume(Value condition);
+  /// Whether what is being built counts.
+  Value buildCounts();
 
 private:
   struct Pad {
@@ -34,6 +42,7 @@ private:
   };
   /// One of the two comparisons that keep a subscript in bounds.
   struct Limit {
+    /// Empty for a rank.
     StringRef tensor;
     size_t dimension;
     Value subscript;
@@ -45,12 +54,12 @@ private:
   /// Returns whether the read must be masked by `holds`.
   FailureOr<bool> enforce(const Limit &limit, Value holds);
   LogicalResult addToPad(const Limit &limit, Value holds);
-  bool isProved(Value goal, ArrayRef<Fact> assumed);
+  bool isProved(Value goal, bool whereItCounts);
   LogicalResult requireAtLaunch(const Limit &limit);
   static std::string describeFault(const Limit &limit);
 
   KernelBuilder &builder;
-  SmallVector<Fact> requirements;
+  llvm::SetVector<Value> requirements, presumptions;
   SmallVector<Value> statementExtents;
   SmallVector<Fact> guards;
   SmallVector<Pad> pads;

@@ -47,7 +47,7 @@ static Value buildIsNonzero(KernelBuilder &builder, Value value) {
   return builder.make<arith::CmpFOp>(arith::CmpFPredicate::UNE, value, builder.number(value, 0));
 }
 
-Value buildConversion(KernelBuilder &builder, Value value, Type type) {
+Value buildConversion(KernelBuilder &builder, Value value, Type type, bool fromUnsigned) {
   Type from = value.getType();
   if (from == type)
     return value;
@@ -64,7 +64,7 @@ Value buildConversion(KernelBuilder &builder, Value value, Type type) {
     return widens ? builder.make<arith::ExtFOp>(type, value)
                   : builder.make<arith::TruncFOp>(type, value);
   }
-  if (from.isInteger(1))
+  if (from.isInteger(1) || (fromUnsigned && (widens || isa<FloatType>(type))))
     return isa<FloatType>(type) ? builder.make<arith::UIToFPOp>(type, value)
                                 : builder.make<arith::ExtUIOp>(type, value);
   if (isa<FloatType>(type))
@@ -73,38 +73,40 @@ Value buildConversion(KernelBuilder &builder, Value value, Type type) {
                 : builder.make<arith::TruncIOp>(type, value);
 }
 
-static Value buildStoredPart(KernelBuilder &builder, Value value, ElementType type) {
+static Value buildStoredPart(KernelBuilder &builder, Value value, ElementType from,
+                             ElementType type) {
   MLIRContext *context = builder.getContext();
   Type stored = getStoredType(context, type);
   bool isFromFloat = isa<FloatType>(value.getType());
   if (isInteger(type) && isFromFloat)
-    return builder.make<BuiltinOp>(stored, type == U8 ? Builtin::ToUnsigned : Builtin::ToSigned,
-                                   value);
-  if (isInteger(type) || type >= F32)
-    return buildConversion(builder, value, stored);
+    return builder.make<BuiltinOp>(
+        stored, isUnsigned(type) ? Builtin::ToUnsigned : Builtin::ToSigned, value);
+  if (isInteger(type) || bytesOf(type) >= 4)
+    return buildConversion(builder, value, stored, isUnsigned(from));
 
   if (!isFromFloat) {
     // Rounding twice can miss by an ulp. Only bf16 reaches the integers that f32 must round.
     constexpr int64_t exactInF32 = int64_t{1} << 24;
-    bool needsF64 =
-        type == BF16 && !builder.analysis.getRange(value).isWithin(-exactInF32, exactInF32);
-    value = buildConversion(builder, value, getStoredType(context, needsF64 ? F64 : F32));
+    bool needsF64 = type == BF16 && !builder.analysis.getRange(value).isWithin(
+                                        isUnsigned(from) ? 0 : -exactInF32, exactInF32);
+    value = buildConversion(builder, value, getStoredType(context, needsF64 ? F64 : F32),
+                            isUnsigned(from));
   }
   if (bytesOf(type) == 1)
     return builder.make<BuiltinOp>(stored, Builtin::ToFloat8, value);
   return buildConversion(builder, value, stored);
 }
 
-Parts buildStore(KernelBuilder &builder, Parts number, ElementType type) {
+Parts buildStore(KernelBuilder &builder, Parts number, ElementType from, ElementType type) {
   if (type == Bool) {
     Value truth = builder.truth(false);
     for (Value part : number)
       truth = builder.either(truth, buildIsNonzero(builder, part));
     return {buildConversion(builder, truth, getStoredType(builder.getContext(), Bool))};
   }
-  Parts element{buildStoredPart(builder, number[0], type)};
+  Parts element{buildStoredPart(builder, number[0], from, type)};
   if (isComplex(type))
-    element.push_back(number.size() == 2 ? buildStoredPart(builder, number[1], type)
+    element.push_back(number.size() == 2 ? buildStoredPart(builder, number[1], from, type)
                                          : builder.number(element[0], 0));
   return element;
 }
@@ -114,10 +116,8 @@ Parts buildLoad(KernelBuilder &builder, Parts element, ElementType type) {
   for (Value &part : element) {
     if (type == Bool)
       part = buildIsNonzero(builder, part);
-    else if (type == U8)
-      part = builder.make<arith::ExtUIOp>(computing, part);
     else
-      part = buildConversion(builder, part, computing);
+      part = buildConversion(builder, part, computing, isUnsigned(type));
   }
   return element;
 }

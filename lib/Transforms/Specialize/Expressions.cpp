@@ -1,15 +1,11 @@
 #include "Transforms/Specialize/Expressions.h"
 
 #include "Frontend/Limits.h"
-#include "dialect/Combiner.h"
+#include "Transforms/Specialize/Bits.h"
 
 namespace mlir::isaac {
 
 using enum ElementType;
-
-static bool hasZero(ValueRange extents) {
-  return llvm::any_of(extents, [](Value extent) { return matchInteger(extent) == 0; });
-}
 
 Parts ExpressionLowering::buildZero(ElementType type) {
   Value zero = buildLiteral(builder, false, getPartType(builder.getContext(), type));
@@ -21,48 +17,6 @@ void ExpressionLowering::bindIndices(Block *generic, IndexScope scope) {
     to.setLoc(from.getLoc());
     bindNumber(from, {to});
   }
-}
-
-//===------------------------------------------------------------------------------------------===//
-// Statements
-//===------------------------------------------------------------------------------------------===//
-
-SmallVector<Value> ExpressionLowering::lowerExtents(ValueRange extents) {
-  return llvm::map_to_vector(extents, [&](Value extent) { return lowerAs(extent, I64)[0]; });
-}
-
-void ExpressionLowering::lowerRequirement(GenericRequireOp require) {
-  bounds.assume(lower(require.getCondition())[0]);
-}
-
-LogicalResult ExpressionLowering::lowerStatement(GenericDefineOp define) {
-  // Every extent belongs outside the map, where the host can see it.
-  define.walk([&](GenericReduceOp reduce) { lowerExtents(reduce.getExtents()); });
-  SmallVector<Value> extents = lowerExtents(define.getExtents());
-  bounds.beginStatement(extents);
-
-  Table::ScopeTy scope(lowered);
-  auto map = MapOp::create(builder, extents, ValueRange(buildZero(typing.getType(define))));
-  builder.open(map);
-  bindIndices(define.getBody(), map);
-  Arrays element = lowerElement(define, hasZero(extents));
-  for (auto [result, part] : llvm::zip(map.getResults(), element.parts))
-    result.setType(ArrayType::get(extents.size(), part.getType()));
-  bindTensor(define, {Parts(builder.close(element.parts)), element.type});
-  return failure(hasFailed);
-}
-
-ExpressionLowering::Arrays ExpressionLowering::lowerElement(GenericDefineOp define, bool isEmpty) {
-  ElementType type = typing.getType(define);
-  Parts number = isEmpty ? buildZero(getComputingType(type)) : lower(define.getElement());
-  // A `let` of a widened value keeps the narrow one, which loses nothing and takes less memory.
-  Operation *op = number[0].getDefiningOp();
-  if (!define.getTarget() && (type == F32 || type == I32) &&
-      isa_and_nonnull<arith::ExtFOp, arith::ExtSIOp, arith::ExtUIOp>(op))
-    for (ElementType narrow : {isa<arith::ExtUIOp>(op) ? U8 : I8, F8E4M3, F8E5M2, F16, BF16})
-      if (op->getOperand(0).getType() == getStoredType(builder.getContext(), narrow))
-        return {{op->getOperand(0)}, narrow};
-  return {buildStore(builder, number, type), type};
 }
 
 //===------------------------------------------------------------------------------------------===//
@@ -95,7 +49,7 @@ Parts ExpressionLowering::lowerAs(Value generic, ElementType type) {
     return {buildLiteral(builder, *literal, partType)};
   Parts number = lower(generic);
   for (Value &part : number)
-    part = buildConversion(builder, part, partType);
+    part = buildConversion(builder, part, partType, isUnsigned(typing.getType(generic)));
   return number;
 }
 
@@ -106,6 +60,14 @@ Parts ExpressionLowering::lowerWhole(Value generic, ElementType type) {
   return number;
 }
 
+Parts ExpressionLowering::lowerStored(Value generic, ElementType type) {
+  return buildStore(builder, lower(generic), typing.getType(generic), type);
+}
+
+SmallVector<Value> ExpressionLowering::lowerExtents(ValueRange extents) {
+  return llvm::map_to_vector(extents, [&](Value extent) { return lowerAs(extent, I64)[0]; });
+}
+
 Parts ExpressionLowering::lowerOp(Operation *op) {
   if (auto apply = dyn_cast<GenericApplyOp>(op))
     return lowerApply(apply);
@@ -113,9 +75,40 @@ Parts ExpressionLowering::lowerOp(Operation *op) {
     return lowerRead(read);
   if (auto reduce = dyn_cast<GenericReduceOp>(op))
     return lowerReduce(reduce);
+  if (auto bits = dyn_cast<GenericFromBitsOp>(op))
+    return lowerBits(op, bits.getFormat());
+  if (auto bits = dyn_cast<GenericToBitsOp>(op))
+    return lowerBits(op, bits.getFormat());
   auto conversion = cast<GenericCastOp>(op);
   ElementType type = typing.resolve(conversion.getElementType()).value_or(F32);
-  return buildLoad(builder, buildStore(builder, lower(conversion.getOperand()), type), type);
+  return buildLoad(builder, lowerStored(conversion.getOperand(), type), type);
+}
+
+Parts ExpressionLowering::lowerBits(Operation *op, StringRef format) {
+  Value operand = op->getOperand(0);
+  std::optional<ElementType> type = typing.resolve(format);
+  if (isa<GenericToBitsOp>(op))
+    return {type ? buildEncoding(builder, lowerStored(operand, *type)[0])
+                 : buildPacking(builder, format, lowerAs(operand, typing.getOperandType(op))[0])};
+  if (!type)
+    return {buildUnpacking(builder, format, lowerAs(operand, I32)[0])};
+  Type stored = getStoredType(builder.getContext(), *type);
+  Value bits =
+      buildConversion(builder, lower(operand)[0], builder.getIntegerType(8 * bytesOf(*type)),
+                      isUnsigned(typing.getType(operand)));
+  return buildLoad(builder, {builder.make<arith::BitcastOp>(stored, bits)}, *type);
+}
+
+/// The check is a statement of its own. So the index is clamped, to keep reads safe until then.
+Value ExpressionLowering::lowerChecked(Value index, Value extent) {
+  Value holds = builder.isWithin(index, extent), zero = builder.index(0);
+  if (matchInteger(holds) == 1)
+    return index;
+  faults.add(builder.both(bounds.buildCounts(), builder.negation(holds)));
+  bounds.presume(builder.compare(arith::CmpIPredicate::sgt, extent, zero));
+  Value last = builder.make<arith::SubIOp>(builder.make<arith::MaxSIOp>(extent, builder.index(1)),
+                                           builder.index(1));
+  return builder.make<arith::MaxSIOp>(builder.make<arith::MinSIOp>(index, last), zero);
 }
 
 Parts ExpressionLowering::lowerApply(GenericApplyOp apply) {
@@ -144,11 +137,17 @@ Parts ExpressionLowering::lowerApply(GenericApplyOp apply) {
   Parts reals = llvm::map_to_vector<2>(operands, [](const Parts &number) { return number[0]; });
   if (function == Complex)
     return reals;
+  if (function == Checked)
+    return {lowerChecked(reals[0], reals[1])};
+  if (function == Random)
+    return {buildRandom(builder, reals[0], reals[1], isUnsigned(typing.getType(arguments[1])))};
   if (function == Pow && isInteger(type) && !hasFailed && matchInteger(reals[1]).value_or(-1) < 0) {
     emitError(apply.getLoc()) << "an integer's power needs a constant exponent of 0 or more";
     hasFailed = true;
   }
-  return hasFailed ? buildZero(typing.getType(apply)) : Parts{buildReal(builder, function, reals)};
+  if (hasFailed)
+    return buildZero(typing.getType(apply));
+  return {(isUnsigned(type) ? buildUnsigned : buildReal)(builder, function, reals)};
 }
 
 Parts ExpressionLowering::lowerRead(GenericReadOp read) {
@@ -196,81 +195,6 @@ Parts ExpressionLowering::lowerPad(Value padded, Value fill, ElementType type) {
     number = lowerWhole(padded, type);
   });
   return choose(inside, [&] { return number; }, [&] { return lowerWhole(fill, type); });
-}
-
-//===------------------------------------------------------------------------------------------===//
-// Reductions
-//===------------------------------------------------------------------------------------------===//
-
-static SmallVector<Combiner> getCombiners(Reduction kind, ElementType type) {
-  if (kind == Reduction::Sum || kind == Reduction::Mean)
-    return SmallVector<Combiner>(isComplex(type) ? 2 : 1, Combiner::Sum);
-  if (isComplex(type))
-    return {Combiner::ComplexProd};
-  // The other reductions have combiners of the same names.
-  return {symbolizeCombiner(stringifyReduction(kind)).value_or(Combiner::Sum)};
-}
-
-static bool countsTerms(GenericReduceOp reduce) {
-  return reduce.getKind() == Reduction::Mean && reduce.getFilter();
-}
-
-/// The combined parts, and then the index of an `argmax` or the count of a filtered `mean`.
-Parts ExpressionLowering::lowerTerms(GenericReduceOp reduce, ValueRange extents) {
-  ElementType type = typing.getOperandType(reduce);
-  SmallVector<Combiner> combiners = getCombiners(reduce.getKind(), type);
-  SmallVector<Type> types(ValueRange(buildZero(type)).getTypes());
-  if (countsTerms(reduce))
-    combiners.push_back(Combiner::Sum);
-  if (countsTerms(reduce) || reduce.givesIndex())
-    types.push_back(getPartType(builder.getContext(), I64));
-  auto buildIdentities = [&] {
-    return llvm::map_to_vector<2>(getIdentities(combiners, types),
-                                  [&](TypedAttr identity) { return builder.constant(identity); });
-  };
-  if (hasZero(extents))
-    return buildIdentities();
-
-  Value hasTerms = builder.truth(true);
-  for (Value extent : extents)
-    hasTerms = builder.both(hasTerms,
-                            builder.compare(arith::CmpIPredicate::sgt, extent, builder.index(0)));
-  auto op = ReduceOp::create(builder, combiners, extents, types);
-  builder.open(op);
-  auto buildTerm = [&] {
-    Parts term = lowerWhole(reduce.getTerm(), type);
-    if (term.size() < types.size())
-      term.push_back(reduce.givesIndex() ? op.getIndices()[0] : builder.index(1));
-    return term;
-  };
-  return Parts(builder.close(buildGuarded({hasTerms, true}, [&] {
-    bindIndices(reduce.getBody(), op);
-    Value filter = reduce.getFilter() ? lower(reduce.getFilter())[0] : builder.truth(true);
-    return choose(filter, buildTerm, buildIdentities);
-  })));
-}
-
-Parts ExpressionLowering::lowerReduce(GenericReduceOp reduce) {
-  SmallVector<Value> extents = lowerExtents(reduce.getExtents());
-  Parts results = lowerTerms(reduce, extents);
-  if (reduce.givesIndex()) {
-    Value index = results[1];
-    if (!reduce.getFilter())
-      return {index};
-    Value isNone = builder.compare(arith::CmpIPredicate::eq, index, builder.index(Interval().max));
-    return {builder.select(isNone, builder.index(-1), index)};
-  }
-  if (reduce.getKind() != Reduction::Mean)
-    return results;
-
-  Value count = builder.index(1);
-  for (Value extent : extents)
-    count = builder.make<arith::MulIOp>(count, extent);
-  if (countsTerms(reduce))
-    count = results.pop_back_val();
-  for (Value &part : results)
-    part = builder.make<arith::DivFOp>(part, buildConversion(builder, count, part.getType()));
-  return results;
 }
 
 } // namespace mlir::isaac

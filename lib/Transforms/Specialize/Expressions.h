@@ -4,6 +4,7 @@
 #define ISAAC_TRANSFORMS_SPECIALIZE_EXPRESSIONS_H
 
 #include "Transforms/Specialize/Bounds.h"
+#include "Transforms/Specialize/Faults.h"
 #include "Transforms/Specialize/Numbers.h"
 #include "llvm/ADT/ScopedHashTable.h"
 
@@ -20,7 +21,7 @@ public:
   };
 
   ExpressionLowering(KernelBuilder &builder, Typing &typing)
-      : builder(builder), typing(typing), bounds(builder) {}
+      : builder(builder), typing(typing), bounds(builder), faults(builder) {}
 
   void bindNumber(Value generic, const Parts &number) { lowered.insert(generic, number); }
   void bindTensor(Value generic, const Arrays &arrays) { tensors[generic] = arrays; }
@@ -29,7 +30,8 @@ public:
   SmallVector<Value> lowerExtents(ValueRange extents);
   void lowerRequirement(GenericRequireOp require);
   /// Builds the statement's `isaac.map`, and binds its result.
-  LogicalResult lowerStatement(GenericDefineOp define);
+  LogicalResult lowerStatement(Operation *statement);
+  const Faults &getFaults() const { return faults; }
 
 private:
   using Table = llvm::ScopedHashTable<Value, Parts>;
@@ -42,11 +44,31 @@ private:
   Parts lowerWhole(Value generic, ElementType type);
   Parts lowerOp(Operation *op);
   Parts lowerApply(GenericApplyOp apply);
+  Value lowerChecked(Value index, Value extent);
+  Parts lowerBits(Operation *op, StringRef format);
   Parts lowerPad(Value padded, Value fill, ElementType type);
   Parts lowerRead(GenericReadOp read);
+
   Parts lowerReduce(GenericReduceOp reduce);
-  Parts lowerTerms(GenericReduceOp reduce, ValueRange extents);
+  /// Combines what `buildTerm` gives for the reduction's first index, where its filter holds.
+  Parts lowerTerms(GenericReduceOp reduce, ArrayRef<Combiner> combiners, TypeRange types,
+                   function_ref<Parts(Value)> buildTerm);
+  /// Ends `scope` in what `build` gives for the reduction's filter.
+  Parts lowerScope(GenericReduceOp reduce, IndexScope scope, function_ref<Parts(Value)> build);
+  /// The term in a type whose order is that of `max`.
+  Value lowerOrdered(GenericReduceOp reduce);
+  Parts lowerTotal(GenericReduceOp reduce);
+  Value lowerLogSumExp(GenericReduceOp reduce);
+  /// The value, and the index if there is one.
+  Parts lowerBest(GenericReduceOp reduce);
+  Parts lowerRank(GenericReduceOp reduce);
+
   Arrays lowerElement(GenericDefineOp define, bool isEmpty);
+  Arrays lowerElement(GenericScatterOp scatter, MapOp map);
+  /// What an `isaac.scatter` yields for a point.
+  Parts lowerPoint(GenericScatterOp scatter, ValueRange shape, const Parts &zeros);
+  /// As the parts of an element of `type`.
+  Parts lowerStored(Value generic, ElementType type);
 
   /// Builds each arm under its guard, and only if `condition` may choose it.
   Parts choose(Value condition, function_ref<Parts()> ifTrue, function_ref<Parts()> ifFalse);
@@ -57,6 +79,7 @@ private:
   KernelBuilder &builder;
   Typing &typing;
   Bounds bounds;
+  Faults faults;
   DenseMap<Value, Arrays> tensors;
   /// A value is forgotten on leaving the guard, `pad` or loop that it was lowered in.
   Table lowered;

@@ -21,6 +21,15 @@ Value KernelBuilder::compare(arith::CmpIPredicate predicate, Value lhs, Value rh
   return outcomes.min == outcomes.max ? truth(outcomes.min != 0) : result;
 }
 
+Value KernelBuilder::isWithin(Value value, Value extent) {
+  Value isNatural = compare(arith::CmpIPredicate::sge, value, index(0));
+  return both(isNatural, compare(arith::CmpIPredicate::slt, value, extent));
+}
+
+bool hasZero(ValueRange extents) {
+  return llvm::any_of(extents, [](Value extent) { return matchInteger(extent) == 0; });
+}
+
 ValueRange KernelBuilder::close(ValueRange yielded) {
   Operation *op = YieldOp::create(*this, yielded)->getParentOp();
   setInsertionPointAfter(op);

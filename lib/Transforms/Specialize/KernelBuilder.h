@@ -25,6 +25,8 @@ public:
   Value both(Value lhs, Value rhs) { return make<arith::AndIOp>(lhs, rhs); }
   Value either(Value lhs, Value rhs) { return make<arith::OrIOp>(lhs, rhs); }
   Value negation(Value condition) { return make<arith::XOrIOp>(condition, truth(true)); }
+  /// `0 <= value < extent`.
+  Value isWithin(Value value, Value extent);
 
   /// Goes on building inside a new map or reduction.
   void open(IndexScope scope) { setInsertionPointToEnd(&scope.getBlock()); }
@@ -35,6 +37,9 @@ public:
   /// Moves what computes `value` out to the open block `target`. Fails if that uses an inner index.
   LogicalResult hoist(Value value, Block *target);
 };
+
+/// Whether one of `extents` is the constant 0.
+bool hasZero(ValueRange extents);
 
 } // namespace mlir::isaac
 

@@ -18,16 +18,20 @@ Type getPartType(MLIRContext *context, ElementType type);
 
 /// A literal as a part of type `type`.
 Value buildLiteral(KernelBuilder &builder, const Scalar &literal, Type type);
-/// Converts between numbers of any width. An integer is signed, unless it is an `i1`, and a float
-/// doesn't become an integer.
-Value buildConversion(KernelBuilder &builder, Value value, Type type);
-/// A number as the parts of an element of `type`, converted as a cast does.
-Parts buildStore(KernelBuilder &builder, Parts number, ElementType type);
+/// Converts between numbers of any width. An `i1` is unsigned, and a float doesn't become an
+/// integer.
+Value buildConversion(KernelBuilder &builder, Value value, Type type, bool fromUnsigned = false);
+/// A number of the computing type `from` as the parts of an element of `type`, as a cast gives it.
+Parts buildStore(KernelBuilder &builder, Parts number, ElementType from, ElementType type);
 /// The parts of an element of `type`, in its computing type.
 Parts buildLoad(KernelBuilder &builder, Parts element, ElementType type);
 
 /// `function` of real operands of one computing type. An integer's exponent must be a constant.
 Value buildReal(KernelBuilder &builder, Function function, ArrayRef<Value> operands);
+/// `function` of operands that are all `u32` or all `u64`.
+Value buildUnsigned(KernelBuilder &builder, Function function, ArrayRef<Value> operands);
+/// Maps unsigned integers to signed ones of the same order, and back.
+Value buildSignFlip(KernelBuilder &builder, Value value);
 /// `function` of operands of one precision, of which at least one is complex.
 Parts buildComplex(KernelBuilder &builder, Function function, ArrayRef<Parts> operands);
 

@@ -15,6 +15,8 @@ def Specialize : Pass<"isaac-specialize", "::mlir::ModuleOp"> {
       of them is masked by comparisons of its own subscripts.
     - Any other read must be proved in bounds: by intervals, else by Presburger arithmetic. Where
       that depends on a run-time extent, an `isaac.require` checks it before each launch.
+    - Integer sums have 64 bits, or 32 where no result can tell.
+    - Each `checked` is clamped, and adds a statement that traps if any value that counts is outside.
 
     The kernel's own requirements are checked here if their symbols are fixed. The others are taken
     as true, since they belong to the signature that every call is checked against.

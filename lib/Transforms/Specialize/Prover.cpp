@@ -3,6 +3,7 @@
 #include "Transforms/Specialize/Prover.h"
 
 #include "Transforms/Specialize/Formula.h"
+#include "dialect/IndexedOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <deque>
@@ -157,6 +158,7 @@ private:
         .Case([&](arith::TruncIOp cast) { defineRing(value, encode(cast.getIn(), frame), frame); })
         .Case([&](ReadOp read) { defineRead(read, x, frame); })
         .Case([&](ReduceOp reduce) { defineBestIndex(reduce, value, frame); })
+        .Case([&](RankOp rank) { defineRankedIndex(rank, value, frame); })
         .Case<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::ShLIOp, arith::ShRSIOp,
               arith::AndIOp, arith::OrIOp, arith::XOrIOp, arith::MinSIOp, arith::MaxSIOp,
               FloorDivOp, FloorModOp>([&](Operation *op) { defineBinary(op, x, frame); });
@@ -256,6 +258,22 @@ private:
       found = some;
     }
     found->order({0, x, encode(reduce.getExtents()[0], frame) - 1});
+  }
+
+  /// The index that `argtop` gives is in range, or else -1 for a rank that has no term.
+  void defineRankedIndex(RankOp op, Value value, Frame &frame) {
+    if (value != op.getIndex())
+      return;
+    Linear x = frame.values.at(value), extent = encode(op.getExtents()[0], frame);
+    frame.definitions->order({-1, x, extent - 1});
+    if (matchInteger(op.getFilter()) != 1)
+      return;
+    Linear rank = encode(op.getRank(), frame);
+    auto [some, none] = split(*frame.definitions);
+    some->order({0, x});
+    auto [below, above] = split(*none);
+    below->order({rank, -1});
+    above->order({extent, rank});
   }
 
   IndexAnalysis &analysis;

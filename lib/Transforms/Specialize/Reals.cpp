@@ -28,14 +28,28 @@ static Value buildPower(KernelBuilder &builder, Value base, int64_t exponent) {
 }
 
 /// Upstream's shifts are poison past the width, so the count is clamped first.
-static Value buildShift(KernelBuilder &builder, Function function, Value value, Value count) {
+template <typename Shift>
+static Value buildShift(KernelBuilder &builder, Value value, Value count) {
   Value most = builder.number(value, value.getType().getIntOrFloatBitWidth() - 1);
   bool isShort = builder.analysis.getRange(count).isWithin(0, matchInteger(most).value_or(0));
   Value clamped = isShort ? count : builder.make<arith::MinUIOp>(count, most);
-  if (function == Shr)
-    return builder.make<arith::ShRSIOp>(value, clamped);
-  return builder.select(builder.compare(arith::CmpIPredicate::eq, clamped, count),
-                        builder.make<arith::ShLIOp>(value, clamped), builder.number(value, 0));
+  Value shifted = builder.make<Shift>(value, clamped);
+  if (std::is_same_v<Shift, arith::ShRSIOp>)
+    return shifted;
+  return builder.select(builder.compare(arith::CmpIPredicate::eq, clamped, count), shifted,
+                        builder.number(value, 0));
+}
+
+/// A `u32` that is shifted by an index has become an `i64`, which a GPU shifts in two steps.
+static Value buildSignedShiftRight(KernelBuilder &builder, Value value, Value count) {
+  auto widened = value.getDefiningOp<arith::ExtUIOp>();
+  if (!widened || !widened.getIn().getType().isInteger(32) ||
+      !builder.analysis.getRange(count).isWithin(0, 31))
+    return buildShift<arith::ShRSIOp>(builder, value, count);
+  Value word = widened.getIn();
+  Value shifted =
+      builder.make<arith::ShRUIOp>(word, buildConversion(builder, count, word.getType()));
+  return builder.make<arith::ExtUIOp>(value.getType(), shifted);
 }
 
 static Value buildInteger(KernelBuilder &builder, Function function, Value a, Value b) {
@@ -63,8 +77,9 @@ static Value buildInteger(KernelBuilder &builder, Function function, Value a, Va
   case BitXor:
     return builder.make<arith::XOrIOp>(a, b);
   case Shl:
+    return buildShift<arith::ShLIOp>(builder, a, b);
   case Shr:
-    return buildShift(builder, function, a, b);
+    return buildSignedShiftRight(builder, a, b);
   case Not:
     return builder.negation(a);
   case Neg:
@@ -78,6 +93,43 @@ static Value buildInteger(KernelBuilder &builder, Function function, Value a, Va
   default:
     llvm_unreachable("typing gives other functions no integers");
   }
+}
+
+Value buildSignFlip(KernelBuilder &builder, Value value) {
+  Type type = value.getType();
+  return builder.make<arith::XOrIOp>(
+      value, builder.integer(type, llvm::minIntN(type.getIntOrFloatBitWidth())));
+}
+
+Value buildUnsigned(KernelBuilder &builder, Function function, ArrayRef<Value> operands) {
+  Value a = operands.front(), b = operands.back();
+  if (function == Abs || function == Relu)
+    return a;
+  if (function == Shr)
+    return buildShift<arith::ShRUIOp>(builder, a, b);
+  bool divides = function == FloorDiv || function == Mod;
+  bool orders = function == Max || function == Min || (function >= Lt && function <= Ge);
+  if (!divides && !orders)
+    return buildReal(builder, function, operands);
+
+  // As an `i64`, a `u32` is open to the proof of bounds. LLVM narrows it again.
+  if (a.getType().isInteger(32)) {
+    auto widen = [&](Value value) {
+      return builder.make<arith::ExtUIOp>(builder.getI64Type(), value);
+    };
+    Value wide = buildInteger(builder, function, widen(a), widen(b));
+    return isComparison(function) ? wide : buildConversion(builder, wide, a.getType());
+  }
+  if (orders) {
+    Value result =
+        buildInteger(builder, function, buildSignFlip(builder, a), buildSignFlip(builder, b));
+    return isComparison(function) ? result : buildSignFlip(builder, result);
+  }
+  Value zero = builder.index(0);
+  Value isZero = builder.compare(arith::CmpIPredicate::eq, b, zero);
+  Value divisor = builder.select(isZero, builder.index(1), b);
+  return function == Mod ? builder.make<arith::RemUIOp>(a, divisor)
+                         : builder.select(isZero, zero, builder.make<arith::DivUIOp>(a, divisor));
 }
 
 /// Python's `//` or `%`. Both start from the exact remainder, as `floor(a / b)` can be one too

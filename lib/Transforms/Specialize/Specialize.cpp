@@ -1,9 +1,9 @@
 // The pass, and the parts of the kernel that the host sees: symbols, scalars and buffers.
 #include "Frontend/Frontend.h"
 #include "Transforms/Analysis/Dependences.h"
-#include "Transforms/Analysis/Statements.h"
 #include "Transforms/Specialize/Binding.h"
 #include "Transforms/Specialize/Expressions.h"
+#include "Transforms/Specialize/NarrowSums.h"
 #include "Transforms/Specialize/Passes.h"
 #include "llvm/ADT/StringMap.h"
 
@@ -38,16 +38,19 @@ public:
       expressions.lowerRequirement(require);
 
     SmallVector<Value> values, buffers;
-    for (GenericDefineOp define : generic.getOps<GenericDefineOp>()) {
-      builder.setLoc(define.getLoc());
-      if (failed(expressions.lowerStatement(define)))
+    for (Operation &op : *generic.getBody()) {
+      if (!isStatement(&op))
+        continue;
+      builder.setLoc(op.getLoc());
+      if (failed(expressions.lowerStatement(&op)))
         return failure();
-      if (define.getTarget()) {
-        values.append(expressions.getTensor(define).parts);
-        buffers.append(expressions.getTensor(define.getTarget()).parts);
+      if (Value target = getStatementTarget(&op)) {
+        values.append(expressions.getTensor(op.getResult(0)).parts);
+        buffers.append(expressions.getTensor(target).parts);
       }
     }
     builder.setLoc(generic.getLoc());
+    expressions.getFaults().keep(values, buffers);
     ReturnOp::create(builder, values, buffers);
     return success();
   }
@@ -122,17 +125,6 @@ private:
   DenseMap<std::pair<unsigned, unsigned>, Value> runTimeStrides;
 };
 
-/// A map lies where its statement does.
-void nameStatements(GenericKernelOp generic, KernelOp kernel) {
-  DenseMap<Location, StringAttr> names;
-  for (Operation &op : *generic.getBody())
-    if (isStatement(&op))
-      names[op.getLoc()] = cast<StringAttr>(*op.getInherentAttr("name"));
-  for (MapOp map : kernel.getOps<MapOp>())
-    if (StringAttr name = names.lookup(map.getLoc()))
-      setStatementName(map, name);
-}
-
 struct SpecializePass : impl::SpecializeBase<SpecializePass> {
   using Base::Base;
 
@@ -176,7 +168,8 @@ struct SpecializePass : impl::SpecializeBase<SpecializePass> {
     }
     // The comparisons that were proved, the unread `let`s and what folding left behind.
     eraseDeadOps(result);
-    nameStatements(generic, result);
+    if (narrowSums(result))
+      eraseDeadOps(result);
     return success();
   }
 };

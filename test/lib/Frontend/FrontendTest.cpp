@@ -108,12 +108,12 @@ TEST(Diagnostic, ShowsOnlyPartOfALongLine) {
 
 TEST(Limits, RefuseLargeSources) {
   auto statement = [](size_t i) { return llvm::formatv("let t{0} = {0}\n", i).str(); };
-  EXPECT_EQ(import(withBody(repeat(4095, statement) + "y[i] = 0")).error, "");
-  EXPECT_THAT(import(withBody(repeat(4097, statement))).error, HasSubstr("4096 statements"));
-  EXPECT_THAT(import(std::string(1 << 21, '#')).error, HasSubstr("over the limit of 1048576"));
+  EXPECT_EQ(import(withBody(repeat(65'535, statement) + "y[i] = 0")).error, "");
+  EXPECT_THAT(import(withBody(repeat(65'537, statement))).error, HasSubstr("65536 statements"));
+  EXPECT_THAT(import(std::string(1 << 25, '#')).error, HasSubstr("over the limit of 16777216"));
   auto parameter = [](size_t i) { return llvm::formatv("s{0}: f32,", i).str(); };
-  EXPECT_THAT(import("kernel f(" + repeat(257, parameter) + ") {}").error,
-              HasSubstr("256 parameters"));
+  EXPECT_THAT(import("kernel f(" + repeat(4097, parameter) + ") {}").error,
+              HasSubstr("4096 parameters"));
 }
 
 TEST(Limits, RefuseDeepExpressions) {
@@ -132,7 +132,7 @@ TEST(Limits, RefuseFunctionsThatBlowUp) {
            repeat(60, [&](size_t i) { return llvm::formatv(pattern, i + 1, i).str(); });
   };
   EXPECT_THAT(import(functions("fn f{0}(v) = f{1}(v) + f{1}(-v)\n")).error,
-              HasSubstr("500000 terms"));
+              HasSubstr("2000000 terms"));
   EXPECT_THAT(import(functions("fn f{0}(v) = f{1}(f{1}(v))\n")).error, HasSubstr("1000 levels"));
   EXPECT_THAT(
       import(functions("fn f{0}(v) = f{1}(v + v)\n") + withBody("require f60(N) > 0; y[i] = 0"))

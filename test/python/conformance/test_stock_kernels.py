@@ -125,3 +125,30 @@ def test_updates_in_place(stock):
     x, y = np.arange(5, dtype=np.int32), np.ones(5, np.int32)
     stock["axpy"](x, y, alpha=-2)
     assert_matches(y, 1 - 2 * x)
+
+
+class TestGemmUpdate:
+    @pytest.mark.parametrize("value, alpha, expected", [(1000, 1e-8, 0.32), (2**-10, 65536, 2)])
+    def test_scales_are_wide(self, stock, value, alpha, expected):
+        a, c = np.full((8, 32), value, np.float16), np.zeros((8, 8), np.float16)
+        stock["gemm_update"](a, a.T, c, alpha=alpha, beta=0)
+        assert_matches(c, np.full((8, 8), expected))
+
+    @pytest.mark.parametrize("types", [("i8", "i8", "i32"), ("i8", "i8", "f32"), ("f8e4m3", "f8e5m2", "f32")])
+    def test_mixed_types(self, stock, types):
+        a, b, c = map(sample, types, (9, 64, 9), (64, 16, 16))
+        expected = 300 * exact(a) @ exact(b) - exact(c)
+        stock["gemm_update"](a, b, c, alpha=300, beta=-1)
+        assert_matches(c, expected)
+
+    def test_a_zero_alpha_ignores_the_operands(self, stock):
+        a, c = np.full((8, 8), np.nan, np.float32), np.ones((8, 8), np.float32)
+        stock["gemm_update"](a, a, c, alpha=0, beta=2)
+        assert (c == 2).all()
+
+
+def test_norms_take_f32_weights(stock):
+    x, weight = np.array([[-1, 1]], np.float16), np.array([1e-3, 1e3], np.float32)
+    assert_matches(stock["layer_norm"](x, weight, weight), [[0, 2e3]], "f16")
+    assert_matches(stock["rms_norm"](x, weight), [[-1e-3, 1e3]], "f16")
+    assert_matches(stock["batch_norm"](x[:, :, None, None], weight, weight)[1], [-1.0, 1], "f32")
