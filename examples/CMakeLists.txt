@@ -11,6 +11,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_executable(linear_gelu linear_gelu.cpp)
 target_link_libraries(linear_gelu PRIVATE Isaac::isaac)
 
+add_executable(conjugate_gradients conjugate_gradients.cpp)
+target_link_libraries(conjugate_gradients PRIVATE Isaac::isaac)
+
 add_executable(ahead_of_time ahead_of_time.cpp)
 target_link_libraries(ahead_of_time PRIVATE Isaac::isaac-runtime)
 

@@ -18,7 +18,7 @@ def blocks(page, language):
     return found
 
 
-@pytest.mark.parametrize("name", ["linear_gelu", "kmeans", "contraction", "mlp_block", "resnet18"])
+@pytest.mark.parametrize("name", ["linear_gelu", "kmeans", "sampling", "contraction", "mlp_block", "resnet18"])
 def test_example(root, framework, name):
     script = root / "examples" / f"{name}.py"
     for needed in re.findall(FRAMEWORKS, script.read_text(), re.MULTILINE):
@@ -30,7 +30,12 @@ def test_example(root, framework, name):
 
 @pytest.mark.parametrize(
     "page, needed",
-    [("tutorial", None), ("python", None), ("python", "torch"), ("python", "jax"), ("python", "tensorflow")],
+    [
+        *((page, None) for page in ("tutorial", "python", "attention", "weight-formats", "scientific")),
+        ("python", "torch"),
+        ("python", "jax"),
+        ("python", "tensorflow"),
+    ],
 )
 def test_python_in_the_manual(root, framework, page, needed):
     if needed:
