@@ -2,11 +2,11 @@
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/Filter.h"
 #include "Transforms/Passes.h"
+#include "Transforms/Program/Filters.h"
 #include "Transforms/Program/Indices.h"
 #include "Transforms/Program/Lattice.h"
 #include "Transforms/Program/Phases.h"
 #include "dialect/Combiner.h"
-#include "mlir/IR/Matchers.h"
 
 namespace mlir::isaac {
 #define GEN_PASS_DEF_NORMALIZE
@@ -125,24 +125,6 @@ void dropUnitIndices(KernelOp kernel) {
   });
 }
 
-/// Writes a term `where(dropped, identity, x)` as the filter that it is.
-void respellFilters(KernelOp kernel) {
-  kernel.walk([](ReduceOp reduce) {
-    auto choice = reduce.getTerms().front().getDefiningOp<arith::SelectOp>();
-    auto dropped = choice ? choice.getCondition().getDefiningOp<arith::CmpIOp>() : nullptr;
-    Attribute value;
-    if (!dropped || reduce.getNumResults() != 1 ||
-        !matchPattern(choice.getTrueValue(), m_Constant(&value)) ||
-        value != getIdentities(reduce.getCombiners(), reduce.getResultTypes()).front())
-      return;
-    FoldingBuilder builder(&reduce.getBlock().back());
-    Value kept = builder.compare(arith::invertPredicate(dropped.getPredicate()), dropped.getLhs(),
-                                 dropped.getRhs());
-    reduce.getBlock().back().setOperand(
-        0, builder.select(kept, choice.getFalseValue(), choice.getTrueValue()));
-  });
-}
-
 /// Gives the count of a filtered mean of products a sum of its own, which leaves a contraction.
 void separateCounts(KernelOp kernel) {
   SmallVector<ReduceOp> means;
@@ -187,7 +169,8 @@ struct NormalizePass : impl::NormalizeBase<NormalizePass> {
       reverseTaps(kernel);
       separateCounts(kernel);
       rebuildMaps(kernel);
-      respellFilters(kernel);
+      if (exposeFilters(kernel))
+        rebuildMaps(kernel);
       if (unrollShortSums(kernel))
         rebuildMaps(kernel);
       while (factor && factorSums(kernel))
