@@ -5,7 +5,7 @@
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/Launches.h"
-#include "Transforms/Analysis/Unraised.h"
+#include "Transforms/Analysis/SumOfProducts.h"
 #include "dialect/Contains.h"
 #include "dialect/IndexAnalysis.h"
 #include "mlir/Pass/PassManager.h"
@@ -108,7 +108,7 @@ SmallVector<int64_t> getParts(ModuleOp module, double blocks) {
 SmallVector<std::string> getRewrites(ModuleOp module, const Gpu &gpu) {
   bool hasRaised = false, hasF32 = false, hasFilter = false;
   module.walk([&](ReduceOp reduce) {
-    if (Unraised::match(reduce))
+    if (SumOfProducts::match(reduce))
       hasF32 |= reduce.getType(0).isF32();
     else if (Contraction::match(reduce))
       hasRaised = true;
@@ -153,11 +153,13 @@ std::vector<Variant> proposeVariants(ModuleOp specialized) {
     SmallVector<std::string> passes{"isaac-normalize"};
     if (containsOp<FloorModOp>(module))
       passes.emplace_back("isaac-normalize{share-window=true}");
-    auto hasThirdFactor = [](arith::MulFOp product) {
+    auto hasThirdFactor = [](Operation *product) {
       return product->getParentOfType<ReduceOp>() &&
-             llvm::any_of(product->getUsers(), llvm::IsaPred<arith::MulFOp>);
+             llvm::any_of(product->getUsers(), llvm::IsaPred<arith::MulFOp, arith::MulIOp>);
     };
-    if (containsOp<arith::MulFOp>(module, hasThirdFactor))
+    if (containsOp<arith::MulFOp>(module, hasThirdFactor) ||
+        containsOp<arith::MulIOp>(module, hasThirdFactor) ||
+        containsOp<arith::SelectOp>(module, hasThirdFactor))
       passes.emplace_back("isaac-normalize{factor=true}");
     return passes;
   });

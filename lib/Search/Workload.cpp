@@ -362,7 +362,10 @@ private:
     product.depth = llvm::to_vector<8>(llvm::reverse(getMembers(own)));
     auto merit = [&](int64_t axis) {
       auto isContiguous = [&](const Workload::Stream &stream) {
-        return stream.loop == loop && stream.contiguous == axis && stream.suitsTma;
+        size_t number = &stream - workload.streams.data();
+        return stream.contiguous == axis && stream.suitsTma &&
+               (llvm::is_contained(product.lhs.streams, number) ||
+                llvm::is_contained(product.rhs.streams, number));
       };
       return std::pair(llvm::count_if(workload.streams, isContiguous), workload.extents[axis]);
     };

@@ -21,6 +21,10 @@ def Normalize : Isaac_Pass<"isaac-normalize"> {
     later passes see the same program however its statements were cut. A map too large to inline
     stays, which keeps a long program's compile time linear.
 
+    A condition that makes a term the identity, or its weight `exp(-inf)`, becomes the reduction's filter,
+    with plain bounds on the index. With `factor`, several factors make a chain of sums in the order that
+    costs least, and a factor that is zero outside some bounds becomes a filter too.
+
     An index whose quotient picks a group becomes two, a tap that a window subtracts is walked
     backwards, and a sum of up to four terms that a wider reduction reads is written out.
 
@@ -39,7 +43,8 @@ def Recognize : Isaac_Pass<"isaac-recognize"> {
   let summary = "Finds matrix products, sums of exponentials and variances, from their index structure";
   let description = [{
     A sum of products whose factors each lack an index of the other, and are exact in a type that
-    the tensor cores take, becomes a sum of `isaac.product`. With `online`, a maximum and the sum of
+    the tensor cores take, becomes a sum of `isaac.product`. The factors may come in any order; scales,
+    block scales and zero points are taken out. With `online`, a maximum and the sum of
     exponentials below it become one `sumexp`, and the squares about a mean are summed beside it as
     `moments`. Elsewhere a product and a sum are contracted to an FMA, and functions whose error a
     16-bit result hides are marked as approximate.

@@ -2,6 +2,7 @@
 
 #include "Conversion/ToNVVM/Emitter.h"
 
+#include "Transforms/Analysis/Signedness.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::isaac::nvvm {
@@ -57,9 +58,11 @@ static std::string getTypeSuffix(MmaOp op, StringRef layouts = "") {
                           .Case([](Float32Type) { return "tf32"; })
                           .Case([](Float64Type) { return "f64"; })
                           .Default([](Type) { return "s8"; });
+  auto [isLhsUnsigned, isRhsUnsigned] = Signedness::of(op);
   StringRef sum = type.isInteger() ? "s32" : type.isF64() ? "f64" : "f32";
-  return llvm::formatv("k{0}{1}.{2}.{3}.{3}{4}", std::max(256 / type.getIntOrFloatBitWidth(), 8U),
-                       layouts, sum, operand, op.getAsync() ? "" : ("." + sum).str());
+  return llvm::formatv("k{0}{1}.{2}.{3}.{4}{5}", std::max(256 / type.getIntOrFloatBitWidth(), 8U),
+                       layouts, sum, isLhsUnsigned ? "u8" : operand, isRhsUnsigned ? "u8" : operand,
+                       op.getAsync() ? "" : ("." + sum).str());
 }
 
 /// No register that a batch reads may change once it has begun, and LLVM doesn't know that. Passing

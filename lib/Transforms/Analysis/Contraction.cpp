@@ -1,6 +1,5 @@
 #include "Transforms/Analysis/Contraction.h"
 
-#include "Transforms/Analysis/Conditions.h"
 #include "dialect/Contains.h"
 #include "dialect/TileOps.h"
 #include "llvm/ADT/SetVector.h"
@@ -29,12 +28,11 @@ SmallVector<SignedProduct> getProducts(Value value) {
 }
 
 std::optional<Contraction> Contraction::match(ReduceOp reduce) {
-  return match(reduce, llvm::map_to_vector(reduce.getTerms(), getProducts), /*filter=*/nullptr);
-}
-
-std::optional<Contraction>
-Contraction::match(ReduceOp reduce, SmallVector<SmallVector<SignedProduct>> sums, Value filter) {
-  Contraction found{reduce, std::move(sums), getEnclosingIndices(reduce)};
+  Contraction found{reduce, llvm::map_to_vector(reduce.getTerms(), getProducts), nullptr,
+                    getEnclosingIndices(reduce)};
+  if (auto scaling = reduce.getTerms()[0].getDefiningOp<arith::MulFOp>();
+      scaling && scaling.getLhs().getDefiningOp<ProductOp>())
+    found.sums[0] = getProducts(scaling.getLhs()), found.scale = scaling.getRhs();
   size_t outer = found.indices.size();
   llvm::append_range(found.indices, reduce.getIndices());
   if (found.indices.size() >= Dependences::maxSources || reduce.getGuard() ||
@@ -49,13 +47,6 @@ Contraction::match(ReduceOp reduce, SmallVector<SmallVector<SignedProduct>> sums
       return std::nullopt;
     for (SignedProduct &product : sum) {
       SourceSet lhs = dependences.get(product.lhs), rhs = dependences.get(product.rhs);
-      for (Value condition : getConjuncts(filter))
-        if (SourceSet set = dependences.get(condition); (set & ~lhs) && (set & ~rhs)) {
-          // Only a factor with no index of its own can hold such a condition.
-          if ((lhs & ~rhs) && (rhs & ~lhs))
-            return std::nullopt;
-          (rhs & ~lhs ? lhs : rhs) |= set;
-        }
       if (llvm::countr_zero(rhs & ~lhs) < llvm::countr_zero(lhs & ~rhs)) {
         std::swap(product.lhs, product.rhs);
         std::swap(lhs, rhs);

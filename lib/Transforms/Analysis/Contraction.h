@@ -20,9 +20,6 @@ SmallVector<SignedProduct> getProducts(Value value);
 /// factor has indices that no right factor has and the reverse, and all have the summed indices.
 struct Contraction {
   static std::optional<Contraction> match(ReduceOp reduce);
-  /// As if `sums` were its terms. A factor may take on the indices of a `filter`.
-  static std::optional<Contraction>
-  match(ReduceOp reduce, SmallVector<SmallVector<SignedProduct>> sums, Value filter);
 
   /// The distinct left or right factors.
   SmallVector<Value> getFactors(bool left) const;
@@ -40,6 +37,8 @@ struct Contraction {
   ReduceOp reduce;
   /// For each result. The left factors are those with the outermost unshared index.
   SmallVector<SmallVector<SignedProduct>> sums;
+  /// What multiplies the one raised product, and lacks the last summed index. Usually null.
+  Value scale;
   /// The enclosing indices and then the summed ones, which the sets below number.
   SmallVector<Value> indices;
   SourceSet rows = 0, columns = 0, depth = 0, batch = 0;

@@ -57,16 +57,20 @@ static std::optional<IndexBound> getBound(IndexAnalysis &analysis, Value conditi
                     isUpper == (predicate == sle || predicate == sge), isUpper};
 }
 
-SmallVector<IndexBound> getFilterBounds(IndexAnalysis &analysis, ReduceOp reduce) {
-  if (reduce.getIndices().size() != 1)
-    return {};
-  Dependences onIndex(reduce.getIndices());
+SmallVector<IndexBound> getIndexBounds(IndexAnalysis &analysis, Value mask, Value index) {
+  Dependences onIndex(index);
   SmallVector<IndexBound> bounds;
-  for (Value condition : getConjuncts(getFilter(reduce)))
-    if (std::optional<IndexBound> bound = getBound(analysis, condition, reduce.getIndices()[0]);
+  for (Value condition : getConjuncts(mask))
+    if (std::optional<IndexBound> bound = getBound(analysis, condition, index);
         bound && !onIndex.get(llvm::to_vector(bound->form.terms.keys())))
       bounds.push_back(*bound);
   return bounds;
+}
+
+SmallVector<IndexBound> getFilterBounds(IndexAnalysis &analysis, ReduceOp reduce) {
+  if (reduce.getIndices().size() != 1)
+    return {};
+  return getIndexBounds(analysis, getFilter(reduce), reduce.getIndices()[0]);
 }
 
 std::pair<Value, Value> buildKeptRange(FoldingBuilder &builder, ReduceOp reduce,

@@ -18,6 +18,8 @@ struct IndexBound {
   bool isUpper = false;
 };
 
+/// What the conjuncts of `mask` say of `index`.
+SmallVector<IndexBound> getIndexBounds(IndexAnalysis &analysis, Value mask, Value index);
 /// What the filter of a reduction over one index says of that index.
 SmallVector<IndexBound> getFilterBounds(IndexAnalysis &analysis, ReduceOp reduce);
 

@@ -1,6 +1,7 @@
 #include "Transforms/Analysis/Dependences.h"
 #include "Transforms/Analysis/Launches.h"
 #include "Transforms/Analysis/MatrixInstruction.h"
+#include "Transforms/Analysis/Signedness.h"
 #include "Transforms/Launch/TileBuilder.h"
 #include "Transforms/Passes.h"
 #include "dialect/Contains.h"
@@ -40,6 +41,7 @@ void swapOperands(GemmOp gemm) {
   gemm.getRhsMutable().set(lhs);
   gemm.setRowsAttr(gemm.getColumnsAttr());
   gemm.setColumnsAttr(rows);
+  Signedness::of(gemm).swap().giveTo(gemm);
 }
 
 /// `tile` in the layout of `relayout`. What comes from reads is computed again, and what comes from

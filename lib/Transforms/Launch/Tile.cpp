@@ -102,6 +102,9 @@ struct TilePass : impl::TileBase<TilePass> {
         depth *= product->depth >> number & 1 ? shape[axis] : 1;
         if ((product->batch >> number & 1) && shape[axis] != 1)
           return op.emitError("a product needs the size 1 along its batch axis ") << axis;
+        if (product->scale && (product->depth >> number & 1) && shape[axis] != 1 &&
+            Dependences(product->indices[number]).get(product->scale))
+          return op.emitError("a product needs the size 1 along its scales' axis ") << axis;
       }
       if (int64_t limit = product->getDepthLimit(); limit && depth > limit)
         return op.emitError("this product keeps its accuracy only for a depth of up to ") << limit;

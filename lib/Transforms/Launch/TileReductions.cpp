@@ -1,6 +1,7 @@
 // The loop of a reduction, which GEMM and convolution share with every other.
 
 #include "Transforms/Analysis/Cloner.h"
+#include "Transforms/Analysis/Signedness.h"
 #include "Transforms/Launch/Staging.h"
 #include "Transforms/Launch/Tiler.h"
 #include "dialect/Combiner.h"
@@ -92,6 +93,9 @@ SmallVector<int64_t> Tiler::getBlockLengths(ReduceOp reduce, const Steps &steps,
                                             bool isProduct) const {
   SmallVector<int64_t> lengths;
   if (isProduct) {
+    // Scaled sums move to ordinary additions at every step.
+    if (Contraction::match(reduce)->scale)
+      return lengths;
     int64_t flush = 0, depth = countElements(getShapeOver(reduce.getIndices()));
     for (ProductOp product : reduce.getOps<ProductOp>())
       flush = std::max<int64_t>(flush, product.getFlush());
@@ -186,14 +190,28 @@ SmallVector<Value> Tiler::accumulateProducts(const Contraction &contraction, Val
     int64_t &size = used[axes.axisOf.lookup(index)];
     size = std::min(size, builder.analysis.getRange(index).max + 1);
   }
+  // A scale is read before the products, which hide the wait for it.
+  Value scale = get(contraction.scale), zero = builder.zero(getElementTypeOrSelf(partials[0]));
   SmallVector<Value> results = partials;
+  if (scale)
+    results = {builder.broadcast(zero, getShape(partials[0]))};
   for (auto [sum, result] : llvm::zip(contraction.sums, results))
-    for (const SignedProduct &product : sum)
+    for (const SignedProduct &product : sum) {
       result = GemmOp::create(builder, result.getType(), operands[product.lhs],
                               operands[product.rhs], result, rows, columns, depth, product.negated,
                               /*async=*/false, /*shuffled=*/false,
                               used == sizes ? nullptr : builder.getDenseI64ArrayAttr(used));
-  return results;
+      Signedness signedness = Signedness::of(product.op);
+      (product.lhs == product.op->getOperand(0) ? signedness : signedness.swap())
+          .giveTo(result.getDefiningOp());
+    }
+  if (!scale)
+    return results;
+  ReduceOp reduce = contraction.reduce;
+  scale = builder.choose(getInside(reduce.getIndices().drop_back()), scale, zero);
+  return AccumulateOp::create(builder, partials.getTypes(), reduce.getKindsAttr(),
+                              builder.apply<arith::MulFOp>({results[0], scale}), partials)
+      .getResults();
 }
 
 SmallVector<Value> Tiler::tileReduce(ReduceOp reduce) {

@@ -3,6 +3,7 @@
 #include "Transforms/Launch/Tiler.h"
 
 #include "Transforms/Analysis/Access.h"
+#include "Transforms/Analysis/Signedness.h"
 
 namespace mlir::isaac {
 
@@ -104,7 +105,13 @@ Value Tiler::get(Value value) {
     tile = tileRead(read);
   } else if (auto product = dyn_cast<ProductOp>(op)) {
     // Outside a contraction it is an ordinary multiplication.
-    tile = builder.multiplyWide(builder.unify(get(product.getFactors())), value.getType());
+    SmallVector<Value> factors = builder.unify(get(product.getFactors()));
+    auto [isLhsUnsigned, isRhsUnsigned] = Signedness::of(product);
+    for (auto [factor, isUnsigned] : llvm::zip(factors, std::array{isLhsUnsigned, isRhsUnsigned}))
+      if (isUnsigned)
+        factor = builder.make<arith::ExtUIOp>(
+            withElementType(factor.getType(), builder.getI16Type()), factor);
+    tile = builder.multiplyWide(factors, value.getType());
   } else {
     tile = tileElementwise(op);
   }

@@ -82,8 +82,8 @@ void spreadFilter(FoldingBuilder &builder, ReduceOp reduce) {
   builder.setInsertionPoint(reduce);
   ReduceOp spread =
       buildReduce(builder, reduce.getCombiners(), extents, reduce.getResultTypes(), buildTerm);
-  if (std::optional<Unraised> sum = Unraised::match(spread))
-    raiseExactProducts(builder, *sum, /*allowFp8=*/false);
+  if (std::optional<SumOfProducts> sum = SumOfProducts::match(spread))
+    raiseExactProducts(builder, *sum, {});
   if (!hasProduct(spread))
     return;
   // The band's zeros don't hide an infinity elsewhere in the row.

@@ -21,7 +21,8 @@ constexpr size_t maxConditions = 16;
 /// The constant that a value has under an assumption, if it has one.
 struct Outcome {
   bool isZero() const {
-    return constant && (matchPattern(constant, m_Zero()) || matchPattern(constant, m_AnyZeroFloat()));
+    return constant &&
+           (matchPattern(constant, m_Zero()) || matchPattern(constant, m_AnyZeroFloat()));
   }
   bool isMinusInfinity() const { return constant && matchPattern(constant, m_NegInfFloat()); }
 
@@ -274,6 +275,17 @@ bool FilterFinder::run() {
   return true;
 }
 
+/// Writes each `where(c, 0, x)` that is left as `where(not c, x, 0)`.
+void putZerosLast(FoldingBuilder &builder, ReduceOp reduce) {
+  for (arith::SelectOp choice : llvm::to_vector(reduce.getOps<arith::SelectOp>()))
+    if (choice.getType().isFloat() && isZero(choice.getTrueValue()) && !choice->use_empty()) {
+      builder.setInsertionPoint(choice);
+      choice.replaceAllUsesWith(builder.select(
+          buildPlainCondition(builder, reduce, choice.getCondition(), /*outcome=*/false),
+          choice.getFalseValue(), choice.getTrueValue()));
+    }
+}
+
 } // namespace
 
 bool exposeFilters(KernelOp kernel) {
@@ -290,6 +302,7 @@ bool exposeFilters(KernelOp kernel) {
           0, buildPlainCondition(builder, reduce, reduce.getTerms()[0], /*outcome=*/true));
     } else {
       changed |= FilterFinder(builder, reduce).run();
+      putZerosLast(builder, reduce);
     }
   }
   eraseDeadOps(kernel);

@@ -16,9 +16,6 @@ void reverseTaps(KernelOp kernel);
 /// be normalized.
 bool unrollShortSums(KernelOp kernel);
 
-/// Nests a sum of three or more factors, if the last lacks a summed index. Says whether it did.
-bool factorSums(KernelOp kernel);
-
 /// Makes two indices of one whose quotient picks a group, as in a group norm or a grouped
 /// convolution. The kernel must be normalized.
 void splitGroupedIndices(KernelOp kernel);

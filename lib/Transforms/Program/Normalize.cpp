@@ -1,7 +1,7 @@
 #include "Transforms/Analysis/Cloner.h"
-#include "Transforms/Analysis/Contraction.h"
-#include "Transforms/Analysis/Filter.h"
+#include "Transforms/Analysis/Dependences.h"
 #include "Transforms/Passes.h"
+#include "Transforms/Program/Chains.h"
 #include "Transforms/Program/Filters.h"
 #include "Transforms/Program/Indices.h"
 #include "Transforms/Program/Lattice.h"
@@ -125,31 +125,6 @@ void dropUnitIndices(KernelOp kernel) {
   });
 }
 
-/// Gives the count of a filtered mean of products a sum of its own, which leaves a contraction.
-void separateCounts(KernelOp kernel) {
-  SmallVector<ReduceOp> means;
-  kernel.walk([&](ReduceOp reduce) {
-    auto choice = reduce.getTerms().front().getDefiningOp<arith::SelectOp>();
-    if (choice && reduce.getCombiners() == SmallVector{Combiner::Sum, Combiner::Sum} &&
-        reduce.getType(0) != reduce.getType(1) && !reduce.getGuard()) {
-      Value filter = getFilter(reduce);
-      if (filter && Contraction::match(reduce, {getProducts(choice.getTrueValue())}, filter))
-        means.push_back(reduce);
-    }
-  });
-  for (ReduceOp mean : means)
-    for (auto [result, term] : llvm::zip(mean.getResults(), mean.getTerms())) {
-      FoldingBuilder builder(mean);
-      ReduceOp alone = buildReduce(builder, Combiner::Sum, mean.getExtents(), result.getType(),
-                                   [&](ValueRange indices) {
-                                     Cloner cloner(builder, mean.getIndices(), indices);
-                                     cloner.mapping.map(getInputs(mean), getInputs(mean));
-                                     return SmallVector{cloner.clone(term)};
-                                   });
-      result.replaceAllUsesWith(alone.getResult(0));
-    }
-}
-
 void rebuildMaps(KernelOp kernel) {
   auto outputs = cast<ReturnOp>(kernel.getBody()->back());
   Normalizer normalizer(kernel);
@@ -167,14 +142,21 @@ struct NormalizePass : impl::NormalizeBase<NormalizePass> {
       dropUnitIndices(kernel);
       respellShiftsAndMasks(kernel);
       reverseTaps(kernel);
-      separateCounts(kernel);
       rebuildMaps(kernel);
-      if (exposeFilters(kernel))
-        rebuildMaps(kernel);
-      if (unrollShortSums(kernel))
-        rebuildMaps(kernel);
-      while (factor && factorSums(kernel))
-        rebuildMaps(kernel);
+      auto restate = [&](function_ref<bool(KernelOp)> change) {
+        bool changed = change(kernel);
+        if (changed)
+          rebuildMaps(kernel);
+        return changed;
+      };
+      restate(exposeFilters);
+      restate(separateSums);
+      restate(unrollShortSums);
+      if (factor) {
+        restate(orderChains);
+        if (restate(skipZeroFactors))
+          restate(exposeFilters);
+      }
       splitPhases(kernel, sharesWindow);
       splitGroupedIndices(kernel);
       mergeEqualOps(kernel);

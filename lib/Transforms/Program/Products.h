@@ -4,16 +4,33 @@
 #define ISAAC_TRANSFORMS_PROGRAM_PRODUCTS_H
 
 #include "Transforms/Analysis/FoldingBuilder.h"
-#include "Transforms/Analysis/Unraised.h"
+#include "Transforms/Analysis/SumOfProducts.h"
 
 namespace mlir::isaac {
 
-/// Makes the products `isaac.product`s, if all their factors are exact in one operand type. The fp8
-/// instructions keep only about 14 bits of a sum, so without `allowFp8` such factors are widened.
-void raiseExactProducts(FoldingBuilder &builder, const Unraised &sum, bool allowFp8);
+struct RaiseOptions {
+  /// The fp8 instructions keep only about 14 bits of a sum. Without this, such factors are widened.
+  bool allowsFp8 = false;
+  bool mayBeVector = false;
+  /// The terms that share a block scale, and whether the source too sums them before it scales
+  /// them.
+  int64_t block = 0;
+  bool isBlockWritten = false;
+};
 
-/// Makes each `f32` product six `isaac.product`s of `bf16` pieces.
-void splitF32Products(FoldingBuilder &builder, const Unraised &sum);
+// These say whether they did it.
+
+/// Makes the products `isaac.product`s, if all their sides are exact in one operand type.
+bool raiseExactProducts(FoldingBuilder &builder, const SumOfProducts &sum,
+                        const RaiseOptions &options);
+/// The same where the sides are bytes less their zero points.
+bool raiseShiftedProducts(FoldingBuilder &builder, const SumOfProducts &sum);
+/// The same where they are exact but for a scale for each block of the summed index.
+bool raiseBlockScaledProducts(FoldingBuilder &builder, ReduceOp reduce,
+                              const RaiseOptions &options);
+
+/// Makes each `f32` product up to six `isaac.product`s of `bf16` pieces.
+void splitF32Products(FoldingBuilder &builder, const SumOfProducts &sum);
 
 /// For a rewrite that may turn a finite sum into one that isn't: such results are summed again from
 /// the terms as they are now, and the others are what `finish` makes of them.

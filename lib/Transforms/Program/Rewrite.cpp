@@ -131,7 +131,7 @@ struct RewritePass : impl::RewriteBase<RewritePass> {
         });
       if (splitF32)
         forEachReduction(kernel, [](FoldingBuilder &builder, MapOp map) {
-          if (std::optional<Unraised> sum = Unraised::match(getReduction(map)))
+          if (std::optional<SumOfProducts> sum = SumOfProducts::match(getReduction(map)))
             splitF32Products(builder, *sum);
         });
       if (foldsTaps)

@@ -1,6 +1,7 @@
 // A product of tiles as matrix instructions.
 
 #include "Transforms/Analysis/MatrixInstruction.h"
+#include "Transforms/Analysis/Signedness.h"
 #include "Transforms/Thread/Unroller.h"
 
 namespace mlir::isaac {
@@ -99,6 +100,7 @@ LogicalResult unrollGemm(Unroller &unroller, GemmOp gemm) {
             unroller.builder, SmallVector<Type>(registers.size(), gemm.getType().getElementType()),
             lhs, rhs, sums, type, gemm.getAsync(), gemm.getNegate(),
             shape->lhs && shape->lhs->isTransposed, shape->rhs.isTransposed);
+        Signedness::of(gemm).giveTo(mma);
         for (auto [reg, sum] : llvm::zip(registers, mma.getResults()))
           unroller.set(gemm, reg, sum);
       }

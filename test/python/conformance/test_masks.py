@@ -15,7 +15,10 @@ i, j = np.ogrid[:N, :N]
         ("not (j > i or i - j >= w[0])", lambda w: (j <= i) & (i - j < w)),
         ("abs(i - j) <= w[0]", lambda w: abs(i - j) <= w),
         ("not abs(i - j) < 3 and j // 8 == (i - 5) // 8", lambda w: (abs(i - j) >= 3) & (j // 8 == (i - 5) // 8)),
-        ("(j - 9) >> 2 > i // 4 or min(j, 2 * i - j) >= 7", lambda w: ((j - 9) >> 2 > i // 4) | (np.minimum(j, 2 * i - j) >= 7)),
+        (
+            "(j - 9) >> 2 > i // 4 or min(j, 2 * i - j) >= 7",
+            lambda w: ((j - 9) >> 2 > i // 4) | (np.minimum(j, 2 * i - j) >= 7),
+        ),
     ],
 )
 def test_a_condition_keeps_its_terms(run, condition, kept, w):
@@ -25,7 +28,8 @@ def test_a_condition_keeps_its_terms(run, condition, kept, w):
 
 
 @pytest.mark.parametrize(
-    "score", ["where(j >= i, -inf, x[i, j])", "(x[i, j] + where(j < i, 0, -inf)) * 1", "where(j < i, x[i, j] - 1, -inf) + 1"]
+    "score",
+    ["where(j >= i, -inf, x[i, j])", "(x[i, j] + where(j < i, 0, -inf)) * 1", "where(j < i, x[i, j] - 1, -inf) + 1"],
 )
 def test_a_row_with_only_masked_weights_is_nan(run, score):
     source = f"""kernel f(x: f32[N, N], v: f32[N]) -> (y: f32[N], total: f32[N]) {{

@@ -1,0 +1,98 @@
+#include "Transforms/Program/Roundings.h"
+
+#include "Transforms/Analysis/Magnitude.h"
+#include "mlir/IR/Iterators.h"
+
+namespace mlir::isaac {
+namespace {
+
+/// The value that `use` goes into, or null.
+Value getSuccessor(OpOperand &use) {
+  Operation *user = use.getOwner();
+  if (isa<YieldOp>(user))
+    return user->getParentOp()->getResult(use.getOperandNumber());
+  return user->getNumResults() == 1 ? user->getResult(0) : nullptr;
+}
+
+bool isSumOf(OpOperand &use) {
+  auto reduce = dyn_cast<ReduceOp>(use.getOwner()->getParentOp());
+  return reduce && isa<YieldOp>(use.getOwner()) &&
+         llvm::all_of(reduce.getCombiners(), [](Combiner kind) { return kind == Combiner::Sum; });
+}
+
+/// The values of which `holds` for every use. It may ask the same about what a use goes into.
+DenseSet<Value> findValues(KernelOp kernel,
+                           function_ref<bool(OpOperand &, const DenseSet<Value> &)> holds) {
+  DenseSet<Value> found;
+  kernel.walk<WalkOrder::PreOrder, ReverseIterator>([&](Operation *op) {
+    for (Value result : op->getResults())
+      if (llvm::all_of(result.getUses(), [&](OpOperand &use) { return holds(use, found); }))
+        found.insert(result);
+  });
+  return found;
+}
+
+/// The values that become no 8-bit float, other than as some of the many terms of a sum.
+DenseSet<Value> findFarFromFloat8(KernelOp kernel) {
+  return findValues(kernel, [](OpOperand &use, const DenseSet<Value> &found) {
+    Value next = getSuccessor(use);
+    if (!next || isSumOf(use))
+      return true;
+    return !(next.getType().isFloat() && next.getType().getIntOrFloatBitWidth() == 8) &&
+           found.contains(next);
+  });
+}
+
+/// The values that are rounded to 16 bits or fewer before anything can magnify their error.
+DenseSet<Value> findRounded(KernelOp kernel, const DenseSet<Value> &farFromFloat8) {
+  return findValues(kernel, [&](OpOperand &use, const DenseSet<Value> &found) {
+    Operation *user = use.getOwner();
+    Value next = getSuccessor(use);
+    // Exponentials are positive, so their sum has no more relative error than they have.
+    if (isa<YieldOp>(user))
+      return (isa<MapOp>(user->getParentOp()) ||
+              (isSumOf(use) && use.get().getDefiningOp<math::ExpOp>())) &&
+             found.contains(next) && farFromFloat8.contains(next);
+    if (!next || !next.getType().isFloat())
+      return false;
+    if (!isa<ReadOp>(user) && next.getType().getIntOrFloatBitWidth() <= 16)
+      return true;
+    return found.contains(next) && isa<ReadOp, arith::MulFOp, arith::DivFOp, arith::NegFOp,
+                                       arith::SelectOp, arith::MaximumFOp, arith::MinimumFOp>(user);
+  });
+}
+
+} // namespace
+
+DenseSet<Operation *> findCoarseReductions(KernelOp kernel) {
+  DenseSet<Value> coarse = findValues(kernel, [](OpOperand &use, const DenseSet<Value> &found) {
+    Value next = getSuccessor(use);
+    if (!next || isa<YieldOp>(use.getOwner()))
+      return found.contains(next);
+    return next.getType().isFloat() &&
+           (Magnitude::of(next.getType()).bits <= 8 || found.contains(next));
+  });
+  DenseSet<Operation *> reductions;
+  kernel.walk([&](ReduceOp reduce) {
+    if (llvm::all_of(reduce.getResults(), [&](Value result) { return coarse.contains(result); }))
+      reductions.insert(reduce);
+  });
+  return reductions;
+}
+
+void markApproximations(KernelOp kernel) {
+  DenseSet<Value> farFromFloat8 = findFarFromFloat8(kernel);
+  for (Value value : findRounded(kernel, farFromFloat8)) {
+    Operation *op = value.getDefiningOp();
+    if (!value.getType().isF32() || !farFromFloat8.contains(value))
+      continue;
+    auto builtin = dyn_cast<BuiltinOp>(op);
+    if (builtin && builtin.getFunction() != Builtin::Tf32)
+      builtin.setApproximate(true);
+    else if (isa<arith::DivFOp, math::ExpOp, math::TanhOp, math::RsqrtOp>(op))
+      op->setAttr(cast<arith::ArithFastMathInterface>(op).getFastMathAttrName(),
+                  arith::FastMathFlagsAttr::get(op->getContext(), arith::FastMathFlags::afn));
+  }
+}
+
+} // namespace mlir::isaac
