@@ -17,6 +17,9 @@ target_link_libraries(conjugate_gradients PRIVATE Isaac::isaac)
 add_executable(ahead_of_time ahead_of_time.cpp)
 target_link_libraries(ahead_of_time PRIVATE Isaac::isaac-runtime)
 
+add_executable(run_model run_model.cpp)
+target_link_libraries(run_model PRIVATE Isaac::isaac-runtime)
+
 # ISAAC needs no CUDA toolkit, but this program calls CUDA itself.
 find_package(CUDAToolkit QUIET)
 if(TARGET CUDA::cudart_static)

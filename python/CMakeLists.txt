@@ -41,6 +41,13 @@ foreach(source ${sources})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/isaac/${source} ${package}/${source} SYMBOLIC)
 endforeach()
 
+# PyTorch finds its backends in the metadata of installed packages, which a wheel gets from pip.
+set(metadata ${PROJECT_BINARY_DIR}/python/isaac.dist-info)
+file(STRINGS ${PROJECT_SOURCE_DIR}/pyproject.toml backend REGEX "^isaac = \"isaac\\.torch\\.")
+string(REPLACE "\"" "" backend "${backend}")
+file(WRITE ${metadata}/entry_points.txt "[torch_dynamo_backends]\n${backend}\n")
+file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: isaac\nVersion: ${PROJECT_VERSION}\n")
+
 if(SKBUILD)
   install(TARGETS _native LIBRARY DESTINATION .)
 endif()

@@ -211,6 +211,14 @@ static void bindKernel(nb::module_ &module) {
            }))
       .def("_tune", query<std::optional<double>, bool, bool, nb::handle>(tune), "args"_a,
            "keywords"_a, "budget"_a.none(), "exhaustive"_a, "force"_a, "on_trial"_a.none())
+      .def("_archive",
+           query<std::filesystem::path, std::string_view>([](const Kernel &kernel, const Call &call,
+                                                             const std::filesystem::path &file,
+                                                             std::string_view arch) {
+             ArchiveWriter archive;
+             archive.add(kernel, call.arguments, call.outputs, {call.options.schedule, arch});
+             archive.write(file);
+           }))
       .def("_emit", [](const Kernel &kernel, const nb::tuple &args, const nb::dict &keywords,
                        Artifact artifact, std::string_view arch) {
         std::string text = query([&](const Kernel &, const Call &call) {
