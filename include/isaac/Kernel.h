@@ -141,6 +141,8 @@ struct KernelStatistics {
   size_t loaded = 0;
 };
 
+struct SplitGradient;
+
 namespace detail {
 class KernelImpl;
 } // namespace detail
@@ -197,9 +199,35 @@ public:
   CheckResult check(List<Argument> arguments, List<TensorView> outputs = {},
                     const CallOptions &options = {}) const;
 
+  // The rest is only in libisaac, and throws for a kernel from an archive.
+
+  /// The text that it was compiled from, which for a derived kernel is what was derived.
+  const std::string &source() const;
+
+  /// Whether it multiplies tensors, as a matrix product or a convolution does. Mixed-precision
+  /// training runs such kernels in 16 bits.
+  bool hasProducts() const;
+
+  /// A kernel with the same parameters and then `grad_y` for each of the `results`, which returns
+  /// `grad_x` for each of the `inputs`. They default to the floating outputs and input tensors.
+  Kernel gradient(const std::vector<std::string> &inputs = {},
+                  const std::vector<std::string> &results = {}) const;
+
+  /// The same gradients for training, where a forward call comes first. The pair holds for the
+  /// types of these arguments, and is made for their sizes.
+  SplitGradient splitGradient(List<Argument> arguments, const std::vector<std::string> &inputs = {},
+                              const std::vector<std::string> &results = {}) const;
+
 private:
   friend class ArchiveWriter;
   std::shared_ptr<detail::KernelImpl> impl;
+};
+
+struct SplitGradient {
+  /// Returns the kernel's outputs, and then what is cheaper to keep than to compute again.
+  Kernel forward;
+  /// Takes what it needs of the forward call's arguments and outputs, by their names, and `grad_y`.
+  Kernel backward;
 };
 
 /// Parses and checks the source. Code is generated at the first call, when shapes are known.

@@ -2,6 +2,7 @@ isaac_add_library(compiler MLIR
   CanonicalText.cpp
   Compiler.cpp
   Describe.cpp
+  Gradients.cpp
   HostKernel.cpp
   LargeStack.cpp
   Operations.cpp

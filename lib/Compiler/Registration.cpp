@@ -2,6 +2,7 @@
 
 #include "Conversion/Passes.h"
 #include "Target/Ptx.h"
+#include "Transforms/Gradient/Passes.h"
 #include "Transforms/Passes.h"
 #include "Transforms/Regions/Passes.h"
 #include "Transforms/Specialize/Passes.h"
@@ -26,6 +27,7 @@ void registerPasses() {
   std::call_once(once, [] {
     mlir::registerCanonicalizerPass();
     mlir::registerCSEPass();
+    mlir::isaac::registerGradientPasses();
     mlir::isaac::registerSpecializePasses();
     mlir::isaac::registerRegionsPasses();
     mlir::isaac::registerTransformsPasses();

@@ -4,6 +4,7 @@
 #include "Frontend/Frontend.h"
 #include "Target/ModuleGpu.h"
 #include "Target/Ptx.h"
+#include "Transforms/Gradient/Gradient.h"
 
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "mlir/Tools/mlir-translate/MlirTranslateMain.h"
@@ -41,6 +42,16 @@ mlir::LogicalResult printPtx(mlir::ModuleOp module, llvm::raw_ostream &output) {
   return ptx;
 }
 
+mlir::LogicalResult printSource(mlir::ModuleOp module, llvm::raw_ostream &output) {
+  for (auto kernel : module.getOps<mlir::isaac::GenericKernelOp>()) {
+    mlir::FailureOr<std::string> source = mlir::isaac::exportSource(kernel);
+    if (mlir::failed(source))
+      return mlir::failure();
+    output << *source;
+  }
+  return mlir::success();
+}
+
 } // namespace
 
 int optMain(int argc, char **argv) {
@@ -61,6 +72,8 @@ int translateMain(int argc, char **argv) {
         return importFile(files, context, gpu);
       },
       registerDialects);
+  mlir::TranslateFromMLIRRegistration printer(
+      "export-isaac", "Print generic kernels as ISAAC source", printSource, registerDialects);
   mlir::TranslateFromMLIRRegistration exporter(
       "mlir-to-ptx", "Turn the llvm and nvvm dialects into PTX", printPtx, registerDialects);
   return mlir::asMainReturnCode(

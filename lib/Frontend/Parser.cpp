@@ -1,5 +1,6 @@
 // A recursive-descent parser. Each method returns null or failure once it has reported a fault.
 #include "Frontend/Limits.h"
+#include "Frontend/Operators.h"
 #include "Frontend/Syntax.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/Diagnostics.h"
@@ -11,41 +12,6 @@
 
 namespace mlir::isaac::frontend {
 namespace {
-
-/// Python's, loosest first.
-enum class Precedence : uint8_t {
-  Or,
-  And,
-  Not,
-  Comparison,
-  BitOr,
-  BitXor,
-  BitAnd,
-  Shift,
-  Sum,
-  Product,
-  Sign,
-  Power
-};
-
-struct BinaryOperator {
-  llvm::StringLiteral spelling;
-  Function function;
-  Precedence precedence;
-};
-
-constexpr std::array<BinaryOperator, 20> binaryOperators = {{
-    {"or", Function::Or, Precedence::Or},         {"and", Function::And, Precedence::And},
-    {"<", Function::Lt, Precedence::Comparison},  {"<=", Function::Le, Precedence::Comparison},
-    {">", Function::Gt, Precedence::Comparison},  {">=", Function::Ge, Precedence::Comparison},
-    {"==", Function::Eq, Precedence::Comparison}, {"!=", Function::Ne, Precedence::Comparison},
-    {"|", Function::BitOr, Precedence::BitOr},    {"^", Function::BitXor, Precedence::BitXor},
-    {"&", Function::BitAnd, Precedence::BitAnd},  {"<<", Function::Shl, Precedence::Shift},
-    {">>", Function::Shr, Precedence::Shift},     {"+", Function::Add, Precedence::Sum},
-    {"-", Function::Sub, Precedence::Sum},        {"*", Function::Mul, Precedence::Product},
-    {"/", Function::Div, Precedence::Product},    {"//", Function::FloorDiv, Precedence::Product},
-    {"%", Function::Mod, Precedence::Product},    {"**", Function::Pow, Precedence::Power},
-}};
 
 /// How tightly the right operand binds. `**` groups to the right and takes a sign: `2 ** -x ** 2`.
 Precedence rightOperandOf(Precedence precedence) {

@@ -85,12 +85,14 @@ private:
 class JitKernel final : public detail::KernelImpl {
 public:
   JitKernel(Program source, const CompileOptions &options, std::filesystem::path cache)
-      : KernelImpl(source.signature, options.device), program(std::move(source)),
+      : KernelImpl(source.signature, options.device), program(std::move(source)), given(options),
         declared(options.runtimeExtents), adapts(options.adaptExtents),
         store(std::move(cache), program) {
     checkRanges(binder, declared);
   }
 
+  const Program &origin() const override { return program; }
+  const CompileOptions &compileOptions() const override { return given; }
   std::string fingerprint() const override { return store.fingerprint; }
   KernelStatistics statistics() const override { return {compiled, loaded}; }
   Problem problemFor(const Request &request) override {
@@ -136,6 +138,7 @@ private:
   }
 
   const Program program;
+  const CompileOptions given;
   const std::vector<ExtentRange> declared;
   const bool adapts;
   Store store;

@@ -133,6 +133,10 @@ TuneResult KernelImpl::tune(const Request &, const TuneOptions &) {
   refuseWithoutCompiler("be tuned");
 }
 
+const Program &KernelImpl::origin() const { refuseWithoutCompiler("give its source or gradient"); }
+
+const CompileOptions &KernelImpl::compileOptions() const { refuseWithoutCompiler("be compiled"); }
+
 double KernelImpl::time(const Request &, const CallOptions &) {
   refuseWithoutCompiler("time itself");
 }

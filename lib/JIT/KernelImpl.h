@@ -19,6 +19,8 @@ struct Request {
   Placement placement;
 };
 
+struct Program;
+
 namespace detail {
 
 /// The part of a kernel that checks and dispatches calls. Where the code comes from, a compiler or
@@ -42,6 +44,8 @@ public:
   virtual Problem problemFor(const Request &request) { return binaryFor(request, {})->problem; }
 
   // These need the compiler, and throw unless they are overridden.
+  virtual const Program &origin() const;
+  virtual const CompileOptions &compileOptions() const;
   virtual std::vector<std::string> schedules(const Request &request);
   virtual std::string emit(Artifact artifact, const Request &request, const EmitOptions &options);
   virtual TuneResult tune(const Request &request, const TuneOptions &options);

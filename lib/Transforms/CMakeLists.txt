@@ -7,4 +7,5 @@ isaac_add_library(transforms MLIR ${sources})
 target_compile_options(isaac_transforms PRIVATE -Wno-deprecated-declarations)
 
 add_subdirectory(Regions)
+add_subdirectory(Gradient)
 add_subdirectory(Specialize)

@@ -12,6 +12,9 @@ Device: TypeAlias = Literal["cuda", "sim", "cpu"]
 Source: TypeAlias = str | os.PathLike[str]
 Dynamic: TypeAlias = Iterable[str] | Mapping[str, range | None]
 Ranges: TypeAlias = list[tuple[str, int, int, int]]
+Names: TypeAlias = str | Iterable[str]
+
+_DERIVED = "<gradient>"
 
 
 class Kernel(_native.Kernel):
@@ -93,6 +96,26 @@ class Kernel(_native.Kernel):
     def cubin(self, /, *args: Any, arch: str = "", **keywords: Any) -> bytes:
         return self._emit(args, keywords, Artifact.cubin, arch)
 
+    def gradient(self, *inputs: str, of: Names = ()) -> "Kernel":
+        """A kernel that also takes `grad_y` for each output `y`, and returns `grad_x` for each of the inputs.
+
+        With no names, those are the floating input tensors. `of` picks the outputs and inouts that bring gradients.
+        """
+        return self._derived(self._gradient(inputs, _names(of)))
+
+    def split_gradient(
+        self, /, *args: Any, inputs: Names = (), of: Names = (), **keywords: Any
+    ) -> tuple["Kernel", "Kernel"]:
+        """A forward kernel that also returns what is worth saving at these sizes, and a backward one that takes it."""
+        forward, backward = self._split_gradient(args, keywords, _names(inputs), _names(of))
+        return self._derived(forward), self._derived(backward)
+
+    def _derived(self, source: str) -> "Kernel":
+        device, dynamic = self._recipe[3:]
+        kernel = Kernel(source, _DERIVED, "", device, [])
+        dynamic = [extent for extent in dynamic if extent[0] in kernel.extents]
+        return Kernel(source, _DERIVED, "", device, dynamic) if dynamic else kernel
+
     def _by_name(self, args: tuple[Any, ...], keywords: Mapping[str, Any]) -> dict[str, Any]:
         names = [parameter.name for parameter in self.parameters]
         if len(args) > len(names):
@@ -101,6 +124,10 @@ class Kernel(_native.Kernel):
         for name in positional.keys() & keywords.keys():
             raise ArgumentError(f"argument '{name}' is given twice")
         return {**positional, **keywords}
+
+
+def _names(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
 
 
 def read_source(source: Source) -> tuple[str, str]:

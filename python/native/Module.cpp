@@ -161,6 +161,7 @@ static void bindKernel(nb::module_ &module) {
       .value("cubin", Artifact::Cubin)
       .value("remarks", Artifact::Remarks);
 
+  using Names = std::vector<std::string>;
   using Range = std::tuple<std::string, int64_t, int64_t, int64_t>;
   static const std::array<PyType_Slot, 2> slots = {
       {{Py_tp_call, reinterpret_cast<void *>(callKernel)}}};
@@ -186,6 +187,19 @@ static void bindKernel(nb::module_ &module) {
       .def_prop_ro("variants_compiled",
                    [](const Kernel &self) { return self.statistics().compiled; })
       .def_prop_ro("variants_loaded", [](const Kernel &self) { return self.statistics().loaded; })
+      .def_prop_ro("source", &Kernel::source)
+      .def("_has_products", &Kernel::hasProducts, WithoutGil())
+      .def(
+          "_gradient",
+          [](const Kernel &self, const Names &inputs, const Names &results) {
+            return self.gradient(inputs, results).source();
+          },
+          WithoutGil())
+      .def("_split_gradient", query<Names, Names>([](const Kernel &kernel, const Call &call,
+                                                     const Names &inputs, const Names &results) {
+             auto [forward, backward] = kernel.splitGradient(call.arguments, inputs, results);
+             return Names{forward.source(), backward.source()};
+           }))
       .def("_output_specs",
            query([](const Kernel &kernel, const Call &call) { return call.outputsToAllocate(); }))
       .def("_problem", query([](const Kernel &kernel, const Call &call) {
