@@ -1,6 +1,5 @@
 # How the parts of ISAAC are built: each is an object library, and libisaac.so holds them all.
 
-set(ISAAC_LLVM_ROOT /usr/lib/llvm-22 CACHE PATH "Where LLVM and MLIR 22 are installed")
 find_program(MLIR_TABLEGEN mlir-tblgen PATHS ${ISAAC_LLVM_ROOT}/bin NO_DEFAULT_PATH REQUIRED)
 
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
@@ -109,8 +108,17 @@ function(isaac_add_shared_library name)
   target_link_libraries(${name} PRIVATE ${ARGN})
   target_link_options(${name} PRIVATE -Wl,--version-script=${exports} -Wl,--no-undefined
                                       -Wl,--as-needed)
-  set_target_properties(${name} PROPERTIES LINK_DEPENDS ${exports})
+  set_target_properties(${name} PROPERTIES LINK_DEPENDS ${exports}
+                        SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
   target_compile_features(${name} INTERFACE cxx_std_20)
+  # That doesn't reach .cu files, and CMake 3.25.1 doesn't know nvcc's flag for C++20.
+  set(is_nvcc "$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>,$<VERSION_GREATER_EQUAL:$<CUDA_COMPILER_VERSION>,12>")
+  set(has_no_standard "$<NOT:$<BOOL:$<TARGET_PROPERTY:CUDA_STANDARD>>>")
+  target_compile_options(${name} INTERFACE "$<$<AND:${is_nvcc},${has_no_standard}>:-std=c++20>")
   target_include_directories(${name} INTERFACE $<INSTALL_INTERFACE:include>)
-  install(TARGETS ${name} EXPORT Isaac LIBRARY DESTINATION lib)
+  # A wheel can't hold a link, and would get a second copy.
+  if(SKBUILD)
+    set(link NAMELINK_SKIP)
+  endif()
+  install(TARGETS ${name} EXPORT Isaac LIBRARY DESTINATION lib ${link})
 endfunction()

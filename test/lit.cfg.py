@@ -3,6 +3,7 @@
 # ruff: noqa: F821 (lit provides `config`)
 
 import os
+import shutil
 from pathlib import Path
 
 import lit.formats
@@ -29,5 +30,7 @@ config.substitutions.append((r"%kernel\((\w+)\)", SubstituteCaptures(kernel)))
 config.substitutions.append((r"%launches\((\w+)\)", SubstituteCaptures(launches)))
 config.substitutions.append(("%onA100", """sed 's/^module /module attributes {isaac.gpu = "sm_80"} /'"""))
 config.substitutions.append(("%reports", "2>&1 | grep -F"))
+if shutil.which("nvcc"):
+    config.available_features.add("nvcc")
 if "CUDA_HOME" in os.environ:
     config.environment["CUDA_HOME"] = os.environ["CUDA_HOME"]

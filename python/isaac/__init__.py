@@ -19,6 +19,8 @@ from isaac._native import (
     gpu_count,
 )
 
+__version__ = _native.version
+
 _native.set_adapters(_frameworks.framework_of, _types.element_name)
 
 __all__ = [

@@ -5,20 +5,43 @@
 #include <nanobind/stl/string_view.h>
 
 #include <algorithm>
+#include <unordered_map>
 #include <utility>
 
 namespace isaac::python {
 
 using Kind = ParameterInfo::Kind;
+using Names = std::unordered_map<std::string_view, Meaning>;
 
-template <typename Names>
-static bool contains(const Names &names, std::string_view name) {
-  return std::ranges::find(names, name) != names.end();
+/// More keywords than this are looked up in a table, which takes a while to make.
+constexpr size_t fewKeywords = 8;
+
+/// Calls `visit` with each name and its meaning, until it returns true.
+template <typename Visit>
+static void visitNames(const KernelInfo &info, Visit visit) {
+  for (const ParameterInfo &parameter : info.parameters)
+    if (visit(parameter.name, Meaning{&parameter}))
+      return;
+  for (const std::string &name : info.typeVariables)
+    if (visit(name, Meaning{.isType = true}))
+      return;
+  for (const std::string &name : info.extents)
+    if (visit(name, Meaning()))
+      return;
 }
 
-static const ParameterInfo *findParameter(const KernelInfo &info, std::string_view name) {
-  auto found = std::ranges::find(info.parameters, name, &ParameterInfo::name);
-  return found == info.parameters.end() ? nullptr : &*found;
+static std::optional<Meaning> findName(const KernelInfo &info, const Names &table,
+                                       std::string_view wanted) {
+  std::optional<Meaning> found;
+  if (table.empty())
+    visitNames(info, [&](std::string_view name, Meaning meaning) {
+      if (name == wanted)
+        found = meaning;
+      return found.has_value();
+    });
+  else if (auto entry = table.find(wanted); entry != table.end())
+    found = entry->second;
+  return found;
 }
 
 static std::string typeNameOf(nb::handle value) { return nb::inst_name(value).c_str(); }
@@ -78,13 +101,20 @@ Call::Call(const Kernel &kernel, const nb::tuple &args, const nb::dict &keywords
                         std::to_string(info.parameters.size()) + " arguments, not " +
                         std::to_string(args.size()) + "; outputs go in out=");
   arguments.reserve(args.size() + keywords.size());
-  for (nb::handle value : args)
-    readArgument(info.parameters[arguments.size()].name, value);
+  for (nb::handle value : args) {
+    const ParameterInfo &parameter = info.parameters[arguments.size()];
+    readArgument(parameter.name, {&parameter}, value);
+  }
+  Names table;
+  if (keywords.size() > fewKeywords)
+    visitNames(info, [&](std::string_view name, Meaning meaning) {
+      table.emplace(name, meaning);
+      return false;
+    });
   for (auto [key, value] : keywords) {
     auto name = nb::cast<std::string_view>(key);
-    if (findParameter(info, name) || contains(info.typeVariables, name) ||
-        contains(info.extents, name)) {
-      readArgument(name, value);
+    if (std::optional<Meaning> meaning = findName(info, table, name)) {
+      readArgument(name, *meaning, value);
       arguments.back().name = name;
     } else if (!readOption(name, value)) {
       throw ArgumentError("kernel '" + info.name + "' has no parameter '" + std::string(name) +
@@ -121,14 +151,17 @@ bool Call::readOption(std::string_view name, nb::handle value) {
   return true;
 }
 
-void Call::readArgument(std::string_view name, nb::handle value) {
-  const ParameterInfo *parameter = findParameter(info, name);
-  if (parameter && (parameter->kind == Kind::Input || parameter->kind == Kind::InOut))
-    arguments.emplace_back(readArray(name, value, parameter->kind == Kind::InOut));
-  else if (contains(info.typeVariables, name))
+void Call::readArgument(std::string_view name, Meaning meaning, nb::handle value) {
+  const ParameterInfo *parameter = meaning.parameter;
+  if (parameter && (parameter->kind == Kind::Input || parameter->kind == Kind::InOut)) {
+    TensorView view = readArray(name, value, parameter->kind == Kind::InOut);
+    noteFormat(parameter, view);
+    arguments.emplace_back(view);
+  } else if (meaning.isType) {
     arguments.emplace_back(naming(name, [&] { return toElementType(value); }));
-  else
+  } else {
     arguments.emplace_back(naming(name, [&] { return toScalar(value); }));
+  }
 }
 
 void Call::readOutputs() {
@@ -176,25 +209,18 @@ TensorView Call::readArray(std::string_view name, nb::handle array, bool isWritt
   });
 }
 
+void Call::noteFormat(const ParameterInfo *parameter, const TensorView &view) {
+  if (view.rank != 4 && view.rank != 5)
+    return;
+  Format &format = formats[view.rank - 4];
+  if (!format.parameter || parameter < format.parameter)
+    format = {parameter, view.shape[1] > 1 && view.strides[1] == 1 &&
+                             std::ranges::max(view.extents().subspan(2)) > 1};
+}
+
 /// Whether the first tensor of this rank is a batch of images or volumes with adjacent channels.
 bool Call::followsChannelsLast(size_t rank) const {
-  if (rank != 4 && rank != 5)
-    return false;
-  const TensorView *first = nullptr;
-  const ParameterInfo *firstParameter = nullptr;
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    const auto *view = std::get_if<TensorView>(&arguments[i].value);
-    if (!view || view->rank != rank)
-      continue;
-    std::string_view name = arguments[i].name;
-    const ParameterInfo *parameter = name.empty() ? &info.parameters[i] : findParameter(info, name);
-    if (!first || parameter < firstParameter)
-      std::tie(first, firstParameter) = std::pair(view, parameter);
-    if (name.empty())
-      break;
-  }
-  return first && first->shape[1] > 1 && first->strides[1] == 1 &&
-         std::ranges::max(first->extents().subspan(2)) > 1;
+  return (rank == 4 || rank == 5) && formats[rank - 4].isChannelsLast;
 }
 
 std::vector<TensorView> Call::outputsToAllocate() const {

@@ -7,6 +7,12 @@
 
 namespace isaac::python {
 
+/// What a keyword stands for: a parameter, a type variable, or else an extent.
+struct Meaning {
+  const ParameterInfo *parameter = nullptr;
+  bool isType = false;
+};
+
 /// The Python arguments of one call, as the library takes them. It borrows them, and is made and
 /// destroyed with the GIL held.
 class Call {
@@ -27,9 +33,10 @@ public:
 
 private:
   bool readOption(std::string_view name, nb::handle value);
-  void readArgument(std::string_view name, nb::handle value);
+  void readArgument(std::string_view name, Meaning meaning, nb::handle value);
   void readOutputs();
   TensorView readArray(std::string_view name, nb::handle array, bool isWritten);
+  void noteFormat(const ParameterInfo *parameter, const TensorView &view);
   bool followsChannelsLast(size_t rank) const;
   TensorView allocate(const TensorView &wanted);
   void *allocateWorkspace(size_t bytes);
@@ -45,6 +52,13 @@ private:
     const Framework *framework = nullptr;
     std::optional<int> gpu;
   } leader;
+
+  /// Of the first tensors of ranks 4 and 5.
+  struct Format {
+    const ParameterInfo *parameter;
+    bool isChannelsLast;
+  };
+  std::array<Format, 2> formats = {};
 
   std::vector<nb::object> owners, allocated;
   std::vector<std::pair<const Framework *, nb::handle>> written;

@@ -258,6 +258,7 @@ static void bindLibrary(nb::module_ &module) {
 NB_MODULE(_native, module) {
   // Kernels in a module's globals are often still alive when the interpreter ends.
   nb::set_leak_warnings(false);
+  module.attr("version") = ISAAC_VERSION;
 
   nb::exception<Error> error(module, "Error");
   nb::exception<CompileError> compileError(module, "CompileError", error);

@@ -236,3 +236,21 @@ def test_import_loads_no_framework_and_no_driver():
 assert not {"torch", "jax", "tensorflow", "cupy"} & set(sys.modules)
 assert "libcuda" not in open("/proc/self/maps").read()"""
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_version_is_the_commands():
+    from isaac._commands import path_of
+
+    assert isaac.__version__ in subprocess.check_output([path_of("isaac"), "--version"], text=True).split()
+
+
+def test_hundreds_of_tensors_by_position_or_name():
+    count = 120
+    inputs = ", ".join(f"x{i}: f32[N{i}]" for i in range(count))
+    outputs = ", ".join(f"y{i}: f32[N{i}]" for i in range(count))
+    body = "\n".join(f"y{i}[n] = x{i}[n] + {i}" for i in range(count))
+    kernel = isaac.compile(f"kernel many({inputs}) -> ({outputs}) {{\n{body}\n}}")
+    arrays = [np.zeros(1 + i % 3, np.float32) for i in range(count)]
+    kernel(*arrays, out=arrays)
+    results = kernel(**{f"x{i}": array for i, array in reversed(list(enumerate(arrays)))})
+    assert [y.tolist() for y in results] == [[2 * i] * (1 + i % 3) for i in range(count)]

@@ -19,6 +19,15 @@ TEST(Library, RunsAStockKernelAndKeepsItsCode) {
   EXPECT_EQ(library["dot"].statistics().compiled, 1U);
 }
 
+TEST(Library, TakesColumnMajorMatricesWithLeadingDimensions) {
+  int m = 2, n = 2, k = 1, lda = 3, ldb = 2, ldc = 3;
+  std::array<float, 6> a = {1, 2}, b = {10, 100}, c = {1, 1, -1, 1, 1, -1};
+  Library({.device = Device::Cpu})["gemm_update"](
+      {hostView(a.data(), {m, k}, {1, lda}), hostView(b.data(), {k, n}, {ldb, 1}),
+       hostView(c.data(), {m, n}, {1, ldc}), 2.0F, 1.0F});
+  EXPECT_THAT(c, testing::ElementsAre(21, 41, -1, 201, 401, -1));
+}
+
 TEST(Library, AppendsToOneLibraryOnly) {
   Library library;
   library.append("# Flips signs.\nkernel negate(inout x: f32[N]) { x[i] = -x[i] }", "mine.isaac");
