@@ -188,7 +188,7 @@ private:
     });
     predictions.push_back([&report, this, workload = std::move(workload), choice] {
       report.microseconds = choice && canPrice(workload, *choice)
-                                ? predictLaunch(workload, gpu, *choice).microseconds
+                                ? modelLaunch(workload, gpu, *choice).value_or(INFINITY)
                                 : INFINITY;
       if (!std::isfinite(report.microseconds))
         report.microseconds = launchMicroseconds + boundLaunch(workload, gpu);

@@ -7,7 +7,6 @@ isaac_add_library(search_space MLIR
   SearchSpace.cpp
   StreamCost.cpp
   StreamTilings.cpp
-  Terms.cpp
   Trial.cpp
   Variants.cpp
   Workload.cpp)

@@ -40,13 +40,16 @@ inline double getTensorRate(const Gpu &gpu, Type operand, bool byWgmma) {
 /// The part of a stream's bytes that go to or come from device memory. What one launch leaves for
 /// the next stays in the L2 cache if it is small.
 inline double getMemoryShare(const Workload::Stream &stream, const Gpu &gpu) {
-  return stream.isArgument ? 1 : std::min(0.72 + 3.8 * stream.bytes / double(gpu.l2Bytes), 1.0);
+  constexpr double smallShare = 0.97, shareByCache = 3.8;
+  return stream.isArgument
+             ? 1
+             : std::min(smallShare + shareByCache * stream.bytes / double(gpu.l2Bytes), 1.0);
 }
 
 /// What it takes the L2 cache to answer prefetches of so many lines of `stream`. They pass the L1
 /// cache by, so those of a small tensor that every block reads queue up at a few slices.
 inline double getPrefetchMicroseconds(const Workload::Stream &stream, double lines) {
-  constexpr double lineTime = 0.0011, slices = 100;
+  constexpr double lineTime = 0.00051, slices = 100;
   return lineTime * lines / std::clamp(stream.bytes / 256, 1.0, slices);
 }
 

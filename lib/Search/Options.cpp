@@ -7,7 +7,7 @@
 namespace mlir::isaac {
 namespace {
 
-/// Of a launch's choices, how many are corrected and kept, and how many the passes may refuse.
+/// Of a launch's choices, how many are kept, and how many the passes may refuse.
 constexpr size_t keptCount = 512, maxRefusals = 48;
 /// Once there are enough choices, one that the hardware model finds this much slower than the best
 /// is forgotten at once.
@@ -15,8 +15,6 @@ constexpr size_t enoughCount = 64;
 constexpr double hopelessFactor = 2;
 /// Each better choice with the same tile makes a choice count as this much slower.
 constexpr double samePenalty = 0.03;
-/// So does each second of a tuner's that it takes, past those that any choice may.
-constexpr double burdenPenalty = 0.1, usualBurden = 0.4;
 
 /// A choice, and the time that it counts as.
 using Ranked = std::pair<double, Choice *>;
@@ -82,15 +80,12 @@ void Options::prepare() {
     if (next.lookahead)
       prefetching.push_back(std::move(next));
   }
-  for (Choice &choice : prefetching)
+  for (Choice &choice : prefetching) {
+    choice.microseconds = modelLaunch(workload, gpu, choice).value_or(INFINITY);
     order.emplace_back(0, &choice);
-
-  for (auto &[time, choice] : order) {
-    Prediction prediction = predictLaunch(workload, gpu, *choice);
-    choice->microseconds = prediction.microseconds;
-    time = prediction.microseconds *
-           (1 + burdenPenalty * std::max(prediction.burden - usualBurden, 0.0));
   }
+  for (auto &[time, choice] : order)
+    time = choice->microseconds;
   keepVaried(order);
 
   choices.reserve(order.size() + 1);

@@ -15,70 +15,107 @@ namespace {
 using Side = Workload::Side;
 using Stream = Workload::Stream;
 
-// Times are in cycles.
+// Times are in cycles. docs/cost-model.md says where the constants come from.
 
 /// A launch's start, and what is left of it if its blocks fit beside those of the one before.
-constexpr double setUpTime = 2200, earlySetUpTime = 1900;
-/// What a prefetch leaves of that, and what a byte adds that every block stages before its loop.
-constexpr double prefetchedShare = 0.74, residentByteTime = 0.057;
-/// What shows of the shorter of a step's copies and its products, if they share a single stage.
-constexpr double oneStageShare = 0.29;
+constexpr double setUpTime = 1400, earlySetUpTime = 1200;
+/// What it adds: for each warp that multiplies or copies, for an operand in registers, and for
+/// spans.
+constexpr double warpSetUpTime = 71, copierSetUpTime = 19, registerSetUpTime = 120,
+                 spanSetUpTime = 530;
+/// To fetch the code of a matrix instruction.
+constexpr double codeTime = 4.9;
+/// What nothing overlaps of the first step's copies, and of the last step's products.
+constexpr double rampShare = 0.14, drainShare = 0.14;
+/// What a prefetch leaves of a launch's start, and what a byte adds that every block stages before
+/// its loop.
+constexpr double prefetchedShare = 0.65, residentByteTime = 0.053;
+/// What a prefetched line takes, beside one of a launch on the ordinary cores.
+constexpr double prefetchShare = 1.46;
+/// What shows of the shorter of a step's copies and its products: always, and with a single stage.
+constexpr double apartShare = 0.034, oneStageShare = 0.28;
+/// The stages that aren't in flight: the one being read, and for a while the one before it.
+constexpr double busyStages = 1.8;
+/// How much longer a tile takes for sharing its multiprocessor.
+constexpr double sharingFactor = 1.49;
 /// From one wgmma of a warpgroup to its next, however narrow.
-constexpr double wgmmaTime = 20;
-/// The blocks of a split exchange their partial results.
-constexpr double clusterLatency = 230, mergedWordTime = 0.36;
+constexpr double wgmmaTime = 15;
+/// The blocks of a split exchange their partial results: in all, for each block and each word.
+constexpr double clusterLatency = 260, memberTime = 29, mergedWordTime = 0.32;
+/// What a step loses in a cluster of more than two, whose blocks crowd into a part of the GPU.
+constexpr double crowdedShare = 0.037;
 /// What two blocks that share their copies lose in waiting for each other, at first and each step.
-constexpr double pairSetUpTime = 1100, pairStepTime = 17;
+constexpr double pairSetUpTime = 1200, pairStepTime = 18;
 
 /// What a step costs that nothing overlaps, with one warpgroup and with more that take turns: in
 /// itself, if it computes an operand, and for each cycle of its other instructions.
-constexpr double loneStepTime = 22, loneOperandTime = 190, loneIssueFactor = 0.29;
-constexpr double stepTime = 13, operandTime = 98, issueFactor = 0.3;
+constexpr double loneStepTime = 19, loneOperandTime = 320, loneIssueFactor = 0.39;
+constexpr double stepTime = 13, operandTime = 160, issueFactor = 0.17;
+/// For an operation on one element of an operand. Then the operations that load one, and that
+/// convert a raw one.
+constexpr double elementTime = 0.016, operandOperations = 0.25, rawOperations = 3.5;
 /// For a byte of shared memory that the tensor cores read, and for one that TMA writes.
-constexpr double operandByteTime = 0.0072, copiedByteTime = 0.00097;
+constexpr double operandByteTime = 0.0072, copiedByteTime = 0.001;
 
 /// What device memory loses: of a large tensor that several tiles read, and by idle
 /// multiprocessors.
-constexpr double rereadShare = 0.1, idleShare = 0.1;
-/// What a multiprocessor can take from the L2 cache in a cycle, alone and when all do.
-constexpr double l2BytesAlone = 110, l2BytesTogether = 88;
+constexpr double rereadShare = 0.089, idleShare = 0.09;
+/// What a multiprocessor can take from the L2 cache in a cycle.
+constexpr double l2Rate = 92;
 /// What TMA takes for a box and for each of its rows, and more if they are misaligned or skip some.
-constexpr double boxTime = 40, rowTime = 1.2, misalignedRowTime = 0.79, stridedRowTime = 0.25;
-/// For a row that TMA fills up with zeros.
-constexpr double paddedRowTime = 2.3;
+constexpr double boxTime = 51, rowTime = 1.23, misalignedRowTime = 0.66, stridedRowTime = 0.21;
+/// For a row that TMA fills up with zeros, and for one that it fills whole.
+constexpr double paddedRowTime = 2.5, filledRowTime = 0.56;
+/// What the L2 cache sends: more for misaligned rows, less for a multicast, and around loose rows
+/// and spans.
+constexpr double misalignedShare = 1.45, multicastShare = 0.69, looseFactor = 1.2,
+                 spanFactor = 1.41;
+/// A copier's instructions: for a vector, a transposed element, a mask and an operation of the
+/// source.
+constexpr double vectorInstructions = 7.4, transposeInstructions = 2.7, maskInstructions = 2.7,
+                 workInstructions = 1.5;
 /// For a step of a warp that copies, and for each of its instructions.
-constexpr double copierStepTime = 30, copierInstructionTime = 1.3;
+constexpr double copierStepTime = 44, copierInstructionTime = 1.11;
 /// What the L2 cache sends past the ends of a row that threads copy.
-constexpr double rowEndBytes = 200;
+constexpr double rowEndBytes = 190;
 /// What each of those instructions takes from the warps that multiply.
-constexpr double stolenIssueTime = 0.11;
+constexpr double stolenIssueTime = 0.22;
 /// What threads take to copy: for an instruction of a warp, and for a cache line.
-constexpr double copyInstructionTime = 0.097, copyLineTime = 0.19;
+constexpr double copyInstructionTime = 0.07, copyLineTime = 0.16;
 /// For a warp to take an element of each thread from a span.
-constexpr double spanElementTime = 0.58;
+constexpr double spanElementTime = 0.45;
 /// For a byte by cp.async whose rows lie differently in the lines of global and shared memory.
-constexpr double asyncByteTime = 0.018;
+constexpr double asyncByteTime = 0.019;
 /// The same where the pieces pass through an L1 cache that shared memory has left too small.
-constexpr double starvedByteTime = 0.056;
-constexpr double tmaLatency = 1100, threadCopyLatency = 710;
+constexpr double starvedByteTime = 0.059;
+/// A copy's latency, and the part of its own time in the L2 cache that adds to it.
+constexpr double tmaLatency = 1100, threadCopyLatency = 670, queuedShare = 0.37;
 /// The loads that a thread which copies can keep in registers.
 constexpr double maxLoadsInFlight = 96;
 
-constexpr double epilogueLatency = 58, barrierLatency = 130;
+constexpr double epilogueLatency = 52, barrierLatency = 140;
+/// An epilogue's instructions a cycle: of a multiprocessor, and of one warp alone.
+constexpr double epilogueRate = 2.4, epilogueWarpRate = 0.62;
+/// Its instructions for a stored element: by TMA, from spans, and by threads, which add some for
+/// each vector.
+constexpr double tmaStoreInstructions = 0.3, spanStoreInstructions = 6.6,
+                 threadStoreInstructions = 0.48, storedVectorInstructions = 2.5;
+/// What TMA takes to store a row, and threads to store directly, beside a load.
+constexpr double storedRowFactor = 1.49, directStoreFactor = 2.9;
 /// For a byte that leaves shared memory: by TMA and by threads. Then for a row that ends inside a
 /// sector: in its multiprocessor, and in the L2 cache that all share.
-constexpr double tmaStoreByteTime = 0.025, threadStoreByteTime = 0.062, shortStoreTime = 0.81,
-                 partialRowTime = 0.071;
+constexpr double tmaStoreByteTime = 0.023, threadStoreByteTime = 0.035, shortStoreTime = 0.8,
+                 partialRowTime = 0.084;
 /// What the L2 cache loses for each store of a warp that starts and ends inside sectors.
-constexpr double narrowStoreTime = 0.012;
+constexpr double narrowStoreTime = 0.014;
 /// What a load costs whose lanes share their elements, beside one whose lanes don't.
-constexpr double repeatedLoadShare = 0.4;
+constexpr double repeatedLoadShare = 0.44;
 /// The registers of a copier: for addresses, and for each word that it copies or computes with.
-constexpr double copierRegisters = 18, copiedWordRegisters = 1.4, computedWordRegisters = 3.8;
-/// The registers for each word of an operand that is picked from spans.
-constexpr double spanWordRegisters = 1.5;
+constexpr double copierRegisters = 12, copiedWordRegisters = 0.93, computedWordRegisters = 2.9;
+/// The registers for each word of an operand that is picked from spans, and of an epilogue's loads.
+constexpr double spanWordRegisters = 1.6, loadedWordRegisters = 0.85;
 /// For each register that a warp lacks: at each step, in the epilogue, and in a copier.
-constexpr double stepSpillTime = 0.85, epilogueSpillTime = 10, copierSpillTime = 4.4;
+constexpr double stepSpillTime = 0.78, epilogueSpillTime = 6.9, copierSpillTime = 5.9;
 
 class ProductModel : public ProductEstimate {
 public:
@@ -143,31 +180,42 @@ private:
 
   double getTilesTime() {
     double multiplying = combineLimits({step.tensor, step.sharedMemory, step.issue}) + step.serial;
+    double copying = std::max(step.l2, step.threadCopies);
+    bool takesTurns = choice.stages == 1 && steps * tilesInTurn > 1;
     step.total =
-        combineLimits({multiplying, std::max(step.l2, step.threadCopies), step.copyLatency});
-    if (choice.stages == 1 && steps * tilesInTurn > 1)
-      step.total +=
-          oneStageShare * std::min(multiplying, std::max(step.l2, step.threadCopies)) / together;
+        combineLimits({multiplying, copying, step.copyLatency}) +
+        (apartShare + (takesTurns ? oneStageShare / together : 0)) * std::min(multiplying, copying);
+    step.total *= 1 + (choice.split > 2 ? crowdedShare : 0);
     double loop = steps * step.total;
     double after = epilogue.waiting + combineLimits({epilogue.issue, epilogue.l1});
     if (overlapping == 1)
       return tilesInTurn * (loop + after);
     // Much of one tile's epilogue hides behind another's loop, but for the last.
-    return tilesInTurn * combineLimits({loop, after, 1.5 * (loop + after) / overlapping}) + after;
+    return tilesInTurn *
+               combineLimits({loop, after, sharingFactor * (loop + after) / overlapping}) +
+           after;
   }
 
   void addOverheads() {
     overheads.setUp = (each < double(choice.occupancy) ? earlySetUpTime : setUpTime) *
                           (choice.prefetch ? prefetchedShare : 1) +
                       (choice.cluster > 1 ? pairSetUpTime : 0);
+    double instructions =
+        double(product.products) * depth * operandBytes / 32 * rows / double(16 * choice.rowWarps);
+    overheads.setUp += warpSetUpTime * warps * together + copierSetUpTime * double(choice.copiers) +
+                       (isInRegisters(left) ? registerSetUpTime : 0) +
+                       (choice.spans ? spanSetUpTime : 0) + codeTime * instructions;
 
+    overheads.filling = rampShare * std::max(step.l2, step.threadCopies) + drainShare * step.tensor;
     for (const Stream &stream : workload.streams)
       if (workload.isResident(stream, choice))
         overheads.filling += residentByteTime * together * stream.getFootprint(choice.sizes) *
                              double(stream.elementBytes);
     double words = countAlong(workload.loops.front().axes, choice.sizes) *
                    double(workload.loops[1].resultWords);
-    overheads.merging = choice.split > 1 ? clusterLatency + mergedWordTime * words : 0;
+    overheads.merging = choice.split > 1 ? clusterLatency + memberTime * double(choice.split) +
+                                               mergedWordTime * words
+                                         : 0;
     for (const Stream &stream : workload.streams)
       if (!stream.isRepeat) {
         bool isReread =
@@ -204,11 +252,12 @@ private:
                   columns * double(choice.rowWarps * right.operands);
     step.sharedMemory = operands * depth * operandBytes * operandByteTime;
 
-    double instructions = isInRegisters(left) ? rows * depth * columnWarps * (left.work + 0.25) : 0;
+    double instructions =
+        isInRegisters(left) ? rows * depth * columnWarps * (left.work + operandOperations) : 0;
     if (product.flush)
       instructions +=
           rows * columns * double(product.sums) * std::min(depth / double(product.flush), 1.0);
-    step.issue = instructions / 32 / 3;
+    step.issue = instructions * elementTime;
 
     // One warpgroup can't compute its operands while it multiplies.
     if (choice.wgmma && warps * overlapping < 8)
@@ -233,10 +282,9 @@ private:
     step.threadCopies += copierStepTime * double(choice.copiers);
     step.threadCopies += threadCopyLatency *
                          std::min(copies.loadsInFlight, 1 + copies.loadsInFlight / 48) / together;
-    // One stage is being read, and for a while so is the one before it.
-    double inFlight = std::max(double(choice.stages) - 1.3, 0.7) * together;
+    double inFlight = std::max(double(choice.stages) - busyStages, 0.7) * together;
     if (steps * tilesInTurn > double(choice.stages))
-      step.copyLatency = (tmaLatency + 0.7 * step.l2) / inFlight;
+      step.copyLatency = (tmaLatency + queuedShare * step.l2) / inFlight;
   }
 
   //===----------------------------------------------------------------------------------------===//
@@ -311,23 +359,25 @@ private:
     if (int64_t axis = stream.contiguous; int64_t size = choice.sizes[axis])
       if (workload.extents[axis] % size != 0)
         eachRow += paddedRowTime / workload.countTiles(toSet(axis), choice.sizes);
+    double covered =
+        workload.countTiles(stream.axes, choice.sizes) * countAlong(stream.axes, choice.sizes);
+    eachRow += filledRowTime * (1 - countAlong(stream.axes, workload.extents) / covered);
     bool isMulticast =
         choice.cluster > 1 && !llvm::is_contained(side.axes, choice.tileOrder.front());
     // What lies past the extents is not fetched.
-    double fetched =
-        std::min(bytes, stream.bytes) * (1 + 1.2 * misalignment) * (isMulticast ? 0.875 : 1);
+    double fetched = std::min(bytes, stream.bytes) * (1 + misalignedShare * misalignment) *
+                     (isMulticast ? multicastShare : 1);
     step.l2 += boxTime + std::max(getL2Time(fetched), eachRow * bytes / rowBytes);
     step.sharedMemory += bytes * copiedByteTime;
     addPrefetches(stream, bytes / rowBytes);
-    copies.rowBytes = std::min(copies.rowBytes, rowBytes);
-    copies.misalignment = std::max(copies.misalignment, misalignment);
   }
 
   /// The warps that multiply first compute the operand, unless another block's can fill the gap.
   void addRawCopy(const Side &side, const Stream &stream) {
     addTmaCopy(side, stream);
     double elements = countAlong(stream.axes, choice.sizes);
-    double cycles = elements * (1.6 + side.work / double(side.streams.size())) / 32 / 3;
+    double cycles =
+        elements * (rawOperations + side.work / double(side.streams.size())) * elementTime;
     step.serial += (cycles + 2 * barrierLatency) / together;
     step.sharedMemory +=
         elements * (double(stream.elementBytes) + double(side.operands) * operandBytes) / 128;
@@ -343,12 +393,12 @@ private:
     double bytes = stream.getSpanBytes(choice.sizes) * getCopyRate(stream);
     if (int64_t pitch = gpu.hasTma ? stream.getLoosePitch(choice.sizes) : 0) {
       double boxRows = bytes / double(pitch * stream.elementBytes);
-      step.l2 +=
-          boxTime * getCopyRate(stream) +
-          std::max(getL2Time(1.2 * bytes), (rowTime + misalignedRowTime) * (boxRows + bytes / 128));
+      step.l2 += boxTime * getCopyRate(stream) +
+                 std::max(getL2Time(looseFactor * bytes),
+                          (rowTime + misalignedRowTime) * (boxRows + bytes / 128));
     } else if (choice.copiers) {
       step.threadCopies += bytes * asyncByteTime;
-      step.l2 += getL2Time(1.3 * bytes);
+      step.l2 += getL2Time(spanFactor * bytes);
       step.sharedMemory += bytes / 64;
     } else {
       return failure();
@@ -370,8 +420,10 @@ private:
     bool transposes = !isInRegisters(side) && stream.contiguous != product.depth.front() &&
                       (operandBytes != 2 || stream.contiguous != side.axes.front());
     double width = transposes ? 1 : double(stream.width);
-    double perElement = (transposes ? 3 : 6) / width + (stream.isMasked ? 3 / width : 0) +
-                        (isInRegisters(side) ? 0 : side.work / double(side.streams.size()));
+    double perElement =
+        (transposes ? transposeInstructions : vectorInstructions) / width +
+        (stream.isMasked ? maskInstructions / width : 0) +
+        (isInRegisters(side) ? 0 : workInstructions * side.work / double(side.streams.size()));
     double row = stream.contiguous < 0 ? 1 : double(shape[stream.contiguous]);
     double lines = elements / (isDirect ? 4 * std::min(width, 2.0) : std::min(row, 32 * width));
     step.threadCopies +=
@@ -407,12 +459,11 @@ private:
     lines *=
         std::min(tiles, gpu.multiprocessors * together) * std::min(steps, double(choice.prefetch));
     if (stream.isArgument && !workload.isCommon(stream, choice))
-      overheads.prefetching += 0.62 * getPrefetchMicroseconds(stream, lines) * cyclesPerMicrosecond;
+      overheads.prefetching +=
+          prefetchShare * getPrefetchMicroseconds(stream, lines) * cyclesPerMicrosecond;
   }
 
-  double getL2Time(double bytes) const {
-    return bytes / std::min(l2BytesAlone, l2BytesTogether / busy);
-  }
+  static double getL2Time(double bytes) { return bytes / l2Rate; }
 
   /// TMA moves a box row by row, and a row is a power of two.
   double getRowBytes(const Stream &stream, int64_t chunks) const {
@@ -445,7 +496,7 @@ private:
     for (size_t number = 1; number < product.loop; ++number)
       instructions += addScope(number);
     epilogue.waiting += epilogueLatency;
-    epilogue.issue = instructions / std::min(3.0, 0.47 * warps);
+    epilogue.issue = instructions / std::min(epilogueRate, epilogueWarpRate * warps);
   }
 
   /// Gives its instructions.
@@ -488,15 +539,17 @@ private:
     if (choice.writes != Staging::Tma || axis < 0) {
       epilogue.l1 += bytes * threadStoreByteTime;
       if (choice.spans && stream.isNarrow())
-        return elements / 32 * 2.5;
+        return elements / 32 * spanStoreInstructions;
       if (stream.width == 1)
         memory += stream.bytes / double(32 * stream.elementBytes) * narrowStoreTime;
-      return elements / 32 * (0.5 + 3 / double(stream.width));
+      return elements / 32 *
+             (threadStoreInstructions + storedVectorInstructions / double(stream.width));
     }
     double boxRows = bytes / getRowBytes(stream, axis == right.axes.front() ? choice.chunks : 1);
-    epilogue.l1 += bytes * tmaStoreByteTime +
-                   boxRows * (rowTime + misalignedRowTime * getMisalignment(stream));
-    return elements / 32 * 0.3;
+    epilogue.l1 +=
+        bytes * tmaStoreByteTime +
+        storedRowFactor * boxRows * (rowTime + misalignedRowTime * getMisalignment(stream));
+    return elements / 32 * tmaStoreInstructions;
   }
 
   double addDirectAccess(const Stream &stream) {
@@ -507,8 +560,8 @@ private:
     // What is the same for all rows, each warp loads for itself.
     if (!stream.isWrite && !(stream.axes & toSet(left.axes)))
       accesses *= 8 * double(choice.rowWarps) * repeatedLoadShare;
-    epilogue.l1 +=
-        accesses * (stream.contiguous == left.axes.front() ? 4 : 8) * (stream.isWrite ? 2.8 : 1);
+    epilogue.l1 += accesses * (stream.contiguous == left.axes.front() ? 4 : 8) *
+                   (stream.isWrite ? directStoreFactor : 1);
     return 2 * accesses;
   }
 
@@ -521,7 +574,6 @@ private:
     RegisterShares shares(32 * int64_t(warps) * choice.teams, 32 * choice.copiers,
                           int64_t(copies.copierWords), choice.occupancy, gpu);
     double copierNeeds = copierRegisters + copies.copierRegisters;
-    registers.copierPressure = copierNeeds / double(shares.producer);
     step.threadCopies += copierSpillTime * double(choice.copiers) *
                          std::max(copierNeeds - double(shares.producer), 0.0);
     registers.available = double(shares.consumer);
@@ -544,8 +596,8 @@ private:
     for (const Stream &stream : workload.streams)
       if (stream.loop < product.loop && !stream.isWrite && !isStagedRead(stream)) {
         double holders = stream.axes & toSet(left.axes) ? 32 * warps : 4;
-        registers.needed +=
-            0.77 * std::min(stream.getFootprint(choice.sizes) / holders, registers.sums);
+        registers.needed += loadedWordRegisters *
+                            std::min(stream.getFootprint(choice.sizes) / holders, registers.sums);
       }
     epilogue.waiting += epilogueSpillTime * countLacking();
   }

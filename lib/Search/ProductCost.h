@@ -29,19 +29,15 @@ struct ProductEstimate {
     double setUp = 0, filling = 0, prefetching = 0, merging = 0;
   };
 
-  /// How one step's operands reach shared memory.
+  /// Where threads copy one step's operands: the loads of each, and the words that they fill in a
+  /// copier.
   struct Copies {
-    /// By TMA: the shortest row, and the largest part of a tensor's rows that are misaligned.
-    double rowBytes = 128, misalignment = 0;
-    /// By threads: the loads of each, and the words that they fill in a copier.
     double loadsInFlight = 0, copierWords = 0, copierRegisters = 0;
   };
 
   /// Of a thread that multiplies.
   struct Registers {
     double sums = 0, needed = 0, available = 0;
-    /// What a copier needs, for each that it may have.
-    double copierPressure = 0;
   };
 
   double microseconds = 0;

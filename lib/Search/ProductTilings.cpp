@@ -98,7 +98,8 @@ std::pair<double, double> estimateSharedBytes(const Workload &workload, const Ch
   if (choice.split > 1)
     rest += countAlong(workload.loops.front().axes, choice.sizes) * 4 *
             double(workload.loops[1].resultWords) * (product.loop == 1 ? 1 : 4);
-  return {stage, rest * double(choice.teams) + resident + 1280};
+  constexpr double barrierAndPaddingBytes = 1280;
+  return {stage, rest * double(choice.teams) + resident + barrierAndPaddingBytes};
 }
 
 namespace {
@@ -106,6 +107,20 @@ namespace {
 /// A convolution has thousands of shapes of tile, each with a hundred ways to fill and empty it.
 /// Only so many of the shapes get them all.
 constexpr size_t completedShapes = 192;
+
+/// The accumulators that a thread has room for: in a block of over eight warps, beside an operand
+/// in registers, and alone.
+constexpr double crowdedAccumulators = 112, sharedAccumulators = 160, mostAccumulators = 208;
+/// Tiles are walked in bands once a side has this many times a band's.
+constexpr double bandedFactor = 1.3;
+/// With fewer tiles, sharing copies in pairs gains nothing.
+constexpr double leastPairedTiles = 64;
+/// A write is staged if its tile has at least the first of these, in buffers of at most the second.
+/// Smaller chunks are tried until the buffers take no more than the third.
+constexpr double leastStagedBytes = 2048, mostBufferBytes = 66000, smallBufferBytes = 34000;
+/// The shared memory that the hardware keeps for each block.
+constexpr double reservedBytes = 1024;
+constexpr double mostStages = 16;
 
 class ProductTiler {
 public:
@@ -233,9 +248,9 @@ private:
           int64_t across = stretch * columnWarps;
           double accumulators = double(count * across) / double(32 * rowWarps * columnWarps) *
                                 workload.countAccumulators();
-          if (accumulators > (rowWarps * columnWarps > 8               ? 112
-                              : choice.lhsInRegisters || !choice.wgmma ? 160
-                                                                       : 208) ||
+          if (accumulators > (rowWarps * columnWarps > 8               ? crowdedAccumulators
+                              : choice.lhsInRegisters || !choice.wgmma ? sharedAccumulators
+                                                                       : mostAccumulators) ||
               across > (columnWarps > 1 ? 256 : 512))
             break;
           // A wider tile must save a tile, unless it is a power of two.
@@ -336,7 +351,8 @@ private:
                             countAlong(toSet(rows.axes) | toSet(columns.axes), choice.sizes));
     double band =
         choice.tileOrder.empty() ? 1 : side / double(choice.sizes[choice.tileOrder.front()]);
-    bool isBanded = along > 1.3 * band && rows.axes.size() == 1 && columns.axes.size() == 1;
+    bool isBanded =
+        along > bandedFactor * band && rows.axes.size() == 1 && columns.axes.size() == 1;
 
     for (int64_t split = 2;
          !product.hasRunningMaximum && split <= std::min(gpu.maxClusterSize, 8) &&
@@ -350,7 +366,7 @@ private:
     for (int64_t cluster : {1, 2})
       for (int64_t teams : {1, 2}) {
         if ((cluster > 1 && (isSketch || cluster > gpu.maxClusterSize || choice.copiers ||
-                             along < 2 || tiles < 64)) ||
+                             along < 2 || tiles < leastPairedTiles)) ||
             (teams > 1 &&
              (warps > 4 || isShortened || tiles <= gpu.multiprocessors || !choice.wgmma)))
           continue;
@@ -389,14 +405,14 @@ private:
       bool divides = llvm::any_of(columns.axes, [&](int64_t axis) {
         return choice.sizes[axis] % (chunks * (axis == columns.axes.front() ? 8 : 1)) == 0;
       });
-      if (bytes >= 2048 && buffers <= 66000 && chunks != 2 && divides) {
+      if (bytes >= leastStagedBytes && buffers <= mostBufferBytes && chunks != 2 && divides) {
         isStaged = true;
         addStages(choice);
         if (Choice wide = choice; !suitsTma && !choice.spans && !isSketch) {
           wide.spans = true;
           addStages(wide);
         }
-        if (buffers <= 34000)
+        if (buffers <= smallBufferBytes)
           break;
       }
     }
@@ -454,16 +470,16 @@ private:
       choice.occupancy = occupancy;
       choice.earlyReads = !choice.epilogue && earlyWords > 0 && registers + earlyWords <= available;
       choice.resident = choice.split > 1 ? 0 : occupancy;
-      double room = std::min(double(gpu.sharedBytesPerMultiprocessor) / occupancy - 1024,
+      double room = std::min(double(gpu.sharedBytesPerMultiprocessor) / occupancy - reservedBytes,
                              double(gpu.sharedBytesPerBlock)) -
                     rest;
 
       if (double spared = double(gpu.sharedBytesPerMultiprocessor - copiersCacheBytes) / occupancy -
-                          1024 - rest;
+                          reservedBytes - rest;
           choice.copiers && spared >= 4 * stage)
         room = spared;
       double useful = steps * std::ceil(tiles / double(gpu.multiprocessors * occupancy));
-      choice.stages = int64_t(std::min({room / std::max(stage, 1024.0), useful, 16.0}));
+      choice.stages = int64_t(std::min({room / std::max(stage, 1024.0), useful, mostStages}));
       if (double(choice.stages) >= std::min(useful, 2.0) &&
           (choice.stages > previous || tiles > double(gpu.multiprocessors * occupancy))) {
         propose(choice);

@@ -18,35 +18,71 @@ namespace {
 using Stream = Workload::Stream;
 using Loop = Workload::Loop;
 
-// In microseconds. A launch that prefetches has waited for its first loads by the time it starts.
-constexpr double launchTime = 1, prefetchedLaunchTime = 0.51;
-constexpr double loadLatency = 0.031, barrierLatency = 0.1, clusterLatency = 0.23;
-constexpr double memberLatency = 0.02, shuffleLatency = 0.011, partialLatency = 0.0021;
+// Latencies are in microseconds. docs/cost-model.md says where the constants come from.
+
+/// A launch that prefetches has waited for its first loads by the time it starts.
+constexpr double launchTime = 0.77, prefetchedLaunchTime = 0.45;
+/// What it gains if the prefetch covers all its loads.
+constexpr double unfetchedTime = 0.05;
+/// To set up shared memory for staged reads, to set up a pipeline, and to fetch an instruction.
+constexpr double stagingTime = 0.074, pipelineTime = 0.14, codeTime = 0.00018;
+/// A thread's wait: at a loop's start, at each step, and more if the step goes through shared
+/// memory.
+constexpr double firstLoadLatency = 0.036, loadLatency = 0.021, stagedLoadLatency = 0.078;
+/// What each access adds to that, and each cache line.
+constexpr double accessLatency = 0.0011, lineLatency = 0.00031;
+/// For partial results to meet: at each level in a warp, across warps, and for each that is read.
+constexpr double shuffleLatency = 0.005, barrierLatency = 0.038, partialLatency = 0.0016;
+/// The same in a cluster, and for each of its blocks.
+constexpr double clusterLatency = 0.14, memberLatency = 0.0075;
+
 /// The instructions of any thread, of a step of a loop, and of a plain and a masked access.
-constexpr double threadInstructions = 61, stepInstructions = 21, accessInstructions = 1.2,
-                 maskedInstructions = 4;
-/// Those that shift one word into place.
-constexpr double shiftInstructions = 3;
-/// Those that check whether a row's end cuts a vector.
-constexpr double cutInstructions = 10;
+constexpr double threadInstructions = 21, stepInstructions = 25, accessInstructions = 1.7,
+                 maskedInstructions = 3.9;
+/// Those that shift one word into place, and those that check whether a row's end cuts a vector.
+constexpr double shiftInstructions = 4.4, cutInstructions = 11;
+/// Those that stage a tensor in shared memory: at each step, and for each copy.
+constexpr double stagingInstructions = 11, copyInstructions = 15;
+/// For a partial result: at each level in a warp, across warps, and for each block of a cluster.
+constexpr double shuffleInstructions = 6.2, meetInstructions = 4.2, sendInstructions = 5.8;
+/// What is left of the source's operations once products fuse with sums: in general, and in a sum
+/// of products.
+constexpr double fusedShare = 0.82, fusedProductShare = 0.52;
 /// Instructions a cycle: of a multiprocessor, and of one warp alone.
-constexpr double issueRate = 4, warpIssueRate = 0.98;
-/// A multiprocessor's cycles for a line of the L1 cache, a byte of the L2 cache and a new block,
-/// and a thread's from one instruction to the next.
-constexpr double lineCycles = 0.75, l2ByteCycles = 0.028, blockCycles = 170,
-                 instructionCycles = 1.6;
-/// The further passes of an access to a span, for each word that lies between two lanes' own.
-constexpr double spanConflicts = 1.4;
+constexpr double issueRate = 4, warpIssueRate = 1.07;
+/// What shows of the warps that a block lacks to load the four schedulers evenly.
+constexpr double unevenShare = 0.29;
+
+/// A multiprocessor's cycles for a line of the L1 cache and for a byte of the L2 cache, and a
+/// thread's from one instruction to the next.
+constexpr double lineCycles = 0.82, l2ByteCycles = 0.028, instructionCycles = 1.12;
+/// Its cycles to start a block, and more for each block of the same cluster.
+constexpr double blockCycles = 200, memberCycles = 20;
+/// What a line counts as if it is written, or read under a mask, and what an unaligned piece adds.
+constexpr double writtenLines = 4.3, maskedLines = 0.51, straddledLines = 0.32;
+/// The passes through shared memory: of a copy's word, of an access to a span, and further ones for
+/// each word that lies between two lanes' own.
+constexpr double copyPasses = 4, spanPasses = 1.25, spanConflicts = 1.27;
+/// What a warp reads of a product's operands in one pass.
+constexpr double passBytes = 390;
 /// The L1 cache gathers no parts of a sector that are written, and misses these of those read.
-constexpr double rereadShare = 0.081;
+constexpr double rereadShare = 0.074;
+/// The neighbours in a padded window that share a vector.
+constexpr double paddedWidth = 3.9;
+
+/// What device memory loses: with few warps to keep it busy, and while the last blocks run.
+constexpr double sparseShare = 0.11, tailShare = 0.058;
+/// What it loses at the end of each row that is read or written, and what the L1 cache can keep for
+/// reuse.
+constexpr double readRowEndBytes = 23, writtenRowEndBytes = 14, l1Bytes = 170000;
 /// Of the shorter of loading and computing, the part that shows: always, and with a lone block.
-constexpr double apartShare = 0.025, loneApartShare = 0.36;
+constexpr double apartShare = 0.018, loneApartShare = 0.37;
 /// What is left of that where earlier blocks have asked for the loads.
-constexpr double lookaheadShare = 0.5;
+constexpr double lookaheadShare = 0.71;
+/// The part of the last block's own time that nothing overlaps.
+constexpr double drainShare = 0.5;
 /// The registers for each word that is live.
 constexpr double liveWordRegisters = 1.2;
-/// What device memory loses at the end of each row, and what the L1 cache can keep for reuse.
-constexpr double rowEndBytes = 14, l1Bytes = 190000;
 constexpr double lineBytes = 128, sectorBytes = 32;
 
 /// Where the lanes of a warp are in memory at one access: in so many pieces, of this span each.
@@ -81,8 +117,7 @@ public:
       return std::nullopt;
     placeBlocks();
     findLimits();
-    microseconds = (choice.prefetch ? prefetchedLaunchTime : launchTime) + limits.prefetching +
-                   limits.apart +
+    microseconds = getSetUpTime() + limits.prefetching + limits.apart +
                    combineLimits({limits.issue, limits.l1, limits.l2, limits.starting,
                                   limits.waiting, limits.memory});
     return std::move(*this);
@@ -136,21 +171,35 @@ private:
     waves = (std::ceil(each / resident) + each / resident) / 2;
   }
 
+  double getSetUpTime() const {
+    double prefetched = std::min(double(choice.prefetch) / tally.steps, 1.0) / waves;
+    return (choice.prefetch ? prefetchedLaunchTime : launchTime) +
+           unfetchedTime * (1 - prefetched) + (choice.reads != Staging::None ? stagingTime : 0) +
+           (choice.isPipelined() ? pipelineTime : 0) + codeTime * tally.code;
+  }
+
   void findLimits() {
     double perCycle = each / cyclesPerMicrosecond;
-    limits.issue = perCycle * tally.instructions * warps /
+    limits.issue = perCycle * tally.instructions *
+                   (warps + unevenShare * (4 * std::ceil(warps / 4) - warps)) /
                    std::min(issueRate, warpIssueRate * warps * resident);
     limits.l1 = perCycle * tally.lines * warps * lineCycles;
     limits.l2 = perCycle * tally.l2Bytes * l2ByteCycles;
-    limits.starting = perCycle * blockCycles;
-    limits.waiting = waves * (tally.loading + tally.merging +
+    limits.starting =
+        perCycle * (blockCycles + (choice.split > 1 ? memberCycles * double(choice.split) : 0));
+    limits.waiting = waves * (tally.loading + tally.merging + accessLatency * tally.accesses +
+                              lineLatency * tally.lines +
                               tally.instructions * instructionCycles / cyclesPerMicrosecond);
-    limits.memory = getMemoryMicroseconds(gpu, tally.memoryBytes);
+    double occupancy = std::min(32 * resident * warps / gpu.threadsPerMultiprocessor, 1.0);
+    double balance = blocks / gpu.multiprocessors / each;
+    limits.memory = getMemoryMicroseconds(gpu, tally.memoryBytes) *
+                    (1 + sparseShare * (1 - occupancy) + tailShare * (1 - balance));
     // A block's loads overlap with its arithmetic only by way of other blocks.
     limits.apart = (apartShare + loneApartShare / resident) *
                    std::min(std::max(limits.issue, limits.waiting), limits.memory);
     if (choice.lookahead)
       limits.apart *= lookaheadShare;
+    limits.apart += drainShare * limits.waiting / waves;
     // Only those blocks prefetch that could start at once.
     limits.prefetching =
         tally.prefetching * std::min(blocks, gpu.multiprocessors * countFitting(warps, 1));
@@ -207,12 +256,14 @@ private:
       loadedWords += stream.isWrite ? 0 : words;
     }
     for (auto [axes, count] : loop.work)
-      addInstructions(count * countValues(axes), steps);
+      addInstructions(
+          (workload.product ? fusedProductShare : fusedShare) * count * countValues(axes), steps);
     addInstructions(steps > 1 ? stepInstructions : 0, steps);
 
     if (loadedWords > 0 && !(choice.earlyReads && tally.loading > 0))
       tally.loading += (choice.isPipelined() ? 1 + steps / double(choice.stages) : steps) *
-                       (loadLatency + (choice.reads != Staging::None ? barrierLatency : 0));
+                           (loadLatency + (choice.reads != Staging::None ? stagedLoadLatency : 0)) +
+                       firstLoadLatency;
 
     // The assembler holds a plain reduction's loads back, unless a window needs them again.
     if (loop.resultWords && workload.loops.size() == 2 && (!choice.spans || loadedWords < 200))
@@ -231,19 +282,17 @@ private:
   void addMerge(const Loop &loop, double results) {
     double sharers = countAlong(loop.ownAxes, choice.threads),
            inWarp = countAlong(loop.ownAxes, lanes), levels = std::log2(sharers);
-    addInstructions(3 * results * levels, 1);
+    addInstructions(shuffleInstructions * results * levels, 1);
     tally.merging += shuffleLatency * levels;
     if (sharers > inWarp) {
-      addInstructions(4 * results, 1);
+      addInstructions(meetInstructions * results, 1);
       tally.merging += barrierLatency + (inWarp > 1 ? 0 : partialLatency * results * sharers);
     }
     if (choice.split > 1) {
-      addInstructions(2 * results * double(choice.split), 1);
+      addInstructions(sendInstructions * results * double(choice.split), 1);
       tally.merging += clusterLatency + memberLatency * double(choice.split) +
                        partialLatency * results * double(choice.split);
     }
-    tally.sharers = std::max(tally.sharers, sharers);
-    tally.sharingWarps = std::max(tally.sharingWarps, sharers / inWarp);
   }
 
   //===----------------------------------------------------------------------------------------===//
@@ -258,11 +307,8 @@ private:
     tally.l2Bytes +=
         blockBytes * getL1MissRate(stream, blockBytes) * std::max(sectorBytes / rowBytes, 1.0);
     double share = stream.isRepeat ? getL2MissRate(blockBytes) : getMemoryShare(stream, gpu);
+    double rowEndBytes = stream.isWrite ? writtenRowEndBytes : readRowEndBytes;
     tally.memoryBytes += stream.bytes * share * (1 + rowEndBytes / std::max(rowBytes, sectorBytes));
-    if (8 * stream.bytes > workload.getBytes()) {
-      double &shortest = stream.isWrite ? tally.writtenRowBytes : tally.readRowBytes;
-      shortest = std::min(shortest, rowBytes);
-    }
     return isStaged(stream) ? addStaged(stream, tileBytes, steps)
                             : addDirect(stream, tileBytes, steps);
   }
@@ -295,10 +341,12 @@ private:
         !workload.isCommon(stream, choice))
       addInstructions(accesses * accessInstructions, std::min(steps, double(choice.prefetch)));
     tally.accesses += steps * accesses;
-    tally.accessBytes += steps * accesses * bytes;
     double lines = accesses * spread.pieces *
-                   (std::ceil(spread.spanBytes / lineBytes) + (straddles ? 0.3 : 0));
-    tally.lines += steps * covers * lines;
+                   (std::ceil(spread.spanBytes / lineBytes) + (straddles ? straddledLines : 0));
+    tally.lines += steps * covers * lines *
+                   (stream.isWrite    ? writtenLines
+                    : stream.isMasked ? maskedLines
+                                      : 1);
     addPrefetches(stream, warps * lines, steps);
     double sectors = std::min(std::ceil(spread.spanBytes / sectorBytes), spread.usedBytes / bytes);
     tally.l2Bytes += steps * tileBytes * (stream.isWrite ? 1 : rereadShare) *
@@ -317,18 +365,17 @@ private:
         std::min(16.0, (choice.spans ? getWidth(stream) : double(getRun(stream))) * elementBytes);
     double accesses = countOwn(stream) * elementBytes / bytes;
     Spread spread = getSpread(stream, bytes);
-    double conflicts = workload.product ? spread.pieces * spread.spanBytes / 512 : 1;
+    double conflicts = workload.product ? spread.pieces * spread.spanBytes / passBytes : 1;
     if (choice.spans) {
       double apart = double(getRun(stream)) * elementBytes / std::max(bytes, 4.0);
       bool isShared = choice.threads[stream.contiguous] > 1;
-      conflicts = 1.3 + (isShared ? spanConflicts * std::max(apart - 1, 0.0) : 0);
+      conflicts = spanPasses + (isShared ? spanConflicts * std::max(apart - 1, 0.0) : 0);
     }
-    addInstructions(accesses + 4 * copies + 8, steps);
+    addInstructions(accesses + copyInstructions * copies + stagingInstructions, steps);
     addPrefetches(stream, tileBytes / lineBytes, steps);
     tally.accesses += steps * copies;
-    tally.accessBytes += steps * copies * copyBytes;
-    tally.lines +=
-        steps * (accesses * std::max(conflicts, 1.0) + 2 * copies * std::max(copyBytes / 4, 1.0));
+    tally.lines += steps * (accesses * std::max(conflicts, 1.0) +
+                            copyPasses * copies * std::max(copyBytes / 4, 1.0));
     return workload.product ? 8 : accesses * std::max(bytes / 4, 1.0);
   }
 
@@ -357,7 +404,7 @@ private:
     int64_t run = getRun(stream);
     // A padded window's neighbours share vectors though it starts anywhere.
     if (stream.width == 1 && stream.isMasked)
-      return std::min(4.2, double(run));
+      return std::min(paddedWidth, double(run));
     int64_t width = std::gcd(run, stream.width), plain = stream.unshiftedWidth;
     return double(plain && !isWorthShifting(plain, width, stream.elementBytes)
                       ? std::gcd(run, plain)

@@ -13,8 +13,8 @@ struct StreamEstimate {
     double instructions = 0;
     /// Those of one step of each loop, which is the size of the code.
     double code = 0;
-    /// Its accesses to global memory, and the bytes that they move.
-    double accesses = 0, accessBytes = 0;
+    /// Its accesses to global memory.
+    double accesses = 0;
     /// For its whole warp: the cache lines that its accesses touch.
     double lines = 0;
     /// For its whole block: its traffic with the L2 cache, and its prefetches' microseconds there.
@@ -23,10 +23,8 @@ struct StreamEstimate {
     double memoryBytes = 0;
     /// In microseconds: the waits for loads, and for other threads' partial results.
     double loading = 0, merging = 0;
-    /// The most in any one loop. Sharers are the threads that share a reduction.
-    double liveWords = 0, steps = 1, sharers = 1, sharingWarps = 1;
-    /// The shortest rows of the large tensors' tiles, up to a page.
-    double readRowBytes = 4096, writtenRowBytes = 4096;
+    /// The most in any one loop.
+    double liveWords = 0, steps = 1;
   };
 
   /// The microseconds that the launch would take if only one thing held it back.

@@ -112,7 +112,8 @@ TensorView Framework::view(nb::handle array, nb::object &owner, bool isFresh) co
       nb::raise_python_error();
     result = fromDLPack(tensor);
   } else {
-    owner = adapter.attr("export")(array);
+    static nb::handle exportArray = PyUnicode_InternFromString("export");
+    owner = adapter.attr(exportArray)(array);
     if (!nb::try_cast(owner[0], result))
       result = viewCapsule(nb::cast<nb::capsule>(owner[0]));
     if (nb::object type = owner[1]; !type.is_none())
@@ -131,7 +132,8 @@ std::optional<StreamHandle> Framework::currentStream(int gpu) const {
     if (exchange->current_work_stream(kDLCUDA, gpu, &stream) != 0)
       nb::raise_python_error();
   } else {
-    nb::object handle = adapter.attr("stream")(gpu);
+    static nb::handle streamOf = PyUnicode_InternFromString("stream");
+    nb::object handle = adapter.attr(streamOf)(gpu);
     if (handle.is_none())
       return std::nullopt;
     stream = PyLong_AsVoidPtr(nb::cast<nb::int_>(handle).ptr());

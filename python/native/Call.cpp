@@ -240,7 +240,9 @@ std::vector<TensorView> Call::outputsToAllocate() const {
 TensorView Call::allocate(const TensorView &wanted) {
   nb::gil_scoped_acquire held;
   const Framework &framework = leader.framework ? *leader.framework : defaultFramework();
-  const char *method = followsChannelsLast(wanted.rank) ? "empty_channels_last" : "empty";
+  static nb::handle empty = PyUnicode_InternFromString("empty");
+  static nb::handle emptyChannelsLast = PyUnicode_InternFromString("empty_channels_last");
+  nb::handle method = followsChannelsLast(wanted.rank) ? emptyChannelsLast : empty;
   nb::object &array = allocated.emplace_back(
       framework.adapter.attr(method)(toTuple(wanted.extents()), nameOf(wanted.type), leader.gpu,
                                      leader.array ? leader.array : nb::none()));

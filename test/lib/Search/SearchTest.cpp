@@ -97,6 +97,19 @@ TEST(Search, PredictsAboutTheRooflineFarFromTheTimings) {
               AllOf(Gt(0.7), Lt(1.6)));
 }
 
+TEST(Search, PredictsWhatAnH100Took) {
+  // The quickest schedule that was timed.
+  for (auto [problem, microseconds] : {std::pair("T=f16 M=4096 N=4096 K=4096", 182.9),
+                                       {"T=f16 M=1500 N=1024 K=2048", 11.5},
+                                       {"T=bf16 M=3001 N=1501 K=2503", 49.9},
+                                       {"T=f16 M=64 N=4096 K=4096", 13.3},
+                                       {"T=f32 M=960 N=3376 K=604", 42.8},
+                                       {"T=f16 M=1 N=128 K=1408", 1.9}})
+    EXPECT_THAT(search(0, problem).ranked(1).front().predictedMicroseconds / microseconds,
+                AllOf(Gt(0.75), Lt(1.25)))
+        << problem;
+}
+
 TEST(Search, FindsNeighboursThatChangeOneLaunchALittle) {
   isaac::Schedules schedules = search(0, "T=f16 M=333 N=777 K=1001");
   std::string center = schedules.ranked(1).front().schedule;
