@@ -51,6 +51,7 @@ void IsaacDialect::initialize() {
   registerTileOps();
   registerSharedOps();
   registerThreadOps();
+  registerLaneOps(*this);
 }
 
 Operation *IsaacDialect::materializeConstant(OpBuilder &builder, Attribute value, Type type,

@@ -1,5 +1,6 @@
 #include "dialect/IndexedOps.h"
 
+#include "dialect/Combiner.h"
 #include "dialect/Definitions.h"
 #include "dialect/Syntax.h"
 
@@ -21,7 +22,7 @@ void ScatterOp::build(OpBuilder &builder, OperationState &state, ValueRange exte
   buildScope(builder, state, extents);
   state.addOperands(place);
   auto &properties = state.getOrAddProperties<Properties>();
-  properties.operandSegmentSizes = {int32_t(extents.size()), int32_t(place.size())};
+  properties.operandSegmentSizes = {int32_t(extents.size()), int32_t(place.size()), 0};
   properties.add = add ? builder.getUnitAttr() : nullptr;
   state.addTypes(valueTypes);
   state.addTypes(builder.getI1Type());
@@ -46,5 +47,38 @@ void RankOp::build(OpBuilder &builder, OperationState &state, Value extent, Valu
 LogicalResult RankOp::verifyRegions() {
   if (getExtents().size() != 1 || getNumResults() != 2 || !getIndex().getType().isInteger(64))
     return emitOpError("must have one index, and give a term and an i64");
-  return verifyYield(*this, {getValue().getType(), IntegerType::get(getContext(), 1)});
+  SmallVector<Type> expected{getValue().getType(), IntegerType::get(getContext(), 1)};
+  if (getBlock().back().getNumOperands() > expected.size())
+    expected.push_back(getIndex().getType());
+  return verifyYield(*this, expected);
 }
+
+template <typename Op>
+static LogicalResult verifyPartial(Op op) {
+  if (op.getExtents().size() != 1)
+    return op.emitOpError("must have one index");
+  return failure(failed(verifyCombiners(op, op.getKindsAttr(), op.getResultTypes())) ||
+                 failed(verifyYield(op, op.getResultTypes())));
+}
+
+void ScanOp::build(OpBuilder &builder, OperationState &state, DenseI32ArrayAttr kinds, Value extent,
+                   Value place, TypeRange types) {
+  buildScope(builder, state, extent);
+  state.addOperands(place);
+  state.getOrAddProperties<Properties>().kinds = kinds;
+  state.addTypes(types);
+}
+
+LogicalResult ScanOp::verifyRegions() { return verifyPartial(*this); }
+
+void RangeOp::build(OpBuilder &builder, OperationState &state, DenseI32ArrayAttr kinds,
+                    Value extent, Value first, Value end, int64_t usual, TypeRange types) {
+  buildScope(builder, state, extent);
+  state.addOperands({first, end});
+  auto &properties = state.getOrAddProperties<Properties>();
+  properties.kinds = kinds;
+  properties.usual = builder.getI64IntegerAttr(usual);
+  state.addTypes(types);
+}
+
+LogicalResult RangeOp::verifyRegions() { return verifyPartial(*this); }

@@ -1,4 +1,4 @@
-// Scatters, ranks and checked subscripts: what isaac-specialize gives besides maps and reductions.
+// Scatters, ranks and checked subscripts, and the scans and ranges that isaac-index finds.
 
 #ifndef ISAAC_INDEXEDOPS_TD
 #define ISAAC_INDEXEDOPS_TD
@@ -12,7 +12,9 @@ def Isaac_ScatterOp : Isaac_ScopeOp<"scatter", [Pure, AttrSizedOperandSegments]>
     each point the region yields some values, a subscript for each of those indices, and a mask. Where
     the mask holds, the subscripts are within the map's extents. The results are the values of the
     last point that names the place or, with `add`, the sums over all that do; and then whether any
-    does. If none does they are zeros. No two points of a `distinct` scatter name one place.
+    does. If none does they are zeros. No two points of a `distinct` scatter name one place, and
+    nothing needs the elements that no point of a `sparse` one names. Points whose first index
+    is not below the `limit` may be left out.
 
     So a scatter is a value like any other until fusion, which turns it into writes. If the map then
     keeps its buffer's elements where no point names them, only the points cost anything.
@@ -29,14 +31,15 @@ def Isaac_ScatterOp : Isaac_ScopeOp<"scatter", [Pure, AttrSizedOperandSegments]>
     }
     ```
   }];
-  let arguments = (ins Variadic<I64>:$extents, Variadic<I64>:$place, UnitAttr:$add,
-                       UnitAttr:$distinct);
+  let arguments = (ins Variadic<I64>:$extents, Variadic<I64>:$place, Optional<I64>:$limit,
+                       UnitAttr:$add,
+                       UnitAttr:$distinct, UnitAttr:$sparse);
   let results = (outs Variadic<Isaac_Number>:$results);
   let builders = [OpBuilder<(ins "ValueRange":$extents, "ValueRange":$place,
                                  "TypeRange":$valueTypes, "bool":$add)>];
   let assemblyFormat = [{
-    (`add` $add^)? (`distinct` $distinct^)? ` ` `[` $place `]` ` `
-    custom<Scope>($extents, type($results), $region) attr-dict
+    (`add` $add^)? (`distinct` $distinct^)? (`sparse` $sparse^)? ` ` `[` $place `]`
+    (`limit` $limit^)? ` ` custom<Scope>($extents, type($results), $region) attr-dict
   }];
   let extraClassDeclaration = [{
     ResultRange getValues() { return getResults().drop_back(); }
@@ -54,7 +57,8 @@ def Isaac_RankOp : Isaac_ScopeOp<"rank", [Pure]> {
   let description = [{
     The region has one index, and yields a float or a signed integer, and whether it counts. NaN ranks
     first, zeros of either sign are equal, and ties go by index. A rank that has no term, whatever its
-    sign, gives the identity of `max` and the index -1.
+    sign, gives the identity of `max` and the index -1. A third value, an `i64` that is different for each
+    term that counts, stands for the index in ties and in the result.
 
     ```mlir
     %value, %index = isaac.rank %r (%j < %n) -> (f32, i64) {
@@ -72,8 +76,69 @@ def Isaac_RankOp : Isaac_ScopeOp<"rank", [Pure]> {
     Value getIndex() { return getResult(1); }
     Value getTerm() { return getBlock().getTerminator()->getOperand(0); }
     Value getFilter() { return getBlock().getTerminator()->getOperand(1); }
+    Value getLabel() {
+      Operation *yield = getBlock().getTerminator();
+      return yield->getNumOperands() > 2 ? yield->getOperand(2) : getIndices()[0];
+    }
   }];
   let hasRegionVerifier = 1;
+}
+
+class Isaac_PartialOp<string mnemonic> : Isaac_ScopeOp<mnemonic, [Pure]> {
+  let results = (outs Variadic<Isaac_Number>:$results);
+  let extraClassDeclaration = [{
+    OperandRange getTerms() { return getBlock().getTerminator()->getOperands(); }
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Isaac_ScanOp : Isaac_PartialOp<"scan"> {
+  let summary = "Combines the terms up to a `place`, or with `reverse` those from it on";
+  let description = [{
+    The region has one index. The place is an index of the map, with the same extent, and the terms
+    don't depend on it. An `exclusive` scan leaves out the term at the place itself.
+
+    ```mlir
+    %total = isaac.scan [sum] %i (%j < %n) -> f32 {
+      %x = isaac.read %values[%j] : !isaac.array<1, f32>
+      isaac.yield %x : f32
+    }
+    ```
+  }];
+  let arguments = (ins DenseI32ArrayAttr:$kinds, Variadic<I64>:$extents, I64:$place,
+                       UnitAttr:$reverse, UnitAttr:$exclusive);
+  let builders = [OpBuilder<(ins "DenseI32ArrayAttr":$kinds, "Value":$extent, "Value":$place,
+                                 "TypeRange":$types)>];
+  let assemblyFormat = [{
+    custom<Combiners>($kinds) (`reverse` $reverse^)? (`exclusive` $exclusive^)? $place ` `
+    custom<Scope>($extents, type($results), $region) attr-dict
+  }];
+}
+
+def Isaac_RangeOp : Isaac_PartialOp<"range"> {
+  let summary = "Combines the terms from `first` up to `end`, which are few enough for one thread";
+  let description = [{
+    The region has one index, and is run only for those terms. There are about `usual` of them.
+
+    ```mlir
+    %total = isaac.range [sum] %first to %end usual 4 (%j < %n) -> f32 { ... }
+    ```
+  }];
+  let arguments = (ins DenseI32ArrayAttr:$kinds, Variadic<I64>:$extents, I64:$first, I64:$end,
+                       I64Attr:$usual);
+  let builders = [OpBuilder<(ins "DenseI32ArrayAttr":$kinds, "Value":$extent, "Value":$first,
+                                 "Value":$end, "int64_t":$usual, "TypeRange":$types)>];
+  let assemblyFormat = [{
+    custom<Combiners>($kinds) $first `to` $end `usual` $usual ` `
+    custom<Scope>($extents, type($results), $region) attr-dict
+  }];
+}
+
+def Isaac_LimitOp : Isaac_Op<"limit", [HasParent<"LaunchOp">]> {
+  let summary = "Lets a launch skip the tiles in which an `index` is not below a `bound`";
+  let description = "The bound depends on no index, but may be read from memory.";
+  let arguments = (ins I64:$index, I64:$bound);
+  let assemblyFormat = "$index `below` $bound attr-dict";
 }
 
 def Isaac_TrapOp : Isaac_Op<"trap", [Pure, Elementwise, SameOperandsAndResultType]> {
