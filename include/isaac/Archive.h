@@ -36,6 +36,18 @@ struct LoadOptions {
 /// variants fits is an ArgumentError, and whatever needs the compiler is an Error.
 ISAAC_API Kernel load(const std::filesystem::path &file, const LoadOptions &options = {});
 
+/// The code for one problem in such a file.
+struct ArchivedVariant {
+  std::string kernel;
+  std::string problem;
+  /// 90 for `sm_90a`.
+  int computeCapability = 0;
+  size_t launches = 0;
+};
+
+/// Kernel by kernel, in the order in which they were added.
+ISAAC_API std::vector<ArchivedVariant> listArchive(const std::filesystem::path &file);
+
 } // namespace isaac
 
 #endif // ISAAC_ARCHIVE_H

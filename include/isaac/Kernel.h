@@ -1,6 +1,7 @@
 #ifndef ISAAC_KERNEL_H
 #define ISAAC_KERNEL_H
 
+#include "isaac/CallPlan.h"
 #include "isaac/Device.h"
 #include "isaac/Error.h"
 #include "isaac/Scalar.h"
@@ -113,7 +114,7 @@ enum class Artifact : uint8_t {
   Mlir, ///< The IR after the schedule's passes.
   Ptx,
   Cubin,
-  Remarks, ///< What the passes chose and why, one remark a line.
+  Remarks, ///< The plan, as `explain` prints it.
 };
 
 struct EmitOptions {
@@ -184,6 +185,10 @@ public:
   size_t workspaceBytes(List<Argument> arguments, List<TensorView> outputs = {},
                         std::string_view schedule = {}) const;
 
+  /// What a call would do on a GPU, launch by launch.
+  CallPlan plan(List<Argument> arguments, List<TensorView> outputs = {},
+                const EmitOptions &options = {}) const;
+
   std::string emit(Artifact artifact, List<Argument> arguments, List<TensorView> outputs = {},
                    const EmitOptions &options = {}) const;
 
@@ -195,7 +200,12 @@ public:
   double time(List<Argument> arguments, List<TensorView> outputs = {},
               const CallOptions &options = {}) const;
 
-  /// Runs on scratch outputs, here and on `Device::Cpu`, and compares.
+  /// That time, shared out among the launches of the plan. Not for `Device::Cpu`.
+  std::vector<double> timeLaunches(List<Argument> arguments, List<TensorView> outputs = {},
+                                   const CallOptions &options = {}) const;
+
+  /// Runs on scratch outputs, here and on `Device::Cpu`, and compares. Throws ArgumentError where
+  /// that would compare nothing: on that device itself, or if the results have no elements.
   CheckResult check(List<Argument> arguments, List<TensorView> outputs = {},
                     const CallOptions &options = {}) const;
 

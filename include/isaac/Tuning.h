@@ -55,6 +55,19 @@ struct TuneResult {
   std::vector<Trial> trials;
 };
 
+/// While one exists, each problem with no stored result is tuned at its first call, on any thread.
+/// `ISAAC_TUNE=1` does the same for a whole process. A call that is being captured into a graph
+/// takes the best guess.
+class ISAAC_API TuningScope {
+public:
+  [[nodiscard]] TuningScope();
+  TuningScope(const TuningScope &) = delete;
+  TuningScope &operator=(const TuningScope &) = delete;
+  ~TuningScope();
+
+  static bool isActive();
+};
+
 /// The trials as CSV, with a header line if asked.
 ISAAC_API std::string toCsv(std::string_view kernel, const TuneResult &result, bool header = true);
 

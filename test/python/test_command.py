@@ -30,15 +30,15 @@ class TestRun:
         x, w, b = sample("f32", 9, 20), sample("f32", 12, 20), sample("f32", 12)
         for name, values in {"x": x, "w": w, "b": b}.items():
             np.save(tmp_path / name, values)
-        words = ["x=x.npy", "w=w.npy", "b=b.npy", "w.order=F", "y.strides=-1,16", "--out", "a/b", "--check"]
-        output = command("run", layer, *words, "--device", device).stdout
+        words = ["x=x.npy", "w=w.npy", "b=b.npy", "w.order=F", "y.strides=-1,16", "--out", "a/b"]
+        output = command("run", layer, *words, *["--check"] * (device != "cpu"), "--device", device).stdout
         assert_matches(np.load(tmp_path / "a/b/y.npy"), gelu(exact(x) @ exact(w).T + b), "f32")
-        assert "check passed" in output
+        assert ("check passed" in output) == (device != "cpu")
         assert ("TFLOP/s" in output) == (device != "sim")
 
     def test_scalars_and_inout(self, command, device, tmp_path):
         np.save(tmp_path / "z", np.array([1, 1j]))
-        command("run", "axpy", "x=z.npy", "y=z.npy", "alpha=2-1e1j", "--check", "--out=.", "--device", device)
+        command("run", "axpy", "x=z.npy", "y=z.npy", "alpha=2-1e1j", "--out=.", "--device", device)
         assert_matches(np.load(tmp_path / "y.npy"), [3 - 10j, 10 + 3j])
 
     def test_random_inputs_repeat(self, command, tmp_path):
@@ -212,7 +212,7 @@ def test_a_doubtful_table_is_refused(command, tmp_path, table, message):
 class TestBench:
     def test_ranges_and_formats(self, command, device):
         words = "bench", "gemv", "M=1:9:x3", "N=8:16:8", "T=f32", "--device", device, "--format"
-        expected = [(m, n, "passed") for m in (1, 3, 9) for n in (8, 16)]
+        expected = [(m, n, "skipped" if device == "cpu" else "passed") for m in (1, 3, 9) for n in (8, 16)]
         rows = json.loads(command(*words, "json").stdout)
         assert [(row["bindings"]["M"], row["bindings"]["N"], row["check"]) for row in rows] == expected
         assert (rows[0]["roofline_share"] is not None) == (device == "cuda")

@@ -46,7 +46,7 @@ def test_python_in_the_manual(root, framework, page, needed):
             exec(code, scope)
 
 
-@pytest.mark.parametrize("page", ["tutorial", "commands"])
+@pytest.mark.parametrize("page", ["tutorial", "commands", "slow-kernels"])
 def test_commands_in_the_manual(root, tools, tmp_path, page):
     (tmp_path / "examples").symlink_to(root / "examples")
     script = "".join(blocks(root / "docs" / f"{page}.md", "sh"))
