@@ -15,36 +15,22 @@ struct Figure {
   const char *format;
 };
 
-/// The figures of a row, and the name of the text after them.
-struct Columns {
-  std::array<Figure, 5> figures;
-  llvm::StringLiteral last;
-};
-
-constexpr Columns callColumns = {{{{"microseconds", "time (us)", "%.2f"},
-                                   {"tflops", "TFLOP/s", "%.4g"},
-                                   {"gbytes_per_second", "GB/s", "%.4g"},
-                                   {"roofline_share", "roofline", "%.2f"},
-                                   {"relative_error", "error", "%.1e"}}},
-                                 "check"};
-
-constexpr Columns launchColumns = {{{{"launch", "launch", "%.0f"},
-                                     {"microseconds", "time (us)", "%.2f"},
-                                     {"predicted_microseconds", "predicted", "%.2f"},
-                                     {"tflops", "TFLOP/s", "%.4g"},
-                                     {"gbytes_per_second", "GB/s", "%.4g"}}},
-                                   "statements"};
+constexpr std::array<Figure, 5> figures = {{{"microseconds", "time (us)", "%.2f"},
+                                            {"tflops", "TFLOP/s", "%.4g"},
+                                            {"gbytes_per_second", "GB/s", "%.4g"},
+                                            {"roofline_share", "roofline", "%.2f"},
+                                            {"relative_error", "error", "%.1e"}}};
 
 struct Row {
-  std::array<std::optional<double>, 5> values;
-  std::string last;
+  /// In the order of `figures`.
+  std::array<std::optional<double>, figures.size()> values;
+  bool passed = false;
 };
 
 /// Prints each row as it comes, so that a sweep that is stopped keeps what it has.
-class Table {
+class Report {
 public:
-  Table(Format format, const Columns &columns, const std::vector<Job> &jobs)
-      : format(format), columns(columns) {
+  Report(Format format, const std::vector<Job> &jobs) : format(format) {
     for (const Job &job : jobs) {
       titleWidth = std::max(titleWidth, job.title().size());
       for (const Binding &binding : job.bindings)
@@ -58,9 +44,9 @@ public:
     std::vector<std::string> cells = {"kernel"};
     if (format == Format::Csv)
       llvm::append_range(cells, names);
-    for (const Figure &figure : columns.figures)
+    for (const Figure &figure : figures)
       cells.emplace_back(format == Format::Csv ? figure.key : figure.heading);
-    cells.emplace_back(columns.last);
+    cells.emplace_back("check");
     printCells(cells);
   }
 
@@ -75,19 +61,19 @@ public:
         const Binding *binding = findBinding(job.bindings, name);
         cells.push_back(binding ? binding->value : "");
       }
-    for (auto [figure, value] : llvm::zip(columns.figures, row.values)) {
+    for (auto [figure, value] : llvm::zip(figures, row.values)) {
       llvm::raw_string_ostream cell(cells.emplace_back());
       if (value)
         cell << llvm::format(figure.format, *value);
     }
-    cells.emplace_back(row.last);
+    cells.emplace_back(row.passed ? "passed" : "failed");
     printCells(cells);
   }
 
   void finish() { out << (format == Format::Json ? "\n]\n" : ""); }
 
 private:
-  llvm::json::Value toJson(const Job &job, const Row &row) const {
+  static llvm::json::Value toJson(const Job &job, const Row &row) {
     llvm::json::Object bindings;
     for (const auto &[name, value] : job.bindings) {
       if (int64_t integer = 0; llvm::to_integer(value, integer, 10))
@@ -97,8 +83,8 @@ private:
     }
     llvm::json::Object object{{"kernel", job.kernel.info().name},
                               {"bindings", std::move(bindings)},
-                              {columns.last, row.last}};
-    for (auto [figure, value] : llvm::zip(columns.figures, row.values))
+                              {"check", row.passed ? "passed" : "failed"}};
+    for (auto [figure, value] : llvm::zip(figures, row.values))
       object[figure.key] = value && std::isfinite(*value) ? value : std::nullopt;
     return object;
   }
@@ -123,7 +109,6 @@ private:
   }
 
   Format format;
-  const Columns &columns;
   llvm::raw_ostream &out = llvm::outs();
   std::vector<std::string> names;
   size_t titleWidth = std::string_view("kernel").size();
@@ -131,63 +116,24 @@ private:
 };
 } // namespace
 
-static void benchCall(const Job &job, const Workload &workload, const CallOptions &call,
-                      Table &table) {
-  bool canCheck = job.kernel.device() != Device::Cpu &&
-                  llvm::any_of(workload.tensors(), [](const Workload::Tensor &tensor) {
-                    return tensor.isWritten() && tensor.view.size() > 0;
-                  });
-  CheckResult check;
-  try {
-    if (canCheck)
-      check = job.kernel.check(workload.arguments(), workload.outputs(), call);
-  } catch (const CompileError &) {
-    if (!job.isDialect)
-      throw;
-    // The cpu device can't run IR that has been scheduled. Any other refusal comes again here.
-    job.kernel.workspaceBytes(workload.arguments(), workload.outputs(), call.schedule);
-    canCheck = false;
-  }
-  Row row = {.last = "skipped"};
-  if (std::optional<Speed> speed = measureSpeed(job, workload, call))
-    row.values = {speed->microseconds, speed->teraOperationsPerSecond, speed->gigabytesPerSecond,
-                  speed->shareOfRoofline};
-  if (canCheck) {
-    row.values.back() = check.relativeError;
-    row.last = check.passed ? "passed" : "failed";
-  }
-  table.add(job, row);
-  if (!check.passed)
-    throw Error("check failed: " + check.message);
-}
-
-static void benchLaunches(const Job &job, const Workload &workload, const CallOptions &call,
-                          Table &table) {
-  CallPlan plan = job.kernel.plan(workload.arguments(), workload.outputs(), {call.schedule});
-  std::vector<double> times(plan.launches.size());
-  if (job.kernel.device() != Device::Sim)
-    times = job.kernel.timeLaunches(workload.arguments(), workload.outputs(),
-                                    {.schedule = plan.schedule});
-  for (auto [number, launch, time] : llvm::enumerate(plan.launches, times)) {
-    Row row = {{static_cast<double>(number), std::nullopt, launch.microseconds},
-               llvm::join(launch.statements, " ")};
-    if (time > 0)
-      row.values = {row.values[0], time, launch.microseconds, launch.operations / time / 1e6,
-                    launch.bytes / time / 1e3};
-    table.add(job, row);
-  }
-}
-
-bool bench(const Request &request, const BenchOptions &options) {
+bool bench(const Request &request, bool tuneFirst, Format format) {
   std::vector<Job> jobs = request.jobs();
-  Table table(options.format, options.launches ? launchColumns : callColumns, jobs);
+  Report table(format, jobs);
+  CallOptions call = {.schedule = request.schedule};
   bool succeeded = forEachJob(jobs, [&](const Job &job) {
     Workload workload(job);
     workload.allocate();
-    if (options.tune && job.kernel.device() != Device::Cpu)
+    if (tuneFirst && job.kernel.device() != Device::Cpu)
       tuneWithProgress(job, workload, request.tune);
-    (options.launches ? benchLaunches : benchCall)(job, workload, {.schedule = request.schedule},
-                                                   table);
+    CheckResult check = job.kernel.check(workload.arguments(), workload.outputs(), call);
+    Row row = {.passed = check.passed};
+    if (std::optional<Speed> speed = measureSpeed(job, workload, call))
+      row.values = {speed->microseconds, speed->teraOperationsPerSecond, speed->gigabytesPerSecond,
+                    speed->shareOfRoofline};
+    row.values.back() = check.relativeError;
+    table.add(job, row);
+    if (!check.passed)
+      throw Error("check failed: " + check.message);
     return true;
   });
   table.finish();

@@ -4,7 +4,6 @@ isaac_add_library(compiler MLIR
   Describe.cpp
   Gradients.cpp
   HostKernel.cpp
-  Interface.cpp
   LargeStack.cpp
   Operations.cpp
   Parallel.cpp

@@ -9,5 +9,7 @@ foreach(file ${files})
 endforeach()
 file(CONFIGURE OUTPUT StockKernels.inc CONTENT "@entries@" @ONLY)
 
-isaac_add_library(library Library.cpp SignatureText.cpp StockFiles.cpp)
-target_include_directories(isaac_library PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+isaac_add_library(library Library.cpp SignatureText.cpp)
+# Apart from the rest, since the frontend needs it for calls of stock kernels.
+isaac_add_library(stock StockFiles.cpp)
+target_include_directories(isaac_stock PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

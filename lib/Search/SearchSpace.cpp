@@ -3,7 +3,6 @@
 #include "Search/Options.h"
 #include "Search/Variants.h"
 #include "Target/ModuleGpu.h"
-#include "Transforms/Indexed/Primitives.h"
 #include "dialect/IndexAnalysis.h"
 
 #include <deque>
@@ -181,8 +180,6 @@ private:
 struct SearchSpace::State {
   Options &getOptions(LaunchOp launch, const Gpu &gpu) {
     Workload workload = Workload::of(launch);
-    if (getPrimitive(launch))
-      return primitives.emplace_back(std::move(workload), launch, gpu);
     for (Options &known : options)
       if (known.workload == workload)
         return known;
@@ -190,7 +187,7 @@ struct SearchSpace::State {
   }
 
   std::vector<Branch> branches;
-  std::deque<Options> options, primitives;
+  std::deque<Options> options;
 };
 
 SearchSpace::SearchSpace(ModuleOp specialized) : state(std::make_unique<State>()) {

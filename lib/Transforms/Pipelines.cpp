@@ -1,6 +1,5 @@
 #include "Transforms/Passes.h"
 
-#include "Transforms/Indexed/Passes.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
 
@@ -8,7 +7,6 @@ namespace mlir::isaac {
 
 void buildLowerPipeline(OpPassManager &passes) {
   passes.addPass(createVectorize());
-  passes.addPass(createExpand());
   passes.addPass(createAllocateShared());
   passes.addPass(createInsertSync());
   passes.addPass(createPrefetch());

@@ -21,7 +21,7 @@ endfunction()
 set(analysis ${PROJECT_SOURCE_DIR}/lib/Transforms/Analysis)
 isaac_add_fuzzer(source MLIR SourceFuzzer.cpp ${analysis}/Dependences.cpp
                  ${analysis}/SharingBuilder.cpp
-                 LINK isaac_dialect isaac_frontend isaac_launch isaac_specialize)
+                 LINK isaac_dialect isaac_frontend isaac_launch isaac_specialize isaac_stock)
 set(commands ${PROJECT_SOURCE_DIR}/lib/Commands)
 isaac_add_fuzzer(npy MLIR NpyFuzzer.cpp ${commands}/Npy.cpp ${commands}/Files.cpp
                  LINK isaac_driver isaac_launch isaac_launcher)

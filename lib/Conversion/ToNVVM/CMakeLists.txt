@@ -2,7 +2,6 @@ isaac_add_library(to_nvvm MLIR
   Barriers.cpp
   ConvertToNVVM.cpp
   Emitter.cpp
-  Lanes.cpp
   Matrices.cpp
   Memory.cpp
   Parameters.cpp)

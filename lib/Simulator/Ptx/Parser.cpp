@@ -63,7 +63,7 @@ private:
   }
 
   bool skipAnnotation() {
-    if (lexer.peek() == ".loc" || lexer.peek() == ".file" || lexer.peek() == ".section") {
+    if (lexer.peek() == ".loc" || lexer.peek() == ".file") {
       lexer.skipLine();
       return true;
     }

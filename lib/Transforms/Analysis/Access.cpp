@@ -1,7 +1,6 @@
 #include "Transforms/Analysis/Access.h"
 
 #include "Transforms/Analysis/Conditions.h"
-#include "Transforms/Analysis/Contraction.h"
 #include "dialect/ThreadOps.h"
 #include "dialect/TileOps.h"
 
@@ -122,21 +121,13 @@ static bool walksBox(std::pair<Value, int64_t> term) {
   return isWalker(term.first) && (term.second <= 8 || !isa<BlockArgument>(term.first));
 }
 
-/// Whether `atom` picks one matrix of a batch of products. A tile has only one of those.
-static bool isOfBatch(Value atom) {
-  auto reduce = dyn_cast<ReduceOp>(atom.getParentBlock()->getParentOp());
-  std::optional<Contraction> product = reduce ? Contraction::match(reduce) : std::nullopt;
-  return product && product->isRaised() &&
-         !(Dependences(product->indices).get(atom) & ~product->batch);
-}
-
 bool isBox(ArrayRef<LinearForm> subscripts, bool isTiled) {
   DenseSet<std::pair<Value, int64_t>> seen;
   for (const LinearForm &subscript : subscripts)
     for (auto [atom, factor] : subscript.terms) {
       if (!isWalker(atom)) {
         if (isTiled ? isa<RankedTensorType>(atom.getType())
-                    : !isHostValue(atom) && !isOfBatch(atom))
+                    : !isa<KernelOp>(atom.getParentBlock()->getParentOp()))
           return false;
         continue;
       }

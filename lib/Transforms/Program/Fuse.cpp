@@ -1,6 +1,5 @@
 #include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Contraction.h"
-#include "Transforms/Indexed/Primitives.h"
 #include "Transforms/Passes.h"
 #include "Transforms/Program/Groups.h"
 #include "Transforms/Program/Scopes.h"
@@ -239,8 +238,6 @@ struct FusePass : impl::FuseBase<FusePass> {
         nestReductions(kernel, chain);
       Outliner(kernel, formGroups(kernel, rows)).run();
       eraseDeadOps(kernel);
-      if (failed(writePoints(kernel)))
-        return signalPassFailure();
       if (running)
         joinAllStatistics(kernel);
       for (LaunchOp launch : llvm::to_vector(kernel.getOps<LaunchOp>())) {
@@ -248,8 +245,6 @@ struct FusePass : impl::FuseBase<FusePass> {
           launch.erase();
           continue;
         }
-        if (getPrimitive(launch))
-          continue;
         mergeSiblingReductions(launch);
         joinComplexReads(launch);
         eraseDeadOps(launch);

@@ -1,6 +1,5 @@
 #include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Dependences.h"
-#include "Transforms/Indexed/Primitives.h"
 #include "Transforms/Passes.h"
 #include "Transforms/Program/Chains.h"
 #include "Transforms/Program/Filters.h"
@@ -93,7 +92,7 @@ void Normalizer::rebuild(MapOp map, ReturnOp outputs) {
     return StatementCloner(*this, map.getIndices(), indices).clone(getElements(map));
   });
   map.replaceAllUsesWith(rebuilt);
-  if (rebuilt.getBlock().getOperations().size() <= maxInlinedOps && !getPrimitive(rebuilt) &&
+  if (rebuilt.getBlock().getOperations().size() <= maxInlinedOps &&
       !overwritesItsInput(rebuilt, outputs))
     inlinable.insert(rebuilt);
 }
@@ -140,7 +139,6 @@ struct NormalizePass : impl::NormalizeBase<NormalizePass> {
 
   void runOnOperation() override {
     for (KernelOp kernel : getOperation().getOps<KernelOp>()) {
-      exposeIndexing(kernel);
       dropUnitIndices(kernel);
       respellShiftsAndMasks(kernel);
       reverseTaps(kernel);

@@ -5,7 +5,6 @@
 
 #include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Contraction.h"
-#include "Transforms/Indexed/Primitives.h"
 #include "Transforms/Program/Indices.h"
 
 #include <map>
@@ -223,8 +222,7 @@ bool splitOnce(KernelOp kernel) {
   bool changed = false;
   // The readers of a map that was split now divide their own index, so the split spreads to them.
   for (MapOp map : llvm::to_vector(kernel.getOps<MapOp>())) {
-    while (map.getIndices().size() < maxSplitRank && !getPrimitive(map) &&
-           !isAssignedInPlace(map, outputs)) {
+    while (map.getIndices().size() < maxSplitRank && !isAssignedInPlace(map, outputs)) {
       std::optional<Split> split = findSplit(builder.analysis, map);
       if (!split)
         break;
