@@ -10,17 +10,14 @@ from isaac._native import (
     CompileError,
     DriverError,
     Error,
-    Launch,
     Operation,
     Parameter,
-    Plan,
     Spec,
     Trial,
     TuneResult,
     TuningRecord,
     gpu_count,
 )
-from isaac._tuning import tuning
 
 __version__ = _native.version
 
@@ -34,16 +31,13 @@ __all__ = [
     "DriverError",
     "Error",
     "Kernel",
-    "Launch",
     "Library",
     "Operation",
     "Parameter",
-    "Plan",
     "Spec",
     "Trial",
     "TuneResult",
     "TuningRecord",
     "compile",
     "gpu_count",
-    "tuning",
 ]

@@ -159,6 +159,9 @@ void Call::readArgument(std::string_view name, Meaning meaning, nb::handle value
     arguments.emplace_back(view);
   } else if (meaning.isType) {
     arguments.emplace_back(naming(name, [&] { return toElementType(value); }));
+  } else if (uint64_t bits = 0;
+             parameter && parameter->type == "u64" && nb::try_cast(value, bits)) {
+    arguments.emplace_back(static_cast<int64_t>(bits));
   } else {
     arguments.emplace_back(naming(name, [&] { return toScalar(value); }));
   }

@@ -47,6 +47,10 @@ def test_unsigned_reductions_and_casts(run, element):
     np.testing.assert_array_equal(real, x.astype(float))
 
 
+def test_a_u64_scalar(run):
+    assert run("kernel f(s: u64) -> (y: u64[]) { y = s // 2 }", 2**64 - 1) == 2**63 - 1
+
+
 def test_mixed_signs(run):
     x = np.array([0xFFFFFFFF], np.uint32)
     assert run("kernel f(x: u32[1], by: i32) -> (y: i64[]) { y = x[0] * by }", x, -2) == -0x1FFFFFFFE
@@ -110,7 +114,10 @@ class TestBits:
 
     @pytest.mark.parametrize("element", ["f8e4m3", "bf16", "f64"])
     def test_element_types(self, run, element):
-        source = "kernel f<T>(x: T[N]) -> (bits: u64[N], y: T[N]) { bits[i] = to_bits(T, x[i]); y[i] = from_bits(T, bits[i]) }"
+        source = """kernel f<T>(x: T[N]) -> (bits: u64[N], y: T[N]) {
+          bits[i] = to_bits(T, x[i])
+          y[i] = from_bits(T, bits[i])
+        }"""
         x = sample(element, 40)
         bits, y = run(source, x)
         np.testing.assert_array_equal(bits, x.view(f"u{x.itemsize}"))
