@@ -54,6 +54,11 @@ constexpr double stepTime = 13, operandTime = 160, issueFactor = 0.17;
 /// For an operation on one element of an operand. Then the operations that load one, and that
 /// convert a raw one.
 constexpr double elementTime = 0.016, operandOperations = 0.25, rawOperations = 3.5;
+/// For an operation in a step that decodes, and what its warpgroup waits for its loads and its last
+/// wgmma.
+constexpr double decodingTime = 0.0105, decodingLatency = 250;
+/// What a warp takes from the L1 cache to load a block scale for each thread.
+constexpr double scaleLoadTime = 6;
 /// For a byte of shared memory that the tensor cores read, and for one that TMA writes.
 constexpr double operandByteTime = 0.0072, copiedByteTime = 0.001;
 
@@ -235,6 +240,17 @@ private:
     return !choice.wgmma || (choice.lhsInRegisters && &side == &left);
   }
 
+  /// The block scales that a thread loads in each step.
+  double countScales() const {
+    double count = 0;
+    for (auto [number, stream] : llvm::enumerate(workload.streams))
+      if (stream.loop == product.loop && product.flush &&
+          !llvm::is_contained(left.streams, number) && !llvm::is_contained(right.streams, number))
+        count += (stream.axes & toSet(left.axes) ? rows / double(8 * choice.rowWarps) : 1) *
+                 (stream.axes & toSet(right.axes) ? columns / double(4 * choice.columnWarps) : 1);
+    return count;
+  }
+
   void addMultiplies() {
     auto products = double(product.products), columnWarps = double(choice.columnWarps);
     step.tensor =
@@ -257,10 +273,17 @@ private:
     if (product.flush)
       instructions +=
           rows * columns * double(product.sums) * std::min(depth / double(product.flush), 1.0);
-    step.issue = instructions * elementTime;
+    double scales = countScales();
+    step.issue =
+        (instructions + 64 * scales * warps) * (left.isDecoded ? decodingTime : elementTime);
+    step.sharedMemory += scales * warps * scaleLoadTime;
 
     // One warpgroup can't compute its operands while it multiplies.
-    if (choice.wgmma && warps * overlapping < 8)
+    if (choice.wgmma && choice.lhsInRegisters && left.isDecoded) {
+      double alone = (step.issue + step.tensor) / (warps / 4) + decodingLatency;
+      step.issue = combineLimits({step.issue, alone / overlapping});
+      step.serial = stepTime;
+    } else if (choice.wgmma && warps * overlapping < 8)
       step.serial =
           loneIssueFactor * step.issue + (choice.lhsInRegisters ? loneOperandTime : loneStepTime);
     else
@@ -356,8 +379,8 @@ private:
     double rowBytes = getRowBytes(stream, 1), misalignment = getMisalignment(stream);
     double eachRow =
         rowTime + misalignedRowTime * misalignment + (stream.isStrided ? stridedRowTime : 0);
-    if (int64_t axis = stream.contiguous; int64_t size = choice.sizes[axis])
-      if (workload.extents[axis] % size != 0)
+    if (int64_t axis = stream.contiguous; axis >= 0)
+      if (workload.extents[axis] % choice.sizes[axis] != 0)
         eachRow += paddedRowTime / workload.countTiles(toSet(axis), choice.sizes);
     double covered =
         workload.countTiles(stream.axes, choice.sizes) * countAlong(stream.axes, choice.sizes);
@@ -467,7 +490,10 @@ private:
 
   /// TMA moves a box row by row, and a row is a power of two.
   double getRowBytes(const Stream &stream, int64_t chunks) const {
-    int64_t length = std::max<int64_t>(choice.sizes[stream.contiguous] / chunks, 1);
+    if (stream.contiguous < 0)
+      return 16;
+    int64_t length =
+        std::max<int64_t>(stream.getLength(choice.sizes, stream.contiguous) / chunks, 1);
     return double(std::gcd(length * stream.elementBytes, 128));
   }
 
@@ -581,7 +607,7 @@ private:
       return warps * std::max(registers.needed - registers.available, 0.0);
     };
     registers.sums = rows * columns / (32 * warps) * workload.countAccumulators();
-    registers.needed = addressingRegisters + registers.sums;
+    registers.needed = addressingRegisters + registers.sums + countScales();
     if (isInRegisters(left))
       registers.needed += (choice.spans ? spanWordRegisters : 1) * rows * depth *
                           double(left.operands) * operandBytes / double(128 * choice.rowWarps);

@@ -177,6 +177,9 @@ public:
 private:
   int64_t getBits() const { return product.operandType.getIntOrFloatBitWidth(); }
 
+  /// Such a loop needs long steps, and many warpgroups to take turns.
+  bool isDecoding(const Choice &choice) const { return choice.lhsInRegisters && rows.isDecoded; }
+
   bool byTma(const Workload::Side &side) const {
     return gpu.hasTma && llvm::all_of(side.streams, [&](size_t stream) {
              return workload.streams[stream].suitsTma;
@@ -218,8 +221,8 @@ private:
                                                  : getBits() == 16 && stream.elementBytes >= 4 &&
                                                        stream.contiguous == product.depth.front());
     };
-    return gpu.hasTma && !rows.isFed && (!choice.wgmma || choice.lhsInRegisters) &&
-           llvm::any_of(rows.streams, isWide);
+    return gpu.hasTma && !rows.isFed && !rows.isDecoded &&
+           (!choice.wgmma || choice.lhsInRegisters) && llvm::any_of(rows.streams, isWide);
   }
 
   void addShapes(Choice choice) {
@@ -301,7 +304,8 @@ private:
       addShallowDepths(choice);
     int64_t needed = llvm::alignTo(workload.extents[inner], least);
     int64_t usual = std::min<int64_t>(llvm::PowerOf2Ceil(needed), 4 * least);
-    for (int64_t depth = least; depth <= 8 * least && (depth == least || depth < 2 * needed);
+    for (int64_t depth = least;
+         depth <= (isDecoding(choice) ? 16 : 8) * least && (depth == least || depth < 2 * needed);
          depth *= 2) {
       bool isThin = depth * 4 < std::min(needed, 8 * least) && product.products == 1 &&
                     product.depth.size() == 1 && getBits() < 64;
@@ -356,7 +360,8 @@ private:
 
     for (int64_t split = 2;
          !product.hasRunningMaximum && split <= std::min(gpu.maxClusterSize, 8) &&
-         double(split) <= steps && tiles * double(split) <= 2.2 * gpu.multiprocessors;
+         double(split) <= steps &&
+         tiles * double(split) <= (isDecoding(choice) ? 4 : 2.2) * gpu.multiprocessors;
          split += split < 4 ? 1 : 2) {
       Choice shared = choice;
       shared.split = split;
@@ -465,7 +470,7 @@ private:
       auto available =
           double(RegisterShares(32 * warps, 32 * choice.copiers, 0, occupancy, gpu).consumer);
       if (registers > available || (occupancy > 1 && choice.teams > 1) ||
-          (occupancy == 3 && !rows.isFed))
+          (occupancy == 3 && !rows.isFed && !isDecoding(choice)))
         continue;
       choice.occupancy = occupancy;
       choice.earlyReads = !choice.epilogue && earlyWords > 0 && registers + earlyWords <= available;

@@ -8,6 +8,7 @@
 #include "Transforms/Analysis/Filter.h"
 #include "Transforms/Analysis/MatrixInstruction.h"
 #include "Transforms/Analysis/RunningMaximum.h"
+#include "Transforms/Analysis/TmaBuffer.h"
 #include "Transforms/Analysis/UnalignedRows.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -31,6 +32,11 @@ SourceSet toSet(ArrayRef<int64_t> axes) {
 
 double Workload::Stream::getFootprint(ArrayRef<int64_t> shape) const {
   double count = 1;
+  if (!shares.empty()) {
+    for (int64_t axis : getMembers(axes))
+      count *= double(getLength(shape, axis));
+    return count;
+  }
   SourceSet left = axes;
   for (SourceSet walkers : dimensions) {
     if (llvm::has_single_bit(walkers) || (walkers & ~left))
@@ -153,6 +159,9 @@ bool hasNoLoop(Operation *op) {
   return running && running->statistics == reduce;
 }
 
+/// A table stays in the cache or in shared memory, and its loads count as so many instructions.
+constexpr double lookUpInstructions = 2.5;
+
 class Surveyor {
 public:
   explicit Surveyor(LaunchOp launch) : axes(launch) {
@@ -225,6 +234,49 @@ private:
     }
   }
 
+  bool isTable(Operation *op) {
+    std::optional<Access> access = Access::of(op);
+    std::optional<Gather> gather = access ? Gather::match(analysis, *access) : std::nullopt;
+    return gather && gather->isTable;
+  }
+
+  /// An operand that is decoded takes few instructions, whatever its subscripts and shifts look
+  /// like. TMA stages the boxes around its reads.
+  void describeDecoding(Workload::Side &side, ArrayRef<Value> factors) {
+    constexpr double pairInstructions = 1.6, opInstructions = 0.2;
+    double work = 0;
+    Dependences onData;
+    for (auto [op, number] : streamOf)
+      if (llvm::is_contained(side.streams, number)) {
+        Workload::Stream &stream = workload.streams[number];
+        stream.suitsTma |= !stream.shares.empty();
+        if (op->getResult(0).getType().isInteger())
+          onData.addSource(op->getResult(0), 0);
+      }
+    SetVector<Value> slice(factors.begin(), factors.end());
+    for (size_t next = 0; next < slice.size(); ++next)
+      if (Operation *op = slice[next].getDefiningOp();
+          op && !streamOf.contains(op) && onData.get(slice[next])) {
+        work += isTable(op) ? lookUpInstructions : opInstructions * countInstructions(op);
+        slice.insert_range(op->getOperands());
+      }
+    side.isDecoded =
+        work > 0 && !side.isFed && factors.size() == 1 && factors[0].getType().isFloat();
+    if (side.isDecoded)
+      side.work = pairInstructions + work;
+    // A row's one scale is loaded before the loop, and those among a block's codes come in their
+    // box.
+    llvm::erase_if(side.streams, [&, all = side.streams](size_t number) {
+      const Workload::Stream &stream = workload.streams[number];
+      if (side.isDecoded && !(stream.axes & workload.loops[stream.loop].ownAxes))
+        return true;
+      return !workload.streams[number].shares.empty() && llvm::any_of(all, [&](size_t other) {
+        return memories[other] == memories[number] &&
+               workload.streams[other].bytes > 8 * workload.streams[number].bytes;
+      });
+    });
+  }
+
   void addStream(const Access &access, size_t loop) {
     Workload::Stream stream{access.isWrite(), access.getElementBytes(),
                             dependences.get(access.subscripts), Sizes(workload.getRank())};
@@ -251,6 +303,11 @@ private:
             stream.suitsTma ? std::nullopt : LooseRows::match(analysis, access)) {
       stream.looseSlack = rows->getSlack();
       stream.looseAxes = dependences.get(llvm::to_vector(rows->place.terms.keys()));
+    }
+    if (std::optional<Gather> gather = Gather::match(analysis, access)) {
+      stream.shares.assign(workload.getRank(), 1);
+      for (auto [index, share] : gather->shares)
+        stream.shares[axes.axisOf.lookup(index)] = share;
     }
     stream.isMasked = bool(access.mask);
     stream.isArgument = bool(access.buffer.getMemory().getDefiningOp<ArgumentOp>());
@@ -352,6 +409,8 @@ private:
       std::swap(workload.feeder->lhs, workload.feeder->rhs);
     product.lhs = describeSide(lhs, left & ~right);
     product.rhs = describeSide(rhs, right & ~left);
+    if (product.isRaised)
+      describeDecoding(product.lhs, lhs), describeDecoding(product.rhs, rhs);
     // Each element of the fed operand also enters the maximum and the sum, and some rescaling.
     constexpr double runningInstructions = 3;
     product.hasRunningMaximum = RunningMaximum::find(reduce).has_value();
@@ -394,7 +453,9 @@ private:
       auto inner = dyn_cast<IndexScope>(op);
       if (hasNoLoop(&op))
         continue;
-      if (std::optional<Access> access = Access::of(&op))
+      if (isTable(&op))
+        work[dependences.get(op.getResult(0))] += lookUpInstructions;
+      else if (std::optional<Access> access = Access::of(&op))
         addStream(*access, number);
       else if (inner && (inner.getIndices().empty() || axes.axisOf.contains(inner.getIndices()[0])))
         visit(inner, outer | own);

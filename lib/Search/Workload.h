@@ -19,6 +19,10 @@ struct Workload {
   struct Stream {
     /// The distinct elements in a tile of this shape.
     double getFootprint(ArrayRef<int64_t> shape) const;
+    /// The same along one axis.
+    int64_t getLength(ArrayRef<int64_t> shape, int64_t axis) const {
+      return shares.empty() ? shape[axis] : llvm::divideCeilSigned(shape[axis], shares[axis]);
+    }
     /// The consecutive elements that such a tile has, when its whole rows join up.
     int64_t getSpanLength(ArrayRef<int64_t> shape) const;
     /// The elements of a loose row's box, or 0 if TMA can't fetch such a tile so.
@@ -39,6 +43,8 @@ struct Workload {
     SourceSet axes = 0;
     /// In elements; 0 along the axes that it doesn't walk evenly.
     Sizes strides;
+    /// Of a `Gather`: how many neighbours along each axis share an element. Else empty.
+    Sizes shares;
     /// The axis of stride 1, or -1, and the aligned run along it.
     int64_t contiguous = -1, width = 1;
     /// For each dimension, the axes that walk it. Several make a window.
@@ -93,6 +99,8 @@ struct Workload {
     SmallVector<size_t> streams;
     /// Whether the operands are those reads as they stand.
     bool isPlain = false;
+    /// Whether they are decoded from integers, two at a time.
+    bool isDecoded = false;
     /// Whether they are computed from the results of another product.
     bool isFed = false;
     /// The instructions that compute them, for each element.

@@ -1,7 +1,9 @@
 isaac_add_library(to_nvvm MLIR
   Barriers.cpp
+  BitFields.cpp
   ConvertToNVVM.cpp
   Emitter.cpp
   Matrices.cpp
   Memory.cpp
+  Pairs.cpp
   Parameters.cpp)

@@ -1,5 +1,7 @@
 #include "Conversion/ToNVVM/Emitter.h"
 
+#include "Conversion/ToNVVM/Pairs.h"
+
 namespace mlir::isaac::nvvm {
 
 Value Emitter::resize(Value integer, unsigned bits) {
@@ -50,6 +52,10 @@ SmallVector<Value> Emitter::pack(ValueRange elements) {
   auto perWord = std::clamp<size_t>(32 / bits, 1, elements.size());
   SmallVector<Value> words;
   for (; !elements.empty(); elements = elements.drop_front(perWord)) {
+    if (Value pair = perWord == 2 ? decodePair(*this, elements[0], elements[1]) : nullptr) {
+      words.push_back(pair);
+      continue;
+    }
     Value word = bitcast(elements.front(), lane);
     if (perWord > 1) {
       word = LLVM::PoisonOp::create(*this, VectorType::get(int64_t(perWord), lane));

@@ -1,6 +1,7 @@
 #include "Transforms/Analysis/Access.h"
 
 #include "Transforms/Analysis/Conditions.h"
+#include "Transforms/Analysis/TmaBuffer.h"
 #include "dialect/ThreadOps.h"
 #include "dialect/TileOps.h"
 
@@ -139,43 +140,19 @@ bool isBox(ArrayRef<LinearForm> subscripts, bool isTiled) {
   return true;
 }
 
-static bool isMaskedOnlyByBounds(IndexAnalysis &analysis, const Access &access,
-                                 ArrayRef<int64_t> dims) {
-  SmallVector<LinearForm> bounds;
-  for (int64_t dim : dims)
-    bounds.append(
-        getBoundsForms(analysis, access.subscripts[dim], access.buffer.getExtents()[dim]));
-  return llvm::all_of(getConjuncts(access.mask),
-                      [&](Value condition) { return hasFormAmong(analysis, condition, bounds); });
-}
-
 std::optional<TmaAccess> matchTma(IndexAnalysis &analysis, const Access &access,
                                   StringRef &reason) {
   auto refuse = [&](StringRef why) {
     reason = why;
     return std::nullopt;
   };
-  int64_t bytes = access.getElementBytes(), perPiece = 16 / bytes;
-  OperandRange extents = access.buffer.getExtents(), strides = access.buffer.getStrides();
-  TmaAccess box;
-  for (auto [dim, extent] : llvm::enumerate(extents))
-    if (matchInteger(extent) != 1 && matchInteger(strides[dim]) != 0)
-      box.dims.insert(matchInteger(strides[dim]) == 1 ? box.dims.begin() : box.dims.end(),
-                      int64_t(dim));
-  if (box.dims.empty() || matchInteger(strides[box.dims.front()]) != 1)
-    return refuse("no dimension is contiguous");
-  if (box.dims.size() > 5)
-    return refuse("it has more than 5 dimensions");
-  for (int64_t dim : box.dims) {
+  int64_t perPiece = 16 / access.getElementBytes();
+  OperandRange extents = access.buffer.getExtents();
+  TmaAccess box{getTmaDimensions(analysis, access, reason)};
+  if (box.dims.empty())
+    return std::nullopt;
+  for (int64_t dim : box.dims)
     box.subscripts.push_back(analysis.getForm(access.subscripts[dim]));
-    if (!analysis.getRange(extents[dim]).isWithin(1, INT32_MAX) ||
-        !analysis.getRange(box.subscripts.back()).isWithin(INT32_MIN, INT32_MAX))
-      return refuse("a dimension may be empty or too long");
-    if (dim != box.dims.front() &&
-        (analysis.getDivisor(strides[dim]) % perPiece != 0 ||
-         !analysis.getRange(strides[dim]).isWithin(1, (int64_t(1) << 40) / bytes - 1)))
-      return refuse("a stride is not a positive multiple of 16 bytes");
-  }
   if (!isBox(box.subscripts, isa<RankedTensorType>(access.value.getType())))
     return refuse("its subscripts don't make a box");
 
@@ -185,8 +162,7 @@ std::optional<TmaAccess> matchTma(IndexAnalysis &analysis, const Access &access,
   if (walker == start.terms.end())
     return refuse("no index walks its contiguous dimension");
   start.terms.erase(walker);
-  if (access.getAlignment() % 16 != 0 || access.buffer.getOffset() % perPiece != 0 ||
-      analysis.getDivisor(start) % perPiece != 0 || llvm::any_of(start.terms, walksBox))
+  if (analysis.getDivisor(start) % perPiece != 0 || llvm::any_of(start.terms, walksBox))
     return refuse("its rows don't start on multiples of 16 bytes");
   if (access.isWrite() && analysis.getDivisor(extents[box.dims.front()]) % perPiece != 0)
     return refuse("its rows don't end on multiples of 16 bytes");
@@ -197,7 +173,9 @@ std::optional<TmaAccess> matchTma(IndexAnalysis &analysis, const Access &access,
   };
   if (access.isWrite() && !llvm::all_of(box.subscripts, isPlainStore))
     return refuse("its box may start before the tensor, or have gaps");
-  if (!isMaskedOnlyByBounds(analysis, access, box.dims))
+  if (!llvm::all_of(getConjuncts(access.mask), [&](Value condition) {
+        return isBoundsCheck(analysis, access, box.dims, condition);
+      }))
     return refuse("it has a mask other than its bounds");
   return box;
 }

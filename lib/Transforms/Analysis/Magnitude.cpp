@@ -36,6 +36,27 @@ static Magnitude roundTo(Type type, const Magnitude &exact) {
           std::min(exact.bits, limits.bits), exact.isFinite && most <= limits.most};
 }
 
+/// The bits of an integer that may be set.
+static uint64_t getPossibleBits(Value value, unsigned budget) {
+  if (std::optional<int64_t> constant = matchInteger(value))
+    return *constant;
+  Operation *op = budget > 0 ? value.getDefiningOp() : nullptr;
+  if (isa_and_nonnull<arith::ShLIOp>(op) && matchInteger(op->getOperand(1)))
+    return getPossibleBits(op->getOperand(0), budget - 1)
+           << (*matchInteger(op->getOperand(1)) & 63);
+  if (!isa_and_nonnull<arith::AndIOp, arith::OrIOp, arith::MaxSIOp, arith::SelectOp>(op))
+    return UINT64_MAX;
+  OperandRange operands = op->getOperands().take_back(2);
+  uint64_t a = getPossibleBits(operands[0], budget / 2),
+           b = getPossibleBits(operands[1], budget / 2);
+  return isa<arith::AndIOp>(op) ? a & b : a | b;
+}
+
+static Magnitude ofF32Bits(uint64_t possible) {
+  int zeros = std::min(llvm::countr_zero(possible), 23), exponent = int(possible >> 23 & 255);
+  return {zeros - 149, std::min(exponent, 254) - 127, 24 - zeros, exponent < 255};
+}
+
 Magnitude Magnitude::of(IndexAnalysis &analysis, Value value, unsigned budget) {
   Type type = value.getType();
   if (type.isInteger())
@@ -50,6 +71,11 @@ Magnitude Magnitude::of(IndexAnalysis &analysis, Value value, unsigned budget) {
     return roundTo(type,
                    ofIntegers(range.min < 0 && isa<arith::UIToFPOp>(op) ? Interval() : range));
   }
+  if (isa_and_nonnull<arith::BitcastOp>(op) && type.isF32())
+    return ofF32Bits(getPossibleBits(op->getOperand(0), budget - 1));
+  if (isa_and_nonnull<math::FmaOp>(op) && matchPattern(op->getOperand(2), m_AnyZeroFloat()))
+    return roundTo(type, of(analysis, op->getOperand(0), budget / 2) *
+                             of(analysis, op->getOperand(1), budget / 2));
   if (!isa_and_nonnull<arith::MulFOp, arith::SelectOp, arith::MaximumFOp, arith::MinimumFOp>(op))
     return of(type);
   OperandRange operands = op->getOperands().take_back(2);

@@ -51,9 +51,10 @@ std::optional<Sides> divideGroups(const SumOfProducts &sum, ArrayRef<FactorSet> 
       sides[choice >> number & 1].indices |= group.indices;
     }
     SourceSet left = sides[0].indices, right = sides[1].indices;
-    bool isMatrix = llvm::countr_zero(left & ~right) < llvm::countr_zero(right & ~left) &&
-                    ((right & ~left) || mayBeVector) &&
-                    (left & right & factors.summed) == factors.summed;
+    bool isMatrix =
+        llvm::countr_zero(left & ~right) < llvm::countr_zero(right & ~left) &&
+        ((right & ~left) || (mayBeVector && right == factors.summed && sides[1].factors)) &&
+        (left & right & factors.summed) == factors.summed;
     // A weight has its value only in its own loop, so no product of it can be checked apart.
     if (hasWeight && llvm::any_of(sides, [&](const Group &side) {
           return side.factors && !factors.getWritten(side.factors);
@@ -61,6 +62,18 @@ std::optional<Sides> divideGroups(const SumOfProducts &sum, ArrayRef<FactorSet> 
       continue;
     if (isMatrix && (!best || getCost(factors, sides) < getCost(factors, *best)))
       best = sides;
+  }
+  // An index that only conditions have makes a batch, whose two sides are then both masked.
+  if (best) {
+    SourceSet left = factors.getIndices((*best)[0].factors),
+              right = factors.getIndices((*best)[1].factors);
+    SourceSet foreign = ((*best)[0].indices | (*best)[1].indices) & ~(left | right);
+    if ((left & ~right) && (right & ~left))
+      for (Group &side : *best)
+        side.indices |= foreign;
+    if (SourceSet own = (*best)[0].indices, other = (*best)[1].indices;
+        llvm::countr_zero(other & ~own) < llvm::countr_zero(own & ~other))
+      std::swap((*best)[0], (*best)[1]);
   }
   return best;
 }

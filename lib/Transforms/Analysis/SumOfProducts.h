@@ -14,7 +14,7 @@ struct SumOfProducts {
   struct Options {
     /// Takes the factors that lack the last summed index for scales of its blocks.
     bool hasBlocks = false;
-    /// Lets one side have no index of its own.
+    /// Lets one side have only the summed indices.
     bool mayBeVector = false;
     /// Looks at these terms in place of the reduction's.
     ArrayRef<Value> terms;

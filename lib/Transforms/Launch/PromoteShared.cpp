@@ -1,6 +1,7 @@
 #include "Transforms/Analysis/Dependences.h"
 #include "Transforms/Analysis/Launches.h"
 #include "Transforms/Analysis/MatrixInstruction.h"
+#include "Transforms/Launch/Gathers.h"
 #include "Transforms/Launch/LooseBoxes.h"
 #include "Transforms/Launch/Patch.h"
 #include "Transforms/Launch/Spans.h"
@@ -52,6 +53,8 @@ public:
 private:
   void stageOperand(GemmOp gemm, OpOperand &operand, ArrayRef<int64_t> side);
   bool isWorthStaging(ReadOp read);
+  /// Stages those of an operand's reads that are gathers, and gives the others.
+  SmallVector<ReadOp> stageGathers(ArrayRef<ReadOp> reads);
   /// With `onlyWide`, only by TMA or in spans.
   void stageRead(ReadOp read, bool onlyWide);
   std::optional<TmaCopy> planCopy(Staging staging, const Access &access, ArrayRef<int64_t> order,
@@ -221,6 +224,14 @@ bool Promoter::isWorthStaging(ReadOp read) {
           !llvm::is_contained(ArrayRef(getLaneAxes(tile)).take_front(), grain.order.front()));
 }
 
+SmallVector<ReadOp> Promoter::stageGathers(ArrayRef<ReadOp> reads) {
+  if (options.reads != Staging::Tma)
+    return SmallVector<ReadOp>(reads);
+  return isaac::stageGathers(builder, reads, [&](const Access &access) {
+    remark(access, "by TMA, as the box around its subscripts");
+  });
+}
+
 void Promoter::stageRead(ReadOp read, bool onlyWide) {
   if (!Relayout::isRecomputable(read))
     return;
@@ -357,9 +368,9 @@ LogicalResult Promoter::run() {
   llvm::copy_if(inRegisters, std::back_inserter(worthy),
                 [&](ReadOp read) { return read->getBlock() == gemms.front()->getBlock(); });
   if (options.reads != Staging::None)
-    for (ReadOp read : worthy)
+    for (ReadOp read : gemms.empty() ? worthy : stageGathers(worthy))
       stageRead(read, onlyWide);
-  for (ReadOp read : rawReads)
+  for (ReadOp read : stageGathers(rawReads.getArrayRef()))
     stageRead(read, /*onlyWide=*/true);
   if (options.epilogue && !gemms.empty())
     for (WriteOp write : writes)

@@ -1,6 +1,7 @@
 #include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Passes.h"
+#include "Transforms/Program/DecodedProducts.h"
 #include "Transforms/Program/Groups.h"
 #include "Transforms/Program/Scopes.h"
 
@@ -249,6 +250,8 @@ struct FusePass : impl::FuseBase<FusePass> {
         joinComplexReads(launch);
         eraseDeadOps(launch);
         collapseIndices(launch);
+        joinOddBlocks(launch);
+        addVectorRow(launch);
       }
       eraseDeadOps(kernel);
       // Scopes share a read only if they name its view by one value.

@@ -6,6 +6,7 @@
 #include "Transforms/Program/Indices.h"
 #include "Transforms/Program/Lattice.h"
 #include "Transforms/Program/Phases.h"
+#include "Transforms/Program/WideSubscripts.h"
 #include "dialect/Combiner.h"
 
 namespace mlir::isaac {
@@ -159,6 +160,7 @@ struct NormalizePass : impl::NormalizeBase<NormalizePass> {
       }
       splitPhases(kernel, sharesWindow);
       splitGroupedIndices(kernel);
+      clampWideSubscripts(kernel);
       mergeEqualOps(kernel);
     }
   }

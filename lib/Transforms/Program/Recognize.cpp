@@ -1,5 +1,6 @@
 #include "Target/ModuleGpu.h"
 #include "Transforms/Passes.h"
+#include "Transforms/Program/DecodedProducts.h"
 #include "Transforms/Program/MultiplyAdds.h"
 #include "Transforms/Program/OnePass.h"
 #include "Transforms/Program/Products.h"
@@ -24,8 +25,10 @@ struct RecognizePass : impl::RecognizeBase<RecognizePass> {
       if (!reduce)
         continue;
       builder.setLoc(reduce.getLoc());
-      RaiseOptions options{.allowsFp8 = gpu.hasWgmma && coarse.contains(reduce)};
-      std::optional<SumOfProducts> sum = SumOfProducts::match(reduce);
+      RaiseOptions options{.allowsFp8 = gpu.hasWgmma && coarse.contains(reduce),
+                           .mayBeVector = gpu.hasWgmma && decodesMatrix(reduce)};
+      std::optional<SumOfProducts> sum =
+          SumOfProducts::match(reduce, {.mayBeVector = options.mayBeVector});
       if (!sum ||
           !(raiseExactProducts(builder, *sum, options) || raiseShiftedProducts(builder, *sum)))
         raiseBlockScaledProducts(builder, reduce, options);

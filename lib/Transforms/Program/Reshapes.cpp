@@ -90,10 +90,22 @@ std::optional<int64_t> findWalkedGroup(IndexAnalysis &analysis, MapOp map, size_
   return std::nullopt;
 }
 
+/// Whether `value` subscripts only words that fields are shifted out of. Those are no group of a
+/// batch.
+bool picksPackedWord(Value value) {
+  return llvm::all_of(value.getUses(), [](OpOperand &use) {
+    Operation *user = use.getOwner();
+    return isa<ReadOp, arith::ExtSIOp, arith::ExtUIOp>(user)
+               ? picksPackedWord(user->getResult(0))
+               : isa<arith::ShRSIOp>(user) && use.getOperandNumber() == 0;
+  });
+}
+
 std::optional<Split> findSplit(IndexAnalysis &analysis, MapOp map) {
   ReduceOp reduce = getReduction(map);
   auto isWanted = [&](FloorDivOp quotient) {
-    return (reduce && !getProducts(reduce.getTerms().front()).empty()) ||
+    return (reduce && !getProducts(reduce.getTerms().front()).empty() &&
+            !picksPackedWord(quotient)) ||
            llvm::any_of(quotient->getUsers(), [](Operation *user) {
              auto read = dyn_cast<ReadOp>(user);
              return read && !read->use_empty() && read.getArray().getDefiningOp<MapOp>();

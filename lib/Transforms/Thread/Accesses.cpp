@@ -173,7 +173,14 @@ Address swizzle(FoldingBuilder &builder, SharedType shared, Address address) {
   if (!span)
     return {offset, constant};
   int64_t inPattern = llvm::mod(constant, 8 * span);
-  inPattern -= inPattern % std::gcd<int64_t>(16, builder.analysis.getDivisor(offset));
+  // Nor can it change bytes that stay within their piece of 16.
+  LinearForm within;
+  for (LinearForm form = builder.form(offset); auto [atom, factor] : form.terms)
+    if (builder.analysis.getDivisor(LinearForm().add(atom, factor)) % 16 != 0)
+      within.add(atom, factor);
+  inPattern -= builder.analysis.getRange(within).isWithin(0, 15 - inPattern % 16)
+                   ? inPattern % 16
+                   : inPattern % std::gcd<int64_t>(16, builder.analysis.getDivisor(offset));
   offset = builder.add(offset, inPattern);
   Value row = builder.make<arith::ShRSIOp>(offset, builder.index(3));
   return {builder.make<arith::XOrIOp>(offset,
@@ -322,6 +329,19 @@ SmallVector<Position> copyAsynchronously(Unroller &unroller, const SharedAccess 
   return left;
 }
 
+/// Whether `tile` is computed from elements in memory, so that its own have nothing in common.
+bool comesFromData(Value tile) {
+  llvm::SmallSetVector<Value, 16> slice;
+  slice.insert(tile);
+  for (size_t next = 0; next < slice.size(); ++next)
+    if (Operation *op = slice[next].getDefiningOp(); op && !getShape(slice[next]).empty()) {
+      if (isa<GetOp, ReadOp>(op))
+        return true;
+      slice.insert_range(op->getOperands());
+    }
+  return false;
+}
+
 bool isCopiedAsynchronously(Value tile) {
   auto put = tile.hasOneUse() ? dyn_cast<PutOp>(*tile.user_begin()) : nullptr;
   return put && put.getAsync() && tile.getDefiningOp<ReadOp>();
@@ -415,10 +435,15 @@ void unrollGet(Unroller &unroller, GetOp get, const Position &reg) {
              LoadMatrixOp::create(unroller.builder, getLaneTypes(tile, vector), base,
                                   vector.address.offset, vector.address.constant, matrix.transpose)
                  .getValues());
+  auto getLoaded = [&]() -> SmallVector<Position> {
+    if (!get.getOffsets())
+      return getNeighbours(perPiece, 1);
+    return comesFromData(get.getOffsets()) ? SmallVector<Position>(1, reg)
+                                           : unroller.getRegisters(tile);
+  };
   if (vectors.empty())
-    for (const Vector &vector : formSharedVectors(unroller, {shared, tile, get.getOffsets()},
-                                                  get.getOffsets() ? unroller.getRegisters(tile)
-                                                                   : getNeighbours(perPiece, 1)))
+    for (const Vector &vector :
+         formSharedVectors(unroller, {shared, tile, get.getOffsets()}, getLoaded()))
       setLanes(unroller, tile, vector,
                LoadOp::create(unroller.builder, getLaneTypes(tile, vector), base,
                               vector.address.offset, vector.address.constant, vector.masks)

@@ -59,3 +59,10 @@ def test_only_a_filter_or_a_weight_hides_a_nan(run, reduction):
     x = sample("f32", N)
     x[-1] = np.nan
     assert np.isnan(run(f"kernel f(x: f32[N]) -> (y: f32[N]) {{ y[i] = {reduction} }}", x)).all()
+
+
+def test_a_wide_subscript_wraps_out_of_bounds(run):
+    source = "kernel f(x: f32[N], start: i64[M]) -> (y: f32[M, 8]) { y[i, j] = pad(x[start[i] + j - 2], -1) }"
+    starts = [-(2**63), -6, -5, 0, N - 3, N + 1, N + 2, 2**32, 2**63 - 1]
+    expected = [[at if 0 <= at < N else -1 for at in range(start - 2, start + 6)] for start in starts]
+    assert run(source, np.arange(N, dtype=np.float32), np.array(starts)).tolist() == expected
