@@ -15,22 +15,36 @@ struct Figure {
   const char *format;
 };
 
-constexpr std::array<Figure, 5> figures = {{{"microseconds", "time (us)", "%.2f"},
-                                            {"tflops", "TFLOP/s", "%.4g"},
-                                            {"gbytes_per_second", "GB/s", "%.4g"},
-                                            {"roofline_share", "roofline", "%.2f"},
-                                            {"relative_error", "error", "%.1e"}}};
+/// The figures of a row, and the name of the text after them.
+struct Columns {
+  std::array<Figure, 5> figures;
+  llvm::StringLiteral last;
+};
+
+constexpr Columns callColumns = {{{{"microseconds", "time (us)", "%.2f"},
+                                   {"tflops", "TFLOP/s", "%.4g"},
+                                   {"gbytes_per_second", "GB/s", "%.4g"},
+                                   {"roofline_share", "roofline", "%.2f"},
+                                   {"relative_error", "error", "%.1e"}}},
+                                 "check"};
+
+constexpr Columns launchColumns = {{{{"launch", "launch", "%.0f"},
+                                     {"microseconds", "time (us)", "%.2f"},
+                                     {"predicted_microseconds", "predicted", "%.2f"},
+                                     {"tflops", "TFLOP/s", "%.4g"},
+                                     {"gbytes_per_second", "GB/s", "%.4g"}}},
+                                   "statements"};
 
 struct Row {
-  /// In the order of `figures`.
-  std::array<std::optional<double>, figures.size()> values;
-  bool passed = false;
+  std::array<std::optional<double>, 5> values;
+  std::string last;
 };
 
 /// Prints each row as it comes, so that a sweep that is stopped keeps what it has.
-class Report {
+class Table {
 public:
-  Report(Format format, const std::vector<Job> &jobs) : format(format) {
+  Table(Format format, const Columns &columns, const std::vector<Job> &jobs)
+      : format(format), columns(columns) {
     for (const Job &job : jobs) {
       titleWidth = std::max(titleWidth, job.title().size());
       for (const Binding &binding : job.bindings)
@@ -44,9 +58,9 @@ public:
     std::vector<std::string> cells = {"kernel"};
     if (format == Format::Csv)
       llvm::append_range(cells, names);
-    for (const Figure &figure : figures)
+    for (const Figure &figure : columns.figures)
       cells.emplace_back(format == Format::Csv ? figure.key : figure.heading);
-    cells.emplace_back("check");
+    cells.emplace_back(columns.last);
     printCells(cells);
   }
 
@@ -61,19 +75,19 @@ public:
         const Binding *binding = findBinding(job.bindings, name);
         cells.push_back(binding ? binding->value : "");
       }
-    for (auto [figure, value] : llvm::zip(figures, row.values)) {
+    for (auto [figure, value] : llvm::zip(columns.figures, row.values)) {
       llvm::raw_string_ostream cell(cells.emplace_back());
       if (value)
         cell << llvm::format(figure.format, *value);
     }
-    cells.emplace_back(row.passed ? "passed" : "failed");
+    cells.emplace_back(row.last);
     printCells(cells);
   }
 
   void finish() { out << (format == Format::Json ? "\n]\n" : ""); }
 
 private:
-  static llvm::json::Value toJson(const Job &job, const Row &row) {
+  llvm::json::Value toJson(const Job &job, const Row &row) const {
     llvm::json::Object bindings;
     for (const auto &[name, value] : job.bindings) {
       if (int64_t integer = 0; llvm::to_integer(value, integer, 10))
@@ -83,8 +97,8 @@ private:
     }
     llvm::json::Object object{{"kernel", job.kernel.info().name},
                               {"bindings", std::move(bindings)},
-                              {"check", row.passed ? "passed" : "failed"}};
-    for (auto [figure, value] : llvm::zip(figures, row.values))
+                              {columns.last, row.last}};
+    for (auto [figure, value] : llvm::zip(columns.figures, row.values))
       object[figure.key] = value && std::isfinite(*value) ? value : std::nullopt;
     return object;
   }
@@ -109,6 +123,7 @@ private:
   }
 
   Format format;
+  const Columns &columns;
   llvm::raw_ostream &out = llvm::outs();
   std::vector<std::string> names;
   size_t titleWidth = std::string_view("kernel").size();
@@ -116,24 +131,63 @@ private:
 };
 } // namespace
 
-bool bench(const Request &request, bool tuneFirst, Format format) {
+static void benchCall(const Job &job, const Workload &workload, const CallOptions &call,
+                      Table &table) {
+  bool canCheck = job.kernel.device() != Device::Cpu &&
+                  llvm::any_of(workload.tensors(), [](const Workload::Tensor &tensor) {
+                    return tensor.isWritten() && tensor.view.size() > 0;
+                  });
+  CheckResult check;
+  try {
+    if (canCheck)
+      check = job.kernel.check(workload.arguments(), workload.outputs(), call);
+  } catch (const CompileError &) {
+    if (!job.isDialect)
+      throw;
+    // The cpu device can't run IR that has been scheduled. Any other refusal comes again here.
+    job.kernel.workspaceBytes(workload.arguments(), workload.outputs(), call.schedule);
+    canCheck = false;
+  }
+  Row row = {.last = "skipped"};
+  if (std::optional<Speed> speed = measureSpeed(job, workload, call))
+    row.values = {speed->microseconds, speed->teraOperationsPerSecond, speed->gigabytesPerSecond,
+                  speed->shareOfRoofline};
+  if (canCheck) {
+    row.values.back() = check.relativeError;
+    row.last = check.passed ? "passed" : "failed";
+  }
+  table.add(job, row);
+  if (!check.passed)
+    throw Error("check failed: " + check.message);
+}
+
+static void benchLaunches(const Job &job, const Workload &workload, const CallOptions &call,
+                          Table &table) {
+  CallPlan plan = job.kernel.plan(workload.arguments(), workload.outputs(), {call.schedule});
+  std::vector<double> times(plan.launches.size());
+  if (job.kernel.device() != Device::Sim)
+    times = job.kernel.timeLaunches(workload.arguments(), workload.outputs(),
+                                    {.schedule = plan.schedule});
+  for (auto [number, launch, time] : llvm::enumerate(plan.launches, times)) {
+    Row row = {{static_cast<double>(number), std::nullopt, launch.microseconds},
+               llvm::join(launch.statements, " ")};
+    if (time > 0)
+      row.values = {row.values[0], time, launch.microseconds, launch.operations / time / 1e6,
+                    launch.bytes / time / 1e3};
+    table.add(job, row);
+  }
+}
+
+bool bench(const Request &request, const BenchOptions &options) {
   std::vector<Job> jobs = request.jobs();
-  Report table(format, jobs);
-  CallOptions call = {.schedule = request.schedule};
+  Table table(options.format, options.launches ? launchColumns : callColumns, jobs);
   bool succeeded = forEachJob(jobs, [&](const Job &job) {
     Workload workload(job);
     workload.allocate();
-    if (tuneFirst && job.kernel.device() != Device::Cpu)
+    if (options.tune && job.kernel.device() != Device::Cpu)
       tuneWithProgress(job, workload, request.tune);
-    CheckResult check = job.kernel.check(workload.arguments(), workload.outputs(), call);
-    Row row = {.passed = check.passed};
-    if (std::optional<Speed> speed = measureSpeed(job, workload, call))
-      row.values = {speed->microseconds, speed->teraOperationsPerSecond, speed->gigabytesPerSecond,
-                    speed->shareOfRoofline};
-    row.values.back() = check.relativeError;
-    table.add(job, row);
-    if (!check.passed)
-      throw Error("check failed: " + check.message);
+    (options.launches ? benchLaunches : benchCall)(job, workload, {.schedule = request.schedule},
+                                                   table);
     return true;
   });
   table.finish();

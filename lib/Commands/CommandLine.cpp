@@ -52,7 +52,7 @@ struct Options {
 
   cl::opt<bool> exhaustive{"exhaustive", cl::desc("Time every schedule"), cl::sub(tune)};
   cl::opt<bool> force{"force", cl::desc("Search even where a result is stored"), cl::sub(tune)};
-  cl::opt<std::string> csv{"csv", cl::desc("Write every candidate"), cl::value_desc("FILE"),
+  cl::opt<std::string> csv{"csv", cl::desc("Add a row for every candidate"), cl::value_desc("FILE"),
                            cl::sub(tune)};
 
   cl::opt<std::string> arch{"arch", cl::desc("Such as sm_90a"), cl::value_desc("ARCH"),
@@ -64,8 +64,11 @@ struct Options {
       cl::values(clEnumValN(Emit::Mlir, "mlir", "The IR after the schedule's passes"),
                  clEnumValN(Emit::Ptx, "ptx", "PTX (the default)"),
                  clEnumValN(Emit::Cubin, "cubin", "Machine code"),
+                 clEnumValN(Emit::Schedule, "schedule", "The schedule that a call uses"),
                  clEnumValN(Emit::Archive, "archive", "A file for the small runtime library"))};
 
+  cl::opt<bool> launches{"launches", cl::desc("Give each launch's measured and predicted time"),
+                         cl::sub(bench)};
   cl::opt<Format> format{"format", cl::desc("How to print"), cl::init(Format::Table),
                          cl::sub(bench),
                          cl::values(clEnumValN(Format::Table, "table", "Columns (the default)"),
@@ -123,7 +126,7 @@ static bool dispatch(const Options &options) {
   if (options.compile)
     return compile(readRequest(options), {options.emit, options.arch, options.output});
   if (options.bench)
-    return bench(readRequest(options), options.tuneFirst, options.format);
+    return bench(readRequest(options), {options.tuneFirst, options.launches, options.format});
   if (options.list)
     return list({options.listed.begin(), options.listed.end()});
   if (options.cache)

@@ -13,7 +13,7 @@ struct RunOptions {
 };
 bool run(const Request &request, const RunOptions &options);
 
-enum class Emit : uint8_t { Mlir, Ptx, Cubin, Archive };
+enum class Emit : uint8_t { Mlir, Ptx, Cubin, Schedule, Archive };
 struct CompileCommandOptions {
   Emit emit = Emit::Ptx;
   std::string arch;
@@ -24,7 +24,12 @@ bool compile(const Request &request, const CompileCommandOptions &options);
 bool tune(const Request &request, const std::string &csvFile);
 
 enum class Format : uint8_t { Table, Csv, Json };
-bool bench(const Request &request, bool tuneFirst, Format format);
+struct BenchOptions {
+  bool tune = false;
+  bool launches = false;
+  Format format = Format::Table;
+};
+bool bench(const Request &request, const BenchOptions &options);
 
 bool list(const std::vector<std::string> &words);
 bool cache(const std::vector<std::string> &words, bool all);

@@ -1,6 +1,7 @@
 #include "Commands/Files.h"
 
-#include "isaac/Error.h"
+#include "Commands/Bindings.h"
+#include "JIT/Files.h"
 
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/MemoryBuffer.h>
@@ -15,11 +16,17 @@ std::string readFile(const std::string &path) {
   return (*buffer)->getBuffer().str();
 }
 
-void writeFile(const std::string &path, std::string_view bytes, bool append) {
+void writeFile(const std::string &path, std::string_view bytes) {
+  if (path == "-")
+    appendToFile(path, bytes);
+  else
+    replaceFile(path, bytes);
+}
+
+void appendToFile(const std::string &path, std::string_view bytes) {
   llvm::outs().flush();
   std::error_code error;
-  llvm::raw_fd_ostream file(path, error,
-                            append ? llvm::sys::fs::OF_Append : llvm::sys::fs::OF_None);
+  llvm::raw_fd_ostream file(path, error, llvm::sys::fs::OF_Append);
   if (!error) {
     file << bytes;
     file.flush();
@@ -28,6 +35,15 @@ void writeFile(const std::string &path, std::string_view bytes, bool append) {
   }
   if (error)
     throw Error("can't write " + path + ": " + error.message());
+}
+
+void refuseToOverwrite(const std::string &output, const std::vector<std::string> &inputs) {
+  if (output == "-" || !llvm::sys::fs::is_regular_file(output))
+    return;
+  for (const std::string &input : inputs)
+    if (llvm::sys::fs::equivalent(output, input == "-" ? "/dev/stdin" : input))
+      throw UsageError("writing " + output + " would overwrite " + input +
+                       ", which this command reads");
 }
 
 } // namespace isaac::commands

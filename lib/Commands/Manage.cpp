@@ -2,6 +2,9 @@
 #include "Commands/Commands.h"
 #include "Commands/Files.h"
 #include "Commands/Workload.h"
+#include "Launch/Serialize.h"
+#include "Tuner/Tables.h"
+#include "isaac/Archive.h"
 #include "isaac/Cache.h"
 #include "isaac/Library.h"
 
@@ -19,22 +22,38 @@ static void printFit(const Job &job) {
     llvm::outs() << "  " << tensor.declaration() << '\n';
 }
 
+static void printVariants(const std::string &archive) {
+  std::string kernel;
+  for (const ArchivedVariant &variant : listArchive(archive)) {
+    if (std::exchange(kernel, variant.kernel) != variant.kernel)
+      llvm::outs() << signatureOf(load(archive, {kernel}).info()) << '\n';
+    llvm::outs() << llvm::formatv("  {0} on sm_{1}, in {2} launch{3}\n", variant.problem,
+                                  variant.computeCapability, variant.launches,
+                                  variant.launches == 1 ? "" : "es");
+  }
+}
+
 bool list(const std::vector<std::string> &words) {
   Library library({.device = gpuCount() ? Device::Cuda : Device::Sim});
   std::vector<std::string> names;
   std::vector<std::string> bindings;
+  size_t archives = 0;
   for (const std::string &word : words) {
-    if (llvm::is_contained(word, '='))
+    if (llvm::is_contained(word, '=')) {
       bindings.push_back(word);
-    else if (llvm::is_contained(word, '.') || llvm::sys::fs::is_regular_file(word))
-      library.append(readFile(word), word);
-    else
+    } else if (!llvm::is_contained(word, '.') && !llvm::sys::fs::is_regular_file(word)) {
       names.push_back(word);
+    } else if (std::string contents = readFile(word); hasHeader(contents)) {
+      printVariants(word);
+      ++archives;
+    } else {
+      library.append(contents, word);
+    }
   }
   if (names.empty() && !bindings.empty())
     throw UsageError("name the kernel that the bindings are for");
 
-  if (names.empty())
+  if (names.empty() && (archives == 0 || archives < words.size()))
     for (const Operation &operation : library.operations())
       llvm::outs() << llvm::formatv("{0,-20} {1}\n", operation.name, operation.description);
   for (const std::string &name : names) {
@@ -74,7 +93,9 @@ bool cache(const std::vector<std::string> &words, bool all) {
   if (action == "list" && words.size() == 1) {
     printContents(store);
   } else if (action == "export" && words.size() <= 2) {
-    writeFile(words.size() == 2 ? words.back() : "-", store.exportResults());
+    std::string file = words.size() == 2 ? words.back() : "-";
+    refuseToOverwrite(file, {defaultCacheDirectory() / resultsFile.name});
+    writeFile(file, store.exportResults());
   } else if (action == "merge" && words.size() >= 2) {
     for (const std::string &file : llvm::drop_begin(words))
       merge(store, file);

@@ -2,6 +2,9 @@
 
 #include "Commands/Files.h"
 #include "Commands/ProblemFile.h"
+#include "Compiler/Compiler.h"
+#include "Launch/Serialize.h"
+#include "isaac/Archive.h"
 #include "isaac/Library.h"
 
 #include <llvm/Support/FileSystem.h>
@@ -29,6 +32,8 @@ std::vector<Job> Request::jobs() const {
     }
   if (!source)
     source = std::make_shared<const std::string>(readFile(file));
+  if (hasHeader(*source))
+    source = nullptr;
 
   std::string usualName = options.name;
   std::map<std::string, Kernel> kernels;
@@ -40,10 +45,11 @@ std::vector<Job> Request::jobs() const {
     options.name = name ? name->value : usualName;
     std::erase_if(line, [](const Binding &binding) { return binding.name == "kernel"; });
     if (!kernels.contains(options.name))
-      kernels.emplace(options.name, isaac::compile(*source, options));
+      kernels.emplace(options.name, source ? isaac::compile(*source, options)
+                                           : load(file, {options.name, options.device}));
     const Kernel &kernel = kernels.at(options.name);
     for (Bindings &problem : expand(line, kernel.info()))
-      all.push_back({kernel, source, std::move(problem)});
+      all.push_back({kernel, source, std::move(problem), isDialectFile(options.fileName)});
   }
   return all;
 }
@@ -54,6 +60,15 @@ Job Request::onlyJob() const {
     throw UsageError("this takes one problem, not " + std::to_string(all.size()) +
                      "; lists and ranges are for bench, tune and --emit archive");
   return all.front();
+}
+
+std::vector<std::string> Request::inputFiles(const std::vector<Job> &jobs) const {
+  std::vector<std::string> files = {file, problemFile};
+  for (const Job &job : jobs)
+    for (const Binding &binding : job.bindings)
+      if (findTensor(job.kernel.info(), binding.name))
+        files.push_back(binding.value);
+  return files;
 }
 
 std::string describe(Device device) {

@@ -9,8 +9,11 @@ namespace isaac::commands {
 /// One kernel with one value for each binding.
 struct Job {
   Kernel kernel;
+  /// Null for a kernel from an archive.
   std::shared_ptr<const std::string> source;
   Bindings bindings;
+  /// Whether the source is MLIR.
+  bool isDialect = false;
 
   /// The kernel's name and the bindings.
   std::string title() const;
@@ -31,6 +34,8 @@ struct Request {
   std::vector<Job> jobs() const;
   /// For subcommands that take no ranges.
   Job onlyJob() const;
+  /// The files that these jobs read.
+  std::vector<std::string> inputFiles(const std::vector<Job> &jobs) const;
 };
 
 /// "cpu", "sim", or the GPU's name.

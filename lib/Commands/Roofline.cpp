@@ -14,6 +14,13 @@ double Work::totalOperations() const {
 }
 
 Work countWork(const Job &job, const Workload &workload) {
+  if (job.isDialect) {
+    Work work = {.bytes = workload.bytesMoved()};
+    for (const LaunchReport &launch :
+         job.kernel.plan(workload.arguments(), workload.outputs()).launches)
+      work.operations[Unit::Scalar] += launch.operations;
+    return work;
+  }
   const std::string &name = job.kernel.info().name;
   Kernel fixed = compile(*job.source, {.name = name, .device = Device::Cpu, .useCache = false});
   auto withoutData = [](TensorView view) {
@@ -63,7 +70,7 @@ std::optional<double> rooflineMicroseconds(const Work &work, const GpuInfo &gpu)
 
 std::optional<Speed> measureSpeed(const Job &job, const Workload &workload,
                                   const CallOptions &options) {
-  if (job.kernel.device() == Device::Sim)
+  if (job.kernel.device() == Device::Sim || !job.source)
     return std::nullopt;
   double microseconds = job.kernel.time(workload.arguments(), workload.outputs(), options);
   if (microseconds <= 0)
@@ -71,7 +78,7 @@ std::optional<Speed> measureSpeed(const Job &job, const Workload &workload,
   Work work = countWork(job, workload);
   Speed speed = {microseconds, work.totalOperations() / microseconds / 1e6,
                  work.bytes / microseconds / 1e3};
-  if (job.kernel.device() == Device::Cuda)
+  if (job.kernel.device() == Device::Cuda && !job.isDialect)
     if (std::optional<double> floor = rooflineMicroseconds(work, gpuInfo()))
       speed.shareOfRoofline = *floor / microseconds;
   return speed;

@@ -5,6 +5,7 @@
 #include "Commands/Tune.h"
 #include "isaac/Archive.h"
 
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/FormatVariadic.h>
 
@@ -20,19 +21,35 @@ static void printSpeed(const Speed &speed) {
   llvm::outs() << '\n';
 }
 
+/// Results that are saved mustn't come from random values where the user meant to give real ones.
+static void refuseForgottenTensors(const Job &job, const Workload &workload) {
+  std::vector<std::string> random = workload.randomInputs();
+  auto forgotten = llvm::find_if(
+      random, [&](const std::string &name) { return !findBinding(job.bindings, name); });
+  if (workload.readsFiles() && forgotten != random.end())
+    throw ArgumentError(llvm::formatv("'{0}' has no file, so the saved results would come from "
+                                      "random values; give {0}=FILE.npy, or {0}=random",
+                                      *forgotten)
+                            .str());
+}
+
 bool run(const Request &request, const RunOptions &options) {
   Job job = request.onlyJob();
   const Kernel &kernel = job.kernel;
   Workload workload(job);
-  if (!options.outputFolder.empty())
+  if (!options.outputFolder.empty()) {
+    refuseForgottenTensors(job, workload);
     if (std::error_code error = llvm::sys::fs::create_directories(options.outputFolder))
       throw Error("can't create " + options.outputFolder + ": " + error.message());
+  }
   workload.allocate();
   std::vector<Argument> arguments = workload.arguments();
   std::vector<TensorView> outputs = workload.outputs();
   CallOptions call = {.schedule = request.schedule};
 
   llvm::outs() << job.title() << " on " << describe(kernel.device()) << '\n';
+  if (std::vector<std::string> random = workload.randomInputs(); !random.empty())
+    llvm::outs() << "random: " << llvm::join(random, ", ") << '\n';
   if (options.tune && kernel.device() != Device::Cpu) {
     TuneResult result = tuneWithProgress(job, workload, request.tune);
     llvm::outs() << "tuning: " << summarize(result) << '\n';
@@ -72,7 +89,9 @@ static void writeArchive(const Request &request, const std::string &file, const 
   if (file == "-")
     throw UsageError("--emit archive needs -o FILE");
   ArchiveWriter archive;
-  for (const Job &job : request.jobs()) {
+  std::vector<Job> jobs = request.jobs();
+  refuseToOverwrite(file, request.inputFiles(jobs));
+  for (const Job &job : jobs) {
     Workload workload(job);
     archive.add(job.kernel, workload.arguments(), workload.outputs(), emit);
   }
@@ -89,12 +108,18 @@ bool compile(const Request &request, const CompileCommandOptions &options) {
     throw UsageError("a cubin is not for the terminal; give -o FILE");
 
   Job job = request.onlyJob();
+  refuseToOverwrite(options.outputFile, request.inputFiles({job}));
   Workload workload(job);
   auto produce = [&](Artifact artifact) {
     return job.kernel.emit(artifact, workload.arguments(), workload.outputs(), emit);
   };
   if (request.explain)
     llvm::errs() << produce(Artifact::Remarks);
+  if (options.emit == Emit::Schedule) {
+    writeFile(options.outputFile,
+              job.kernel.plan(workload.arguments(), workload.outputs(), emit).schedule + "\n");
+    return true;
+  }
   constexpr std::array artifacts = {Artifact::Mlir, Artifact::Ptx, Artifact::Cubin};
   writeFile(options.outputFile, produce(artifacts[static_cast<size_t>(options.emit)]));
   return true;

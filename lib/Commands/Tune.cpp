@@ -53,16 +53,26 @@ bool forEachJob(const std::vector<Job> &jobs, const std::function<bool(const Job
   return succeeded;
 }
 
+/// Makes the file ready for more rows, after those of earlier runs.
+static void startCsv(const std::string &file) {
+  std::string header = toCsv("", {});
+  std::string contents = file != "-" && llvm::sys::fs::is_regular_file(file) ? readFile(file) : "";
+  llvm::StringRef text = contents;
+  text.consume_front("\xEF\xBB\xBF");
+  if (text.empty())
+    appendToFile(file, header);
+  else if (text.split('\n').first.rtrim() != llvm::StringRef(header).rtrim())
+    throw Error("can't add trials to " + file + ", whose first line isn't " + header);
+  else if (!text.ends_with("\n"))
+    appendToFile(file, "\n");
+}
+
 bool tune(const Request &request, const std::string &csvFile) {
   if (request.compile.device == Device::Cpu)
     throw UsageError("the cpu device has no schedules to tune");
   std::vector<Job> jobs = request.jobs();
-  if (!csvFile.empty()) {
-    // A list that resumes adds to the rows of its earlier runs.
-    uint64_t size = 0;
-    if (jobs.size() == 1 || llvm::sys::fs::file_size(csvFile, size) || size == 0)
-      writeFile(csvFile, toCsv("", {}));
-  }
+  if (!csvFile.empty())
+    startCsv(csvFile);
   llvm::raw_ostream &out = csvFile == "-" ? llvm::errs() : llvm::outs();
   return forEachJob(jobs, [&](const Job &job) {
     Workload workload(job);
@@ -72,7 +82,7 @@ bool tune(const Request &request, const std::string &csvFile) {
     if (request.explain)
       out << job.kernel.emit(Artifact::Remarks, workload.arguments(), workload.outputs());
     if (!csvFile.empty())
-      writeFile(csvFile, toCsv(job.kernel.info().name, result, /*header=*/false), /*append=*/true);
+      appendToFile(csvFile, toCsv(job.kernel.info().name, result, /*header=*/false));
     return true;
   });
 }

@@ -106,6 +106,8 @@ void Workload::bindValue(const Binding &binding) {
   if (const ParameterInfo *tensor = findTensor(info, name)) {
     if (tensor->kind == Kind::Output)
       throw ArgumentError("'" + name + "' is an output; --out DIR writes it to a file");
+    if (value == "random")
+      return;
     const Binding *variable = findBinding(job.bindings, tensor->type);
     files[name] = readNpy(value, parseElementType(variable ? variable->value : tensor->type));
   } else if (llvm::is_contained(info.typeVariables, name)) {
@@ -203,6 +205,14 @@ std::vector<TensorView> Workload::outputs() const {
     if (parameter->kind == Kind::Output)
       result.push_back(view);
   return result;
+}
+
+std::vector<std::string> Workload::randomInputs() const {
+  std::vector<std::string> names;
+  for (const auto &[parameter, view] : all)
+    if (parameter->kind != Kind::Output && view.size() > 0 && !files.contains(parameter->name))
+      names.push_back(parameter->name);
+  return names;
 }
 
 double Workload::bytesMoved() const {

@@ -30,6 +30,10 @@ public:
   std::vector<TensorView> outputs() const;
   const std::vector<Tensor> &tensors() const { return all; }
 
+  bool readsFiles() const { return !files.empty(); }
+  /// The names of those that have elements and no file.
+  std::vector<std::string> randomInputs() const;
+
   /// The bytes that a call must read and write at least once, if it needs all of each tensor.
   double bytesMoved() const;
 

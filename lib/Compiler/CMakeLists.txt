@@ -4,6 +4,7 @@ isaac_add_library(compiler MLIR
   Describe.cpp
   Gradients.cpp
   HostKernel.cpp
+  Interface.cpp
   LargeStack.cpp
   Operations.cpp
   Parallel.cpp

@@ -2,6 +2,7 @@
 
 #include "Compiler/CanonicalText.h"
 #include "Compiler/Describe.h"
+#include "Compiler/Interface.h"
 #include "Compiler/LargeStack.h"
 #include "Compiler/Partition.h"
 #include "Compiler/Session.h"
@@ -36,12 +37,35 @@ Plan lower(Session &session, const Gpu &gpu, const std::string &schedule, Stage 
   return plan;
 }
 
+std::vector<Program> readDialect(Session &session, const std::shared_ptr<const std::string> &source,
+                                 const std::string &fileName) {
+  std::vector<Program> programs;
+  for (mlir::Operation &op : *session.module().getBody()) {
+    Program program = {.source = source, .fileName = fileName};
+    if (auto generic = mlir::dyn_cast<mlir::isaac::GenericKernelOp>(op)) {
+      program.signature = session.check(mlir::isaac::readSignature(generic));
+    } else if (auto kernel = mlir::dyn_cast<mlir::isaac::KernelOp>(op)) {
+      mlir::isaac::KernelInterface found = session.check(mlir::isaac::adoptInterface(kernel));
+      program.signature = std::move(found.signature);
+      program.problem = std::move(found.problem);
+    } else {
+      session.check(op.emitError("expected a kernel of ISAAC's dialect"));
+    }
+    llvm::raw_string_ostream text(program.canonicalText);
+    op.print(text, mlir::OpPrintingFlags().useLocalScope());
+    programs.push_back(std::move(program));
+  }
+  return programs;
+}
+
 } // namespace
 
 std::vector<Program> parsePrograms(std::string source, const std::string &fileName) {
   auto shared = std::make_shared<const std::string>(std::move(source));
   return onLargeStack([&] {
     Session session(shared, fileName);
+    if (isDialectFile(fileName))
+      return readDialect(session, shared, fileName);
     std::vector<Program> programs;
     for (auto kernel : session.module().getOps<mlir::isaac::GenericKernelOp>())
       programs.push_back({session.check(mlir::isaac::readSignature(kernel)), shared, fileName});

@@ -25,7 +25,12 @@ struct Program {
   std::string canonicalText;
   /// Whether it is a region of another, whose source is then its specialised IR.
   bool isRegion = false;
+  /// The only one that it takes, if it was written as specialised IR.
+  std::optional<Problem> problem;
 };
+
+/// Whether a source of this name is in the dialect, and not in the language.
+inline bool isDialectFile(std::string_view fileName) { return fileName.ends_with(".mlir"); }
 
 /// The kernels of a source file, in its order.
 std::vector<Program> parsePrograms(std::string source, const std::string &fileName);

@@ -4,6 +4,8 @@
 #include "Compiler/Session.h"
 #include "Conversion/ToLoops/ToLoops.h"
 #include "Target/HostCode.h"
+#include "dialect/Contains.h"
+#include "dialect/TileOps.h"
 #include "isaac/Error.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -162,6 +164,11 @@ HostKernel::HostKernel(const Program &program, const Problem &problem)
     : state(std::make_unique<State>()) {
   onLargeStack([&] {
     Session session(program, problem);
+    if (mlir::isaac::containsOp<mlir::isaac::LaunchOp>(session.module()) ||
+        mlir::isaac::containsOp<mlir::isaac::GridOp>(session.module()))
+      throw CompileError(
+          program.fileName +
+          " has been scheduled for a GPU, so the cpu device can neither run nor check it");
     session.run("convert-isaac-to-loops");
     mlir::ModuleOp module = session.module();
     for (llvm::StringRef message :

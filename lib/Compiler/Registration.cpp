@@ -3,6 +3,7 @@
 #include "Conversion/Passes.h"
 #include "Target/Ptx.h"
 #include "Transforms/Gradient/Passes.h"
+#include "Transforms/Indexed/Passes.h"
 #include "Transforms/Passes.h"
 #include "Transforms/Regions/Passes.h"
 #include "Transforms/Specialize/Passes.h"
@@ -30,6 +31,7 @@ void registerPasses() {
     mlir::isaac::registerGradientPasses();
     mlir::isaac::registerSpecializePasses();
     mlir::isaac::registerRegionsPasses();
+    mlir::isaac::registerIndexedPasses();
     mlir::isaac::registerTransformsPasses();
     mlir::isaac::registerPipelines();
     mlir::isaac::registerConversionPasses();

@@ -10,6 +10,7 @@
 #include "Target/ModuleGpu.h"
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Statements.h"
+#include "Transforms/Indexed/Primitives.h"
 #include "isaac/Error.h"
 
 #include "llvm/ADT/SetVector.h"
@@ -122,6 +123,10 @@ public:
     if (pass == "isaac-merge-grids")
       for (GridOp grid : kernel.getOps<GridOp>()) {
         entries.push_back(grid.getEntry().str());
+        // The first grid of a primitive has what the others leave of its time.
+        if (auto first = reports.find(grid.getEntry().rsplit(laterGridInfix).first);
+            first != reports.end() && !reports.contains(grid.getEntry()))
+          first->second.microseconds -= launchMicroseconds;
         reports.try_emplace(grid.getEntry(), LaunchReport{.statements = findStatements(grid),
                                                           .microseconds = launchMicroseconds});
       }
@@ -186,6 +191,11 @@ private:
                                argument ? "" : explainStore(write),
                                argument ? std::optional(argument.getParameter()) : std::nullopt});
     });
+    if (getPrimitive(launch)) {
+      PrimitiveCost cost = predictPrimitive(launch, gpu);
+      report.microseconds = cost.microseconds, report.bytes = cost.bytes;
+      return;
+    }
     predictions.push_back([&report, this, workload = std::move(workload), choice] {
       report.microseconds = choice && canPrice(workload, *choice)
                                 ? modelLaunch(workload, gpu, *choice).value_or(INFINITY)

@@ -1,5 +1,6 @@
 #include "Compiler/Session.h"
 
+#include "Compiler/Interface.h"
 #include "Compiler/Registration.h"
 #include "Frontend/Frontend.h"
 #include "Transforms/Specialize/Passes.h"
@@ -33,9 +34,9 @@ void parsePipeline(llvm::StringRef text, mlir::PassManager &passes) {
 
 /// The other passes have their fixed places before and after a schedule.
 bool belongsInSchedule(llvm::StringRef pass) {
-  return llvm::is_contained({"isaac-normalize", "isaac-recognize", "isaac-rewrite", "isaac-fuse",
-                             "isaac-tile", "isaac-assign-layouts", "isaac-promote-shared",
-                             "isaac-pipeline", "canonicalize", "cse"},
+  return llvm::is_contained({"isaac-normalize", "isaac-index", "isaac-recognize", "isaac-rewrite",
+                             "isaac-fuse", "isaac-tile", "isaac-assign-layouts",
+                             "isaac-promote-shared", "isaac-pipeline", "canonicalize", "cse"},
                             pass);
 }
 
@@ -60,18 +61,35 @@ Session::Session(std::shared_ptr<const std::string> text) : source(std::move(tex
 
 Session::Session(std::shared_ptr<const std::string> text, const std::string &fileName)
     : Session(std::move(text)) {
-  owned = mlir::isaac::importSource(*source, fileName, context);
+  import(fileName);
+}
+
+void Session::import(const std::string &fileName) {
+  owned = isDialectFile(fileName)
+              ? mlir::parseSourceString<mlir::ModuleOp>(*source, &context, fileName)
+              : mlir::isaac::importSource(*source, fileName, context);
   check(mlir::success(bool(owned)));
 }
 
 Session::Session(const Program &program, const Problem &problem) : Session(program.source) {
-  owned =
-      program.isRegion
-          ? mlir::parseSourceString<mlir::ModuleOp>(*source, {&context, /*verifyAfterParse=*/false})
-          : mlir::isaac::importSource(*source, program.fileName, context);
-  check(mlir::success(bool(owned)));
-  if (program.isRegion)
+  if (program.isRegion) {
+    owned =
+        mlir::parseSourceString<mlir::ModuleOp>(*source, {&context, /*verifyAfterParse=*/false});
+    check(mlir::success(bool(owned)));
     return;
+  }
+  import(program.fileName);
+  for (auto kernel : llvm::make_early_inc_range(owned->getOps<mlir::isaac::KernelOp>())) {
+    if (kernel.getName() == program.signature.name)
+      check(mlir::isaac::adoptInterface(kernel));
+    else
+      kernel.erase();
+  }
+  if (program.problem) {
+    for (auto other : llvm::make_early_inc_range(owned->getOps<mlir::isaac::GenericKernelOp>()))
+      other.erase();
+    return;
+  }
   mlir::PassManager passes(&context);
   passes.addPass(mlir::isaac::createSpecialize({program.signature.name, problem.str()}));
   run(passes);

@@ -43,6 +43,7 @@ public:
 private:
   explicit Session(std::shared_ptr<const std::string> text);
 
+  void import(const std::string &fileName);
   void record(const mlir::Diagnostic &diagnostic);
   void run(mlir::PassManager &passes);
 

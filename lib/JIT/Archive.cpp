@@ -1,14 +1,9 @@
 #include "isaac/Archive.h"
 
+#include "JIT/Files.h"
 #include "JIT/KernelImpl.h"
 #include "JIT/Memo.h"
 #include "Launch/Serialize.h"
-
-#include <cstring>
-#include <fstream>
-#include <sstream>
-
-#include <unistd.h>
 
 using namespace isaac;
 using namespace isaac::driver;
@@ -36,24 +31,7 @@ void ArchiveWriter::add(const Kernel &kernel, List<Argument> arguments, List<Ten
 }
 
 void ArchiveWriter::write(const std::filesystem::path &file) const {
-  // Renamed into place, so that a failure leaves an earlier file as it was.
-  std::error_code failure;
-  bool isSpecial =
-      std::filesystem::exists(file, failure) &&
-      !std::filesystem::is_regular_file(std::filesystem::symlink_status(file, failure));
-  std::filesystem::path draft =
-      isSpecial ? file.string() : file.string() + "." + std::to_string(gettid()) + ".tmp";
-  std::ofstream stream(draft, std::ios::binary);
-  stream << serialize(*contents);
-  stream.close();
-  failure = stream ? std::error_code() : std::error_code(errno, std::generic_category());
-  if (!failure && !isSpecial)
-    std::filesystem::rename(draft, file, failure);
-  if (!failure)
-    return;
-  if (std::error_code ignored; !isSpecial)
-    std::filesystem::remove(draft, ignored);
-  throw Error("can't write " + file.string() + ": " + failure.message());
+  replaceFile(file, serialize(*contents));
 }
 
 namespace {
@@ -126,23 +104,30 @@ private:
 
 } // namespace
 
-Kernel isaac::load(const std::filesystem::path &file, const LoadOptions &options) {
-  if (options.device == Device::Cpu)
-    throw ArgumentError("kernels that were compiled ahead of time run on 'cuda' or 'sim'");
+static ArchiveContents readContents(const std::filesystem::path &file) {
   if (std::error_code ignored; exists(file, ignored) && !is_regular_file(file, ignored))
     throw Error("can't read " + file.string() + ": it isn't a file");
-  std::ifstream stream(file, std::ios::binary);
-  if (!stream)
-    throw Error("can't read " + file.string() + ": " + std::strerror(errno));
-  std::ostringstream bytes;
-  bytes << stream.rdbuf();
-  ArchiveContents contents;
+  std::string bytes = readFile(file);
   try {
-    contents = readArchive(bytes.view());
+    return readArchive(bytes);
   } catch (const Error &error) {
     throw Error(file.string() + " " + error.what());
   }
+}
 
+std::vector<ArchivedVariant> isaac::listArchive(const std::filesystem::path &file) {
+  std::vector<ArchivedVariant> variants;
+  for (const ArchiveContents::Entry &entry : readContents(file).kernels)
+    for (const Binary &binary : entry.binaries)
+      variants.push_back({entry.signature.name, binary.problem.str(), binary.capability,
+                          binary.plan.steps.size()});
+  return variants;
+}
+
+Kernel isaac::load(const std::filesystem::path &file, const LoadOptions &options) {
+  if (options.device == Device::Cpu)
+    throw ArgumentError("kernels that were compiled ahead of time run on 'cuda' or 'sim'");
+  ArchiveContents contents = readContents(file);
   std::vector<std::string> names;
   names.reserve(contents.kernels.size());
   for (const ArchiveContents::Entry &entry : contents.kernels)

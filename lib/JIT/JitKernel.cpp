@@ -1,15 +1,14 @@
 // The kernel that `compile` makes: it picks a problem and a schedule for each new kind of call, and
 // takes the code from memory, from the cache folder or from the compiler.
+#include "Compiler/Report.h"
 #include "JIT/KernelImpl.h"
 #include "JIT/Memo.h"
 #include "JIT/RuntimeExtents.h"
 #include "Tuner/Reference.h"
 #include "Tuner/Stopwatch.h"
-#include "Tuner/Store.h"
-#include "Tuner/Sweep.h"
+#include "Tuner/Tune.h"
 #include "isaac/Buffer.h"
 
-#include <atomic>
 #include <cstring>
 
 using namespace isaac;
@@ -17,7 +16,6 @@ using namespace isaac::driver;
 
 constexpr size_t maxLoadedVariants = 256;
 constexpr size_t maxBinariesInMemory = 32;
-constexpr double timingSeconds = 0.1;
 constexpr size_t checkedElements = 1 << 16;
 constexpr double checkSeconds = 3;
 
@@ -86,18 +84,16 @@ class JitKernel final : public detail::KernelImpl {
 public:
   JitKernel(Program source, const CompileOptions &options, std::filesystem::path cache)
       : KernelImpl(source.signature, options.device), program(std::move(source)), given(options),
-        declared(options.runtimeExtents), adapts(options.adaptExtents),
-        store(std::move(cache), program) {
+        declared(options.runtimeExtents), adapts(options.adaptExtents && !program.problem),
+        builder(program, std::move(cache)) {
     checkRanges(binder, declared);
   }
 
   const Program &origin() const override { return program; }
   const CompileOptions &compileOptions() const override { return given; }
-  std::string fingerprint() const override { return store.fingerprint; }
-  KernelStatistics statistics() const override { return {compiled, loaded}; }
-  Problem problemFor(const Request &request) override {
-    return generalize(binder, request.binding, declared);
-  }
+  std::string fingerprint() const override { return builder.store.fingerprint; }
+  KernelStatistics statistics() const override { return {builder.compiled, builder.loaded}; }
+  Problem problemFor(const Request &request) override { return problemOf(request.binding); }
 
   std::shared_ptr<const Binary> binaryFor(const Request &request,
                                           const EmitOptions &options) override {
@@ -108,88 +104,87 @@ public:
   std::vector<std::string> schedules(const Request &request) override {
     if (request.placement.device == Device::Cpu)
       return {std::string(cpuSchedule)};
-    std::vector<std::string> texts;
-    for (Candidate &candidate :
-         Schedules(program, problemFor(request), targetOf(request.placement, "").gpu).ranked())
-      texts.push_back(std::move(candidate.schedule));
-    return texts;
+    return builder.rankSchedules(problemFor(request), targetOf(request.placement, ""));
   }
 
+  CallPlan plan(const Request &request, const EmitOptions &options) override;
   std::string emit(Artifact artifact, const Request &request, const EmitOptions &options) override;
   TuneResult tune(const Request &request, const TuneOptions &options) override;
   double time(const Request &request, const CallOptions &options) override;
+  std::vector<double> timeLaunches(const Request &request, const CallOptions &options) override;
   CheckResult check(const Request &request, const CallOptions &options) override;
 
 private:
+  /// With no schedule, the problem is untuned.
+  struct Choice {
+    std::string schedule;
+    bool isPinned = false;
+  };
+
   std::shared_ptr<const Runnable> prepare(const Binding &binding, const Queue *queue,
                                           std::string_view schedule) override;
   std::shared_ptr<const Runnable> load(const Problem &problem, const Queue &queue,
                                        const Target &target, std::string_view pinned);
   std::shared_ptr<const Binary> chooseBinary(const Problem &problem, const Target &target,
                                              std::string_view pinned);
-  std::shared_ptr<const Binary> obtainBinary(const Problem &problem, const Target &target,
-                                             std::string_view schedule);
+  Problem problemOf(const Binding &binding) const;
+  Choice choose(const Problem &problem, const Target &target, std::string_view pinned);
+  std::shared_ptr<const Runnable> tuneAndLoad(const Problem &problem, const Binding &binding,
+                                              const Queue &queue, const Target &target);
+  TuneResult tune(const Problem &problem, const Binding &binding, const Queue &queue,
+                  const Target &target, const TuneOptions &options);
   double timeOnCpu(const Binding &binding, std::string_view schedule);
 
-  static std::string keyOf(const Problem &problem, const Target &target,
-                           std::string_view schedule) {
-    return target.gpu.name() + (target.needsCubin ? "\n" : " ptx\n") + problem.str() + "\n" +
-           std::string(schedule);
+  static std::string keyOf(const Problem &problem, const Target &target, const Choice &choice) {
+    return target.gpu.name() + (target.needsCubin ? "\n" : " ptx\n") + problem.str() +
+           (choice.isPinned ? "\npinned " : "\n") + choice.schedule;
   }
 
   const Program program;
   const CompileOptions given;
   const std::vector<ExtentRange> declared;
   const bool adapts;
-  Store store;
+  Builder builder;
   ExtentHistory history{binder.signature};
   Memo<Binary> binaries{maxBinariesInMemory};
   Memo<Runnable> variants{maxLoadedVariants, [this] { forgetCalls(); }};
-  std::atomic<size_t> compiled = 0;
-  std::atomic<size_t> loaded = 0;
 };
 
 } // namespace
 
-/// An empty `schedule` is the model's choice.
-std::shared_ptr<const Binary> JitKernel::obtainBinary(const Problem &problem, const Target &target,
-                                                      std::string_view schedule) {
-  return binaries.get(keyOf(problem, target, schedule), [&] {
-    std::optional<Binary> binary = store.findBinary(problem, target, schedule);
-    if (binary) {
-      ++loaded;
-    } else {
-      binary = schedule.empty() ? buildBestGuess(program, problem, target)
-                                : buildBinary(program, problem, target, std::string(schedule));
-      ++compiled;
-      store.putBinary(*binary, target, schedule);
-    }
-    return std::make_shared<const Binary>(std::move(*binary));
-  });
+Problem JitKernel::problemOf(const Binding &binding) const {
+  if (!program.problem)
+    return generalize(binder, binding, declared);
+  if (!admits(*program.problem, binding))
+    binder.fail("its IR is specialised to '" + program.problem->str() + "', which doesn't cover '" +
+                exactProblem(binding).str() + "'");
+  return *program.problem;
+}
+
+JitKernel::Choice JitKernel::choose(const Problem &problem, const Target &target,
+                                    std::string_view pinned) {
+  if (!pinned.empty())
+    return {std::string(pinned), true};
+  return {builder.store.findResult(problem, target).value_or(TuningRecord()).schedule};
 }
 
 std::shared_ptr<const Binary> JitKernel::chooseBinary(const Problem &problem, const Target &target,
                                                       std::string_view pinned) {
-  std::optional<TuningRecord> tuned =
-      pinned.empty() ? store.findResult(problem, target) : std::nullopt;
-  try {
-    return obtainBinary(problem, target, tuned ? tuned->schedule : pinned);
-  } catch (const CompileError &) {
-    if (!tuned)
-      throw;
-  }
-  // The result is from another release, whose schedule these passes refuse.
-  return obtainBinary(problem, target, "");
+  Choice choice = choose(problem, target, pinned);
+  return binaries.get(keyOf(problem, target, choice), [&] {
+    if (choice.schedule.empty())
+      return std::make_shared<const Binary>(builder.untuned(problem, target));
+    return std::make_shared<const Binary>(choice.isPinned
+                                              ? builder.pinned(problem, target, choice.schedule)
+                                              : builder.tuned(problem, target, choice.schedule));
+  });
 }
 
 std::shared_ptr<const Runnable> JitKernel::load(const Problem &problem, const Queue &queue,
                                                 const Target &target, std::string_view pinned) {
-  std::optional<TuningRecord> tuned =
-      pinned.empty() ? store.findResult(problem, target) : std::nullopt;
   std::string key = std::to_string(reinterpret_cast<uintptr_t>(&queue.context())) +
-                    keyOf(problem, target, tuned ? tuned->schedule : pinned);
-  // A stored schedule may fall back to the model's, which a pinned one may not.
-  return variants.get(key + (tuned ? "\ntuned" : ""), [&] {
+                    keyOf(problem, target, choose(problem, target, pinned));
+  return variants.get(key, [&] {
     return std::make_shared<const Executable>(binder.signature,
                                               *chooseBinary(problem, target, pinned), queue);
   });
@@ -197,54 +192,85 @@ std::shared_ptr<const Runnable> JitKernel::load(const Problem &problem, const Qu
 
 std::shared_ptr<const Runnable> JitKernel::prepare(const Binding &binding, const Queue *queue,
                                                    std::string_view schedule) {
-  Problem problem = generalize(binder, binding, declared);
+  Problem problem = problemOf(binding);
   if (!queue) {
     if (!schedule.empty() && schedule != cpuSchedule)
       binder.fail("the cpu device has only the schedule '" + std::string(cpuSchedule) + "'");
     return variants.get(problem.str(), [&] {
       auto code = std::make_shared<const CpuCode>(program, problem);
-      ++compiled;
+      ++builder.compiled;
       return code;
     });
   }
 
   Target target = targetOf(*queue);
   RuntimeValues varying;
-  if (adapts && schedule.empty() && !store.findResult(problem, target))
+  if (adapts && schedule.empty() && !builder.store.findResult(problem, target))
     varying = history.observe(problem);
   if (!varying.empty()) {
     varying.extents.insert(varying.extents.end(), declared.begin(), declared.end());
     try {
-      std::shared_ptr<const Runnable> general =
-          load(generalize(binder, binding, varying.extents, varying.strides), *queue, target, "");
-      if (general->accepts(binding))
-        return general;
+      Problem general = generalize(binder, binding, varying.extents, varying.strides);
+      if (load(general, *queue, target, "")->accepts(binding))
+        problem = std::move(general);
     } catch (const CompileError &) { // NOLINT(bugprone-empty-catch)
       // Some bounds can be proved only for known extents.
     } catch (const ArgumentError &) { // NOLINT(bugprone-empty-catch)
       // A shape can't be evaluated at the end of a range.
     }
   }
-  return load(problem, *queue, target, schedule);
+  std::shared_ptr<const Runnable> code = load(problem, *queue, target, schedule);
+  if (schedule.empty() && tunesFirst(queue) && code->accepts(binding))
+    return tuneAndLoad(problem, binding, *queue, target);
+  return code;
+}
+
+std::shared_ptr<const Runnable> JitKernel::tuneAndLoad(const Problem &problem,
+                                                       const Binding &binding, const Queue &queue,
+                                                       const Target &target) {
+  // Two searches at once would spoil each other's times, and might be of one problem.
+  static std::mutex oneSearch;
+  try {
+    if (!builder.store.findResult(problem, target)) {
+      std::lock_guard lock(oneSearch);
+      tune(problem, binding, queue, target, {});
+    }
+  } catch (const Error &error) {
+    warnOfFailedSearch(binder.signature.name + " " + problem.str(), error);
+  }
+  return load(problem, queue, target, "");
+}
+
+CallPlan JitKernel::plan(const Request &request, const EmitOptions &options) {
+  Problem problem = problemFor(request);
+  Target target = targetOf(request.placement, options.arch);
+  std::string schedule(options.schedule);
+  if (schedule.empty() && builder.store.hasResults(target))
+    schedule = chooseBinary(problem, target, "")->schedule;
+  Report report = reportLaunches(program, problem, target.gpu, schedule);
+
+  CallPlan plan = {std::move(report.schedule), std::move(report.launches)};
+  for (const LaunchReport &launch : plan.launches)
+    plan.microseconds += launch.microseconds;
+  SymbolTable::Storage storage;
+  plan.workspaceBytes = report.workspaceBytes.evaluate(
+      SymbolTable(program.signature, problem).valuesFor(request.binding, storage));
+  return plan;
 }
 
 std::string JitKernel::emit(Artifact artifact, const Request &request, const EmitOptions &options) {
   if (artifact == Artifact::Ptx)
     return KernelImpl::emit(artifact, request, options);
+  if (artifact == Artifact::Remarks)
+    return explain(plan(request, options));
   Problem problem = problemFor(request);
   Target target = targetOf(request.placement, options.arch);
   std::string schedule = options.schedule.empty() ? binaryFor(request, options)->schedule
                                                   : std::string(options.schedule);
   if (artifact == Artifact::Mlir)
     return emitMlir(program, problem, target.gpu, schedule);
-  if (artifact == Artifact::Cubin) {
-    target.needsCubin = true;
-    return cubinOf(*obtainBinary(problem, target, schedule));
-  }
-  std::string text;
-  for (const std::string &remark : compileForGpu(program, problem, target.gpu, schedule).remarks)
-    text += remark + "\n";
-  return text;
+  target.needsCubin = true;
+  return cubinOf(*chooseBinary(problem, target, schedule));
 }
 
 TuneResult JitKernel::tune(const Request &request, const TuneOptions &options) {
@@ -253,25 +279,15 @@ TuneResult JitKernel::tune(const Request &request, const TuneOptions &options) {
     return {problem.str(), std::string(cpuSchedule), timeOnCpu(request.binding, "")};
   Queue queue = request.placement.enter(options.stream);
   queue.refuseCapture("tune");
-  Target target = targetOf(queue);
+  return tune(problem, request.binding, queue, targetOf(queue), options);
+}
 
-  bool searchesAfresh = options.force || options.exhaustive;
-  std::optional<TuningRecord> stored =
-      searchesAfresh ? std::nullopt : store.findResult(problem, target);
-  if (stored && chooseBinary(problem, target, "")->schedule == stored->schedule) {
-    forgetCalls();
-    return {stored->problem, stored->schedule, stored->microseconds};
-  }
-
-  std::optional<std::string> seed =
-      searchesAfresh || stored ? std::nullopt : store.findNearbySchedule(problem, target);
-  SweepOutcome outcome = sweep({program, problem, target, request.binding, queue, options, seed,
-                                binaries.peek(keyOf(problem, target, ""))});
-  const std::string &schedule = outcome.result.schedule;
-  store.putBinary(outcome.winner, target, schedule);
-  binaries.get(keyOf(problem, target, schedule),
-               [&] { return std::make_shared<const Binary>(outcome.winner); });
-  store.putResult(target, outcome.result);
+TuneResult JitKernel::tune(const Problem &problem, const Binding &binding, const Queue &queue,
+                           const Target &target, const TuneOptions &options) {
+  SweepOutcome outcome = isaac::tune(builder, problem, target, binding, queue, options,
+                                     binaries.peek(keyOf(problem, target, {})));
+  binaries.get(keyOf(problem, target, choose(problem, target, "")),
+               [&] { return std::make_shared<const Binary>(std::move(outcome.winner)); });
   forgetCalls();
   return std::move(outcome.result);
 }
@@ -295,25 +311,32 @@ double JitKernel::time(const Request &request, const CallOptions &options) {
   Queue queue = request.placement.enter(options.stream);
   queue.refuseCapture("time a kernel");
   std::shared_ptr<const Runnable> code = find(request.binding, &queue, options.schedule);
-  Bench bench(request.binding, queue, Bench::Copies::Cold);
-  double rough = bench.roughTime(*code);
-  if (queue.driver.isSimulated())
-    return rough;
-  const Runnable *contender = code.get();
-  return bench.race({&contender, 1}, bench.quickTime(bench.capture(*code, rough)), timingSeconds)
-      .front();
+  return Bench(request.binding, queue, Bench::Copies::Cold).time(*code);
+}
+
+std::vector<double> JitKernel::timeLaunches(const Request &request, const CallOptions &options) {
+  if (request.placement.device == Device::Cpu)
+    binder.fail("the cpu device has no launches to time");
+  Queue queue = request.placement.enter(options.stream);
+  queue.refuseCapture("time a kernel");
+  // The plan's code, even where calls have come to take code for a range of extents.
+  Problem problem = problemFor(request);
+  Target target = targetOf(queue);
+  Executable code(binder.signature, *chooseBinary(problem, target, options.schedule), queue);
+  return Bench(request.binding, queue, Bench::Copies::Cold).timeSteps(code);
 }
 
 CheckResult JitKernel::check(const Request &request, const CallOptions &options) {
-  if (request.placement.device == Device::Cpu) {
-    find(request.binding, nullptr, options.schedule);
-    return {.message = "the cpu device is the reference, so there is nothing to compare it with"};
-  }
+  if (request.placement.device == Device::Cpu)
+    binder.fail("the cpu device is the reference, so there is nothing to check it against; use "
+                "tensors on a GPU, or the device 'cuda' or 'sim'");
   Queue queue = request.placement.enter(options.stream);
   queue.refuseCapture("check a kernel");
   std::shared_ptr<const Runnable> code = find(request.binding, &queue, options.schedule);
   std::vector<HostTensor> results =
       Bench(request.binding, queue, Bench::Copies::One).freshResults(*code);
+  if (results.empty())
+    binder.fail("the results have no elements, so there is nothing to check");
   return Reference(program, request.binding, queue.context(), checkedElements, checkSeconds)
       .compare(results);
 }

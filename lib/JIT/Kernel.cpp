@@ -62,6 +62,11 @@ size_t Kernel::workspaceBytes(List<Argument> arguments, List<TensorView> outputs
   return binary->plan.workspaceBytes.evaluate(symbols.valuesFor(request.binding, storage));
 }
 
+CallPlan Kernel::plan(List<Argument> arguments, List<TensorView> outputs,
+                      const EmitOptions &options) const {
+  return impl->plan({impl->binder, impl->device, arguments, outputs, Needs::Layouts}, options);
+}
+
 std::string Kernel::emit(Artifact artifact, List<Argument> arguments, List<TensorView> outputs,
                          const EmitOptions &options) const {
   return impl->emit(artifact, {impl->binder, impl->device, arguments, outputs, Needs::Layouts},
@@ -78,6 +83,12 @@ double Kernel::time(List<Argument> arguments, List<TensorView> outputs,
                     const CallOptions &options) const {
   return impl->time({impl->binder, impl->device, arguments, outputs, Needs::Inputs, options.stream},
                     options);
+}
+
+std::vector<double> Kernel::timeLaunches(List<Argument> arguments, List<TensorView> outputs,
+                                         const CallOptions &options) const {
+  return impl->timeLaunches(
+      {impl->binder, impl->device, arguments, outputs, Needs::Inputs, options.stream}, options);
 }
 
 CheckResult Kernel::check(List<Argument> arguments, List<TensorView> outputs,

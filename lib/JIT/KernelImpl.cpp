@@ -78,6 +78,7 @@ std::shared_ptr<const Runnable> KernelImpl::find(const Binding &binding, const Q
   std::string &key = scratch;
   auto context = reinterpret_cast<uintptr_t>(queue ? &queue->context() : nullptr);
   key.assign(reinterpret_cast<const char *>(&context), sizeof(context));
+  key += static_cast<char>(tunesFirst(queue));
   appendCallKey(binding, key);
   key += schedule;
 
@@ -113,20 +114,33 @@ std::vector<std::string> KernelImpl::schedules(const Request &request) {
   return {binaryFor(request, {})->schedule};
 }
 
+CallPlan KernelImpl::plan(const Request &, const EmitOptions &) {
+  refuseWithoutCompiler("show its plan");
+}
+
 std::string KernelImpl::emit(Artifact artifact, const Request &request,
                              const EmitOptions &options) {
   if (artifact != Artifact::Ptx && artifact != Artifact::Cubin)
     refuseWithoutCompiler("show its IR or remarks");
   std::shared_ptr<const Binary> binary = binaryFor(request, options);
-  return artifact == Artifact::Ptx ? binary->ptx : cubinOf(*binary);
+  if (artifact == Artifact::Cubin)
+    return cubinOf(*binary);
+  std::string text;
+  for (const Binary::Module &module : binary->modules)
+    text += module.ptx;
+  return text;
 }
 
 std::string KernelImpl::cubinOf(const Binary &binary) const {
   if (binary.plan.steps.empty())
     throw Error(binder.signature.name + " launches nothing for these shapes, so it has no cubin");
-  if (binary.cubin.empty())
-    throw Error("a cubin needs the ptxas of CUDA 13, on the PATH or under CUDA_HOME");
-  return binary.cubin;
+  if (binary.modules.size() > 1)
+    throw Error(binder.signature.name +
+                " has a cubin for each of its regions, which only an archive can hold");
+  if (binary.modules.front().cubin.empty())
+    throw Error("a cubin needs the ptxas of CUDA 13, on the PATH or under CUDA_HOME, to run to its "
+                "end, and room in TMPDIR");
+  return binary.modules.front().cubin;
 }
 
 TuneResult KernelImpl::tune(const Request &, const TuneOptions &) {
@@ -138,6 +152,10 @@ const Program &KernelImpl::origin() const { refuseWithoutCompiler("give its sour
 const CompileOptions &KernelImpl::compileOptions() const { refuseWithoutCompiler("be compiled"); }
 
 double KernelImpl::time(const Request &, const CallOptions &) {
+  refuseWithoutCompiler("time itself");
+}
+
+std::vector<double> KernelImpl::timeLaunches(const Request &, const CallOptions &) {
   refuseWithoutCompiler("time itself");
 }
 

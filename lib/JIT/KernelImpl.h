@@ -47,9 +47,11 @@ public:
   virtual const Program &origin() const;
   virtual const CompileOptions &compileOptions() const;
   virtual std::vector<std::string> schedules(const Request &request);
+  virtual CallPlan plan(const Request &request, const EmitOptions &options);
   virtual std::string emit(Artifact artifact, const Request &request, const EmitOptions &options);
   virtual TuneResult tune(const Request &request, const TuneOptions &options);
   virtual double time(const Request &request, const CallOptions &options);
+  virtual std::vector<double> timeLaunches(const Request &request, const CallOptions &options);
   virtual CheckResult check(const Request &request, const CallOptions &options);
 
   /// The only schedule of the cpu device.
@@ -62,6 +64,11 @@ protected:
                                        std::string_view schedule);
   virtual std::shared_ptr<const Runnable>
   prepare(const Binding &binding, const driver::Queue *queue, std::string_view schedule) = 0;
+
+  /// Whether a call on this queue is tuned first, unless its problem has been.
+  static bool tunesFirst(const driver::Queue *queue) {
+    return TuningScope::isActive() && queue && !queue->capturingGraph();
+  }
 
   /// Makes every call go through `prepare` again.
   void forgetCalls();

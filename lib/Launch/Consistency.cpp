@@ -13,6 +13,12 @@ bool isaac::isConsistent(const Expr &expr) {
   return expr.kind <= Select && expr.operands.size() == count;
 }
 
+bool isaac::isConsistent(const Binary &binary) {
+  return std::ranges::all_of(binary.plan.steps, [&](const Plan::Step &step) {
+    return step.module < binary.modules.size();
+  });
+}
+
 static bool usesOnly(const Expr &expr, size_t symbols) {
   return (!expr.isSymbol() || static_cast<size_t>(expr.value) < symbols) &&
          std::ranges::all_of(expr.operands,

@@ -8,6 +8,7 @@ namespace isaac {
 
 /// Whether the operator is known and has its number of operands. Those aren't looked into.
 bool isConsistent(const Expr &expr);
+bool isConsistent(const Binary &binary);
 
 /// Whether every number that names a type, a symbol or a parameter names one, and the problems fit
 /// the signature.

@@ -84,11 +84,14 @@ Executable::Executable(const Signature &signature, const Binary &binary, const Q
     queue.context().releaseUnused(unloadBatch);
   const Driver &driver = queue.driver;
   RelaxedCapture relaxed(driver);
-  module = queue.context().loadModule(binary.cubin, binary.ptx, signature.name);
+  modules.resize(binary.modules.size());
   hasTensorMapFault = needsMendedTensorMaps(driver, queue.context().gpu);
   // Steps may share a function, which must then suit the largest.
   std::map<CUfunction, unsigned> sharedBytes;
   for (const Plan::Step &step : plan.steps) {
+    std::shared_ptr<CUmod_st> &module = modules[step.module];
+    if (const Binary::Module &code = binary.modules[step.module]; !module)
+      module = queue.context().loadModule(code.cubin, code.ptx, signature.name);
     CUfunction function = nullptr;
     driver.checkKernelCall(driver.moduleGetFunction(&function, module.get(), step.entry.c_str()),
                            "find", step.entry);
@@ -267,6 +270,12 @@ size_t Executable::workspaceBytes(const Binding &binding) const {
 
 void Executable::run(const Binding &binding, const Binding::Addresses &addresses,
                      const Queue *queue, std::span<std::byte> workspace) const {
+  runSteps(binding, addresses, queue, workspace, 0, plan.steps.size());
+}
+
+void Executable::runSteps(const Binding &binding, const Binding::Addresses &addresses,
+                          const Queue *queue, std::span<std::byte> workspace, size_t first,
+                          size_t end) const {
   SymbolTable::Storage storage;
   Launcher launcher = {*queue,
                        addresses,
@@ -294,9 +303,11 @@ void Executable::run(const Binding &binding, const Binding::Addresses &addresses
   }
 
   if (queue->capturingGraph())
-    arenas.retainInGraph(*queue, module);
+    for (const std::shared_ptr<CUmod_st> &module : modules)
+      if (module)
+        arenas.retainInGraph(*queue, module);
   if (queue->driver.isSimulated())
     nameAccessibleRanges(queue->driver, binding, addresses, launcher.workspace, needed);
-  for (size_t i = 0; i < plan.steps.size(); ++i)
+  for (size_t i = first; i < end; ++i)
     launcher.launch(plan.steps[i], functions[i]);
 }

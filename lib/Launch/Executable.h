@@ -41,10 +41,17 @@ public:
   bool accepts(const Binding &binding) const override;
   size_t workspaceBytes(const Binding &binding) const override;
 
+  size_t countSteps() const { return plan.steps.size(); }
+  /// As `run`, for the steps from `first` up to `end`.
+  void runSteps(const Binding &binding, const Binding::Addresses &addresses,
+                const driver::Queue *queue, std::span<std::byte> workspace, size_t first,
+                size_t end) const;
+
 private:
   Plan plan;
   SymbolTable symbolTable;
-  std::shared_ptr<CUmod_st> module;
+  /// Null for those that no step uses.
+  std::vector<std::shared_ptr<CUmod_st>> modules;
   /// One for each step.
   std::vector<CUfunc_st *> functions;
   /// In any one step.

@@ -12,7 +12,7 @@ using detail::ArchiveContents;
 
 constexpr std::string_view magic = "ISAACBIN";
 /// Raise it when a list of fields changes, and keep reading the older forms.
-constexpr uint64_t formatVersion = 1;
+constexpr uint64_t formatVersion = 2;
 constexpr int maxDepth = 1000;
 
 static_assert(std::endian::native == std::endian::little);
@@ -32,8 +32,10 @@ auto fieldsOf(Object &x) {
     return tie(x.name, x.isConst, x.defaultValue, x.position);
   else if constexpr (is_same_v<T, Signature::Parameter>)
     return tie(x.name, x.role, x.typeVariable, x.type, x.shape, x.defaultValue, x.inPlaceInputs);
+  else if constexpr (is_same_v<T, Signature::TypeDefault>)
+    return tie(x.variable, x.source, x.type, x.isWide);
   else if constexpr (is_same_v<T, Signature>)
-    return tie(x.name, x.symbols, x.typeVariables, x.parameters, x.requirements);
+    return tie(x.name, x.symbols, x.typeVariables, x.parameters, x.requirements, x.typeDefaults);
   else if constexpr (is_same_v<T, Plan::Pointer>)
     return tie(x.parameter, x.byteOffset);
   else if constexpr (is_same_v<T, Plan::ScalarValue>)
@@ -43,12 +45,14 @@ auto fieldsOf(Object &x) {
                x.swizzleBytes, x.roundsToTf32);
   else if constexpr (is_same_v<T, Plan::Step>)
     return tie(x.entry, x.grid, x.threads, x.clusterSize, x.sharedBytes, x.dependentLaunch,
-               x.parameters);
+               x.parameters, x.module);
   else if constexpr (is_same_v<T, Plan>)
     return tie(x.checks, x.workspaceBytes, x.steps);
+  else if constexpr (is_same_v<T, Binary::Module>)
+    return tie(x.ptx, x.cubin, x.region, x.tunedSchedule);
   else if constexpr (is_same_v<T, Binary>)
-    return tie(x.problem, x.schedule, x.capability, x.plan, x.ptx, x.cubin, x.registers,
-               x.spilledBytes, x.notes);
+    return tie(x.problem, x.schedule, x.capability, x.plan, x.modules, x.registers, x.spilledBytes,
+               x.notes);
   else if constexpr (is_same_v<T, ArchiveContents::Entry>)
     return tie(x.signature, x.program, x.binaries);
   else
@@ -101,6 +105,7 @@ struct Writer {
 
 struct Reader {
   std::string_view bytes;
+  uint64_t version = 0;
   int depth = 0;
 
   static void require(bool condition) {
@@ -152,9 +157,27 @@ struct Reader {
     require(index < sizeof...(Ts));
     ((index-- == 0 ? read(value.template emplace<Ts>()) : void()), ...);
   }
+  /// Format 1 has one module, and so its steps name none. It has no defaults for types.
+  template <typename Object, typename Field>
+  void readField(Object &object, Field &field) {
+    if constexpr (std::is_same_v<Field, std::vector<Binary::Module>>) {
+      if (version == 1) {
+        read(field.emplace_back().ptx);
+        read(field.back().cubin);
+        return;
+      }
+    } else if constexpr (std::is_same_v<Object, Plan::Step>) {
+      if (version == 1 && static_cast<void *>(&field) == &object.module)
+        return;
+    } else if constexpr (std::is_same_v<Field, std::vector<Signature::TypeDefault>>) {
+      if (version == 1)
+        return;
+    }
+    read(field);
+  }
   template <typename T>
   void read(T &object) {
-    std::apply([&](auto &...fields) { (read(fields), ...); }, fieldsOf(object));
+    std::apply([&](auto &...fields) { (readField(object, fields), ...); }, fieldsOf(object));
     if constexpr (requires { isConsistent(object); })
       require(isConsistent(object));
   }
@@ -177,6 +200,8 @@ std::string isaac::addHeader(std::string_view body) {
   return header.bytes.append(body);
 }
 
+bool isaac::hasHeader(std::string_view bytes) { return bytes.starts_with(magic); }
+
 template <typename T>
 static std::string writeWithHeader(const T &object) {
   Writer body;
@@ -186,11 +211,13 @@ static std::string writeWithHeader(const T &object) {
 
 template <typename T>
 static T readWithHeader(std::string_view bytes) {
-  if (!bytes.starts_with(magic))
+  if (!hasHeader(bytes))
     throw Error("isn't one of ISAAC's compiled kernels");
   Reader reader{bytes.substr(magic.size())};
-  if (uint64_t version = reader.word(); version > formatVersion)
-    throw Error("has format " + std::to_string(version) + ", which needs a newer ISAAC");
+  reader.version = reader.word();
+  Reader::require(reader.version > 0);
+  if (reader.version > formatVersion)
+    throw Error("has format " + std::to_string(reader.version) + ", which needs a newer ISAAC");
   uint64_t expected = reader.word();
   Reader::require(expected == checksum(reader.bytes));
   T object;

@@ -12,6 +12,9 @@ std::string serialize(const detail::ArchiveContents &archive);
 /// Puts the header in front of an object's fields.
 std::string addHeader(std::string_view body);
 
+/// Whether the bytes start as these forms do.
+bool hasHeader(std::string_view bytes);
+
 /// These throw an Error that continues "the file ...", for bytes that are damaged or too new.
 Binary readBinary(std::string_view bytes);
 detail::ArchiveContents readArchive(std::string_view bytes);

@@ -3,6 +3,7 @@
 #include "Search/Cost.h"
 #include "Search/Tilings.h"
 #include "Search/Trial.h"
+#include "Transforms/Indexed/Primitives.h"
 
 namespace mlir::isaac {
 namespace {
@@ -56,7 +57,13 @@ void keepVaried(std::vector<Ranked> &order) {
 
 Options::Options(Workload launchWorkload, LaunchOp example, const Gpu &gpu)
     : workload(std::move(launchWorkload)), example(example), gpu(gpu),
-      estimate(boundLaunch(workload, gpu)) {}
+      estimate(boundLaunch(workload, gpu)) {
+  // It has no options, and the passes that take them leave it alone.
+  if (getPrimitive(example)) {
+    estimate = choices.emplace_back().microseconds = predictPrimitive(example, gpu).microseconds;
+    prepared = true, proposedCount = 1, verdicts = {Verdict::AsPlanned};
+  }
+}
 
 void Options::prepare() {
   if (std::exchange(prepared, true))

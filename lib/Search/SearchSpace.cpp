@@ -3,6 +3,7 @@
 #include "Search/Options.h"
 #include "Search/Variants.h"
 #include "Target/ModuleGpu.h"
+#include "Transforms/Indexed/Primitives.h"
 #include "dialect/IndexAnalysis.h"
 
 #include <deque>
@@ -180,6 +181,8 @@ private:
 struct SearchSpace::State {
   Options &getOptions(LaunchOp launch, const Gpu &gpu) {
     Workload workload = Workload::of(launch);
+    if (getPrimitive(launch))
+      return primitives.emplace_back(std::move(workload), launch, gpu);
     for (Options &known : options)
       if (known.workload == workload)
         return known;
@@ -187,7 +190,7 @@ struct SearchSpace::State {
   }
 
   std::vector<Branch> branches;
-  std::deque<Options> options;
+  std::deque<Options> options, primitives;
 };
 
 SearchSpace::SearchSpace(ModuleOp specialized) : state(std::make_unique<State>()) {

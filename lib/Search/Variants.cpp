@@ -6,6 +6,7 @@
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/Launches.h"
 #include "Transforms/Analysis/SumOfProducts.h"
+#include "Transforms/Indexed/Primitives.h"
 #include "dialect/Contains.h"
 #include "dialect/IndexAnalysis.h"
 #include "mlir/Pass/PassManager.h"
@@ -48,7 +49,7 @@ std::vector<Variant> extend(const std::vector<Variant> &from,
   DenseSet<llvm::hash_code> seen;
   for (const Variant &variant : from)
     for (const std::string &pass : getPasses(*variant.module)) {
-      Variant next{variant.schedule + (variant.schedule.empty() ? "" : ",") + pass,
+      Variant next{variant.schedule + (variant.schedule.empty() || pass.empty() ? "" : ",") + pass,
                    variant.module.get().clone()};
       if (succeeded(applyPasses(*next.module, pass)) &&
           seen.insert(getFingerprint(*next.module)).second)
@@ -163,6 +164,7 @@ std::vector<Variant> proposeVariants(ModuleOp specialized) {
       passes.emplace_back("isaac-normalize{factor=true}");
     return passes;
   });
+  variants = extend(variants, proposeIndexing);
 
   variants = extend(variants, [&](ModuleOp) {
     SmallVector<std::string> passes;

@@ -202,9 +202,10 @@ private:
     };
     // A product's block has one loop for all its rows.
     bool isProduct = hasProduct(reduce);
-    if (bounds.empty() || (isProduct && !llvm::all_of(bounds, isOfIndices)))
+    bool isRead = llvm::none_of(bounds, isOfIndices);
+    if (bounds.empty() || (isProduct && !isRead && !llvm::all_of(bounds, isOfIndices)))
       return;
-    loop.keptShare = isProduct ? 0.6 : 0.875;
+    loop.keptShare = !isProduct ? 0.875 : isRead ? 1 : 0.6;
     const IndexBound *lower = llvm::find_if_not(bounds, std::mem_fn(&IndexBound::isUpper));
     const IndexBound *upper = llvm::find_if(bounds, std::mem_fn(&IndexBound::isUpper));
     if (lower == bounds.end() || upper == bounds.end())
@@ -314,6 +315,13 @@ private:
     stream.loop = loop;
     addSlide(stream, workload.loops[loop]);
     stream.bytes = stream.getFootprint(workload.extents) * double(stream.elementBytes);
+    // The matrices of a batch that are picked by a key may be the same.
+    if (auto reduce = access.op->getParentOfType<ReduceOp>(); reduce && hasProduct(reduce)) {
+      auto size = double(stream.elementBytes);
+      for (Value extent : access.buffer.getExtents())
+        size *= double(analysis.getRange(extent).max);
+      stream.bytes = std::min(stream.bytes, size);
+    }
     for (auto [other, memory] : llvm::zip(workload.streams, memories))
       stream.isRepeat |= !stream.isWrite && memory == access.buffer.getMemory() &&
                          other.strides == stream.strides &&

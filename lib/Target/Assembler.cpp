@@ -1,6 +1,7 @@
 #include "Target/Assembler.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Object/ELF.h"
 #include "llvm/Support/Errno.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FileUtilities.h"
@@ -11,6 +12,7 @@
 
 #include <csignal>
 #include <dlfcn.h>
+#include <mutex>
 #include <sys/wait.h>
 
 using namespace llvm;
@@ -51,7 +53,8 @@ struct Finished {
   std::string output;
 };
 
-/// Kills the process once `stop` is requested.
+/// Kills the process once `stop` is requested. Gives nothing if it can't start, or if someone else
+/// ends it, which says nothing of its input.
 std::optional<Finished> execute(ArrayRef<StringRef> command, const std::stop_token &stop = {}) {
   TemporaryFile output("log");
   if (!output)
@@ -60,14 +63,16 @@ std::optional<Finished> execute(ArrayRef<StringRef> command, const std::stop_tok
                                                 {StringRef(), output.name(), output.name()});
   if (process.Pid == sys::ProcessInfo::InvalidPid)
     return std::nullopt;
+  siginfo_t ending{};
   {
     // Until the process is reaped, no other can have its number.
     std::stop_callback end(stop, [&] { kill(process.Pid, SIGKILL); });
-    siginfo_t ending{};
     sys::RetryAfterSignal(-1, waitid, P_PID, process.Pid, &ending, WEXITED | WNOWAIT);
   }
   int status = sys::Wait(process, /*SecondsToWait=*/std::nullopt).ReturnCode;
-  if (status == -1)
+  bool wasEnded = ending.si_code != CLD_EXITED && !stop.stop_requested() &&
+                  !is_contained({SIGSEGV, SIGABRT, SIGFPE, SIGILL}, ending.si_status);
+  if (status == -1 || wasEnded)
     return std::nullopt;
   return Finished{status, output.read()};
 }
@@ -87,16 +92,37 @@ std::vector<std::string> placesOfPtxas() {
   return places;
 }
 
+struct Ptxas {
+  std::optional<std::string> path;
+  /// Whether each candidate has answered.
+  bool isSettled = false;
+};
+
 /// An older ptxas can't read our PTX, and a newer one's cubins need a newer driver.
-std::optional<std::string> findPtxas() {
+Ptxas findPtxas() {
+  static std::mutex mutex;
+  static Ptxas found;
+  std::lock_guard lock(mutex);
+  if (found.isSettled)
+    return found;
+  bool allAnswered = true;
   for (const std::string &path : placesOfPtxas()) {
     if (!sys::fs::can_execute(path))
       continue;
     std::optional<Finished> version = execute({path, "--version"});
     if (version && StringRef(version->output).contains("release 13."))
-      return path;
+      return found = {path, true};
+    // On a full disk it seems to say nothing.
+    allAnswered &= version && !version->output.empty();
   }
-  return std::nullopt;
+  return found = {std::nullopt, allAnswered};
+}
+
+/// ptxas reports success even where a full disk cut its output short.
+bool isWhole(StringRef cubin) {
+  Expected<object::ELF64LEFile> file = object::ELF64LEFile::create(cubin);
+  return !errorToBool(file.takeError()) && !errorToBool(file->sections().takeError()) &&
+         !errorToBool(file->program_headers().takeError());
 }
 
 /// The 12 of "…, 12 bytes spill stores, …", or 0.
@@ -144,20 +170,38 @@ const std::string &toolchainIdentity() {
 
 std::optional<Assembly> runAssembler(const std::string &ptx, const Gpu &gpu,
                                      const std::stop_token &stop) {
-  static const std::optional<std::string> ptxas = findPtxas();
+  std::optional<std::string> ptxas = findPtxas().path;
   if (!ptxas)
     return std::nullopt;
   TemporaryFile input("ptx", ptx);
   TemporaryFile cubin("cubin");
   if (!input || !cubin)
     return std::nullopt;
-  std::optional<Finished> run = execute(
-      {*ptxas, "--verbose", "--gpu-name", gpu.arch, "--output-file", cubin.name(), input.name()},
-      stop);
+  SmallVector<StringRef> command = {*ptxas,          "--verbose",  "--gpu-name", gpu.arch,
+                                    "--output-file", cubin.name(), input.name()};
+  if (wantsLineInfo())
+    command.push_back("--generate-line-info");
+  std::optional<Finished> run = execute(command, stop);
   if (!run)
     return std::nullopt;
-  return Assembly{run->status == 0 ? cubin.read() : std::string(), run->output,
-                  AssemblerReport::parse(run->output)};
+  std::string code = run->status == 0 ? cubin.read() : std::string();
+  StringRef log = run->output;
+  bool lackedRoom = run->status == 0 ? !isWhole(code)
+                                     : log.contains("could not be opened") ||
+                                           log.contains("Memory allocation failure");
+  if (lackedRoom)
+    return std::nullopt;
+  return Assembly{std::move(code), run->output, AssemblerReport::parse(run->output)};
+}
+
+bool wantsLineInfo() {
+  std::string value = sys::Process::GetEnv("ISAAC_LINE_INFO").value_or("");
+  return !value.empty() && value != "0";
+}
+
+bool mayHaveAssembler() {
+  Ptxas ptxas = findPtxas();
+  return ptxas.path || !ptxas.isSettled;
 }
 
 } // namespace isaac

@@ -32,9 +32,16 @@ struct Assembly {
 };
 
 /// Needs no GPU, and runs on many threads at once. Gives nothing where no ptxas of CUDA 13 can be
-/// run: the driver can then assemble the PTX as it loads it. A `stop` ends it as a refusal.
+/// run to its end: the driver can then assemble the PTX as it loads it. A `stop` ends it as a
+/// refusal.
 std::optional<Assembly> runAssembler(const std::string &ptx, const Gpu &gpu,
                                      const std::stop_token &stop = {});
+
+/// Whether `ISAAC_LINE_INFO` asks for the source's lines in PTX and cubins.
+bool wantsLineInfo();
+
+/// False only where there is certainly no such ptxas, so that trying again can't help.
+bool mayHaveAssembler();
 
 /// Text that changes whenever the assembler or this library does, for the keys of caches. It runs
 /// nothing, so that a process with a warm cache starts quickly.

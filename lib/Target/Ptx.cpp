@@ -1,10 +1,13 @@
 #include "Target/Ptx.h"
 
+#include "Target/Assembler.h"
 #include "Target/Backends.h"
 #include "Target/Libdevice.h"
 #include "Target/ModuleGpu.h"
 #include "Target/Optimize.h"
 
+#include "mlir/Dialect/LLVMIR/Transforms/Passes.h"
+#include "mlir/Pass/PassManager.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
@@ -72,6 +75,12 @@ std::string emitPtx(llvm::Module &module, llvm::TargetMachine &machine) {
   return std::string(ptx);
 }
 
+LogicalResult addLineInfo(ModuleOp module) {
+  PassManager passes(module.getContext());
+  passes.addPass(LLVM::createDIScopeForLLVMFuncOpPass({LLVM::DIEmissionKind::DebugDirectivesOnly}));
+  return passes.run(module);
+}
+
 } // namespace
 
 void registerLlvmTranslations(DialectRegistry &registry) {
@@ -82,7 +91,7 @@ void registerLlvmTranslations(DialectRegistry &registry) {
 
 FailureOr<std::string> translateToPtx(ModuleOp module) {
   FailureOr<Gpu> gpu = getGpu(module);
-  if (failed(gpu))
+  if (failed(gpu) || (wantsLineInfo() && failed(addLineInfo(module))))
     return failure();
   std::string errors;
   llvm::LLVMContext context;

@@ -8,4 +8,5 @@ target_compile_options(isaac_transforms PRIVATE -Wno-deprecated-declarations)
 
 add_subdirectory(Regions)
 add_subdirectory(Gradient)
+add_subdirectory(Indexed)
 add_subdirectory(Specialize)

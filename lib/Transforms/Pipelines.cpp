@@ -1,5 +1,6 @@
 #include "Transforms/Passes.h"
 
+#include "Transforms/Indexed/Passes.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
 
@@ -7,6 +8,7 @@ namespace mlir::isaac {
 
 void buildLowerPipeline(OpPassManager &passes) {
   passes.addPass(createVectorize());
+  passes.addPass(createExpand());
   passes.addPass(createAllocateShared());
   passes.addPass(createInsertSync());
   passes.addPass(createPrefetch());

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 using namespace isaac;
 using namespace isaac::driver;
@@ -12,6 +13,9 @@ constexpr size_t maxCopies = 256;
 constexpr size_t maxScratchBytes = size_t{2} << 30;
 constexpr int quickSamples = 3;
 constexpr int raceRounds = 5;
+constexpr double timingSeconds = 0.1;
+/// More than the host takes to enqueue a step and an event.
+constexpr double enqueueMicroseconds = 25;
 /// A graph is long enough that the gap between two replays is lost in it.
 constexpr double shortestGraphMicroseconds = 500;
 /// A call that is slow for its bytes doesn't depend on the cache, so it needn't visit every copy.
@@ -125,6 +129,15 @@ double Bench::timeReplays(const Replay &replay, int count) {
   return queue.microsecondsBetween(events[0].get(), events[1].get()) / (count * replay.calls);
 }
 
+static std::vector<double> mediansOf(std::vector<std::vector<double>> samples) {
+  std::vector<double> medians;
+  for (std::vector<double> &times : samples) {
+    std::ranges::sort(times);
+    medians.push_back(times[(times.size() - 1) / 2]);
+  }
+  return medians;
+}
+
 std::vector<double> Bench::race(std::span<const Runnable *const> contenders, double expected,
                                 double seconds) {
   std::vector<Replay> replays;
@@ -140,12 +153,59 @@ std::vector<double> Bench::race(std::span<const Runnable *const> contenders, dou
   for (int round = 0; round < rounds; ++round)
     for (size_t i = 0; i < replays.size(); ++i)
       samples[i].push_back(timeReplays(replays[i], count));
-  std::vector<double> medians;
-  for (std::vector<double> &times : samples) {
-    std::ranges::sort(times);
-    medians.push_back(times[(times.size() - 1) / 2]);
+  return mediansOf(std::move(samples));
+}
+
+double Bench::time(const Runnable &code) {
+  double rough = roughTime(code);
+  if (queue.driver.isSimulated())
+    return rough;
+  const Runnable *contender = &code;
+  return race({&contender, 1}, quickTime(capture(code, rough)), timingSeconds).front();
+}
+
+std::vector<double> Bench::timeSteps(const Executable &code) {
+  size_t count = code.countSteps();
+  double total = time(code);
+  if (count < 2)
+    return std::vector(count, total);
+
+  std::vector<std::shared_ptr<CUevent_st>> marks(count + 1);
+  std::ranges::generate(marks, [&] { return queue.context().createEvent(); });
+  bool isReal = !queue.driver.isSimulated();
+  std::optional<Replay> replay = isReal ? std::optional(capture(code, total)) : std::nullopt;
+  std::vector<std::vector<double>> samples(count);
+  for (int round = 0; round < (isReal ? raceRounds : 1); ++round) {
+    // These keep the GPU busy until the host has enqueued all the steps.
+    for (double busy = 0; replay && busy < enqueueMicroseconds * static_cast<double>(count + 2);
+         busy += std::max(total, 1.0) * replay->calls)
+      replay->graph.replay(queue);
+    queue.record(marks[0].get());
+    for (size_t step = 0; step < count; ++step) {
+      code.runSteps(binding, addresses.front(), &queue, {}, step, step + 1);
+      queue.record(marks[step + 1].get());
+    }
+    for (size_t step = 0; step < count; ++step)
+      samples[step].push_back(queue.microsecondsBetween(marks[step].get(), marks[step + 1].get()));
   }
-  return medians;
+
+  // An event between two steps keeps them from overlapping, which costs each about the same.
+  std::vector<double> times = mediansOf(std::move(samples));
+  auto sum = [&] { return std::reduce(times.begin(), times.end()); };
+  double overhead = std::max(0.0, (sum() - total) / static_cast<double>(count));
+  for (double &each : times)
+    each = std::max(each - overhead, each / 8);
+  double scale = sum() > 0 ? total / sum() : 0;
+  for (double &each : times)
+    each *= scale;
+  return times;
+}
+
+const Binding::Addresses &Bench::runSteps(const Executable &code, std::span<std::byte> workspace,
+                                          size_t first, size_t end) {
+  code.runSteps(binding, addresses.front(), &queue, workspace, first, end);
+  queue.synchronize();
+  return addresses.front();
 }
 
 std::vector<HostTensor> Bench::freshResults(const Runnable &code) {

@@ -48,6 +48,15 @@ public:
   std::vector<double> race(std::span<const Runnable *const> contenders, double expected,
                            double seconds);
 
+  /// Microseconds a call, back to back.
+  double time(const Runnable &code);
+  /// That time, shared out among the steps.
+  std::vector<double> timeSteps(const Executable &code);
+
+  /// Runs some steps of a call on the first copy, and waits. Gives the addresses of that copy.
+  const Binding::Addresses &runSteps(const Executable &code, std::span<std::byte> workspace,
+                                     size_t first, size_t end);
+
   /// One call's results, from the original inputs and over poisoned outputs.
   std::vector<HostTensor> freshResults(const Runnable &code);
 

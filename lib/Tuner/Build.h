@@ -1,7 +1,7 @@
 #ifndef ISAAC_TUNER_BUILD_H
 #define ISAAC_TUNER_BUILD_H
 
-#include "Compiler/Compiler.h"
+#include "Compiler/Partition.h"
 #include "Launch/Binary.h"
 
 namespace isaac {
@@ -21,6 +21,9 @@ Binary buildBinary(const Program &program, const Problem &problem, const Target 
 
 /// Builds the best guess that the passes accept.
 Binary buildBestGuess(const Program &program, const Problem &problem, const Target &target);
+
+/// One binary from those of the partition's regions, which it takes apart.
+Binary linkRegions(const Partition &partition, const Problem &problem, std::span<Binary> parts);
 
 } // namespace isaac
 

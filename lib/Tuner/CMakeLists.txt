@@ -6,11 +6,16 @@ isaac_add_library(search Search.cpp)
 isaac_add_library(tuner
   Bench.cpp
   Build.cpp
+  Builder.cpp
   Cache.cpp
+  CacheFile.cpp
   Database.cpp
+  Migration.cpp
   Reference.cpp
+  RegionCalls.cpp
   Store.cpp
   Sweep.cpp
   TrialLog.cpp
+  Tune.cpp
   LINK isaac_cuda ${ISAAC_SQLITE})
 target_link_libraries(isaac_tuner PRIVATE isaac_mlir)

@@ -26,18 +26,30 @@ std::filesystem::path isaac::defaultCacheDirectory() {
   return std::filesystem::path(parent.str().str()) / "isaac";
 }
 
+static bool isProblem(const std::string &text) {
+  std::string error;
+  return Problem::parse(text, error).has_value();
+}
+
+static bool isTime(double microseconds) { return microseconds >= 0 && std::isfinite(microseconds); }
+
 std::vector<TuningRecord> Cache::list() const {
   std::vector<TuningRecord> records;
-  Database::read(directory, resultsSchema, [&](Database &database) {
+  resultsFile.read(directory, [&](Database &database) {
+    records.clear();
     database.run("SELECT * FROM results ORDER BY kernel, program, gpu, problem", {},
                  [&](const Database::Row &row) { records.push_back(readRecord(row)); });
+  });
+  // SQLite doesn't notice damage within a row, and one such row would keep an export from merging.
+  std::erase_if(records, [](const TuningRecord &record) {
+    return record.program.empty() || !isProblem(record.problem) || !isTime(record.microseconds);
   });
   return records;
 }
 
 Cache::Usage Cache::usage() const {
   Usage usage;
-  Database::read(directory, binariesSchema, [&](Database &database) {
+  binariesFile.read(directory, [&](Database &database) {
     database.run("SELECT count(*), sum(bytes) FROM binaries", {},
                  [&](const Database::Row &row) { usage = {row.integer(0), row.integer(1)}; });
   });
@@ -65,11 +77,11 @@ bool fromJSON(const json::Value &value, TuningRecord &record, json::Path path) {
       !object.map("gpu", record.gpu) || !object.map("problem", record.problem) ||
       !object.map("schedule", record.schedule) || !object.map("microseconds", record.microseconds))
     return false;
-  if (std::string error; !Problem::parse(record.problem, error)) {
+  if (!isProblem(record.problem)) {
     path.field("problem").report("expected a problem");
     return false;
   }
-  if (!(record.microseconds >= 0) || !std::isfinite(record.microseconds)) {
+  if (!isTime(record.microseconds)) {
     path.field("microseconds").report("expected a time");
     return false;
   }
@@ -120,7 +132,7 @@ static std::vector<TuningRecord> parseResults(llvm::StringRef text) {
 size_t Cache::merge(std::string_view json) const {
   std::vector<TuningRecord> records = parseResults(json);
   size_t taken = 0;
-  Database::write(directory, resultsSchema, [&](Database &database) {
+  resultsFile.write(directory, [&](Database &database) {
     taken = std::ranges::count_if(records, [&](const TuningRecord &record) {
       return writeRecord(database, record, record.microseconds);
     });
@@ -129,11 +141,9 @@ size_t Cache::merge(std::string_view json) const {
 }
 
 void Cache::clearBinaries() const {
-  Database::write(directory, binariesSchema,
-                  [](Database &database) { database.run("DELETE FROM binaries"); });
+  binariesFile.write(directory, [](Database &database) { database.run("DELETE FROM binaries"); });
 }
 
 void Cache::clearResults() const {
-  Database::write(directory, resultsSchema,
-                  [](Database &database) { database.run("DELETE FROM results"); });
+  resultsFile.write(directory, [](Database &database) { database.run("DELETE FROM results"); });
 }

@@ -3,6 +3,7 @@
 
 #include "isaac/Error.h"
 
+#include <chrono>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -14,29 +15,25 @@ struct sqlite3_stmt; // NOLINT(readability-identifier-naming)
 
 namespace isaac {
 
-/// A connection to an SQLite file. Each use opens one anew, which is safe across threads and forks.
-/// Failures are thrown as Error.
+/// A connection to an SQLite file. Failures are thrown as Error.
 class Database {
 public:
-  struct Schema {
-    const char *fileName;
-    /// Kept in the file. One with a higher version is neither read nor changed.
-    int version;
-    const char *tables;
-    /// Whether the contents can be rebuilt, and so need not survive a power cut or damage.
-    bool isDisposable;
+  class Damaged : public Error {
+  public:
+    using Error::Error;
   };
 
-  using Action = std::function<void(Database &)>;
+  class Locked : public Error {
+  public:
+    using Error::Error;
+  };
 
-  /// Does nothing where the file doesn't exist yet.
-  static void read(const std::filesystem::path &directory, const Schema &schema,
-                   const Action &action);
-
-  /// Runs `action` in a transaction, creating the file if need be. A damaged file is first replaced
-  /// by an empty one, and set aside as `NAME.damaged` unless it is disposable.
-  static void write(const std::filesystem::path &directory, const Schema &schema,
-                    const Action &action);
+  /// `patience` is how long a statement waits for a lock.
+  Database(const std::filesystem::path &file, bool mayCreate, std::chrono::milliseconds patience);
+  /// An empty one in memory.
+  Database();
+  /// Reads the bytes of a file, which it borrows.
+  explicit Database(std::string_view image);
 
   struct Blob {
     std::string_view bytes;
@@ -50,25 +47,28 @@ public:
     double real(int column) const;
     /// Text or a blob.
     std::string bytes(int column) const;
+    /// Valid until the next row.
+    std::vector<Value> values() const;
 
   private:
     sqlite3_stmt *statement;
   };
 
   /// Runs one statement with `values` bound to its `?`s. Returns how many rows it changed.
-  int run(const char *sql, const std::vector<Value> &values = {},
+  int run(const std::string &sql, const std::vector<Value> &values = {},
           const std::function<void(const Row &)> &onRow = {});
+  /// Runs any number of statements.
+  void runScript(const std::string &sql);
+
+  /// The bytes that its file would have.
+  std::string image() const;
 
 private:
-  Database(const std::filesystem::path &file, int flags);
-
+  void open(const char *path, int flags);
   void check(int status) const;
-  /// 0 for a new file.
-  int checkVersion(const Schema &schema);
-  void transact(const Schema &schema, const Action &action);
 
-  std::filesystem::path file;
-  std::unique_ptr<sqlite3, int (*)(sqlite3 *)> connection;
+  std::string name;
+  std::unique_ptr<sqlite3, int (*)(sqlite3 *)> connection = {nullptr, nullptr};
 };
 
 } // namespace isaac

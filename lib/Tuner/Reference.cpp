@@ -23,7 +23,7 @@ static Number numberAt(ElementType type, const void *element) {
 
 Reference::Reference(const Program &program, const Binding &binding, Context &context,
                      size_t wanted, double seconds)
-    : binding(binding), kernel(program, exactProblem(binding)) {
+    : binding(binding), kernel(program, program.isRegion ? Problem() : exactProblem(binding)) {
   Stopwatch stopwatch;
   {
     RelaxedCapture relaxed(context.driver);

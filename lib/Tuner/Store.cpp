@@ -1,11 +1,13 @@
 #include "Tuner/Store.h"
 
 #include "Launch/Serialize.h"
+#include "Tuner/Migration.h"
 #include "Tuner/Tables.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/SHA256.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <ctime>
@@ -40,11 +42,13 @@ std::string isaac::fingerprintOf(const Program &program) { return hashOf({progra
 
 Store::Store(std::filesystem::path directory, const Program &program, int64_t capacity)
     : fingerprint(fingerprintOf(program)), directory(std::move(directory)),
-      kernel(program.signature.name), capacity(capacity) {}
+      signature(program.signature), formerly(formerFingerprint(program)),
+      lines(wantsLineInfo() ? hashOf({program.fileName, *program.source}) : ""),
+      capacity(capacity) {}
 
 std::string Store::binaryKey(const Problem &problem, const Target &target,
                              std::string_view schedule) const {
-  return hashOf({toolchainIdentity(), fingerprint, problem.str(), target.gpu.name(),
+  return hashOf({toolchainIdentity(), fingerprint, lines, problem.str(), target.gpu.name(),
                  target.needsCubin ? "cubin" : "ptx", schedule});
 }
 
@@ -53,28 +57,35 @@ std::optional<Binary> Store::findBinary(const Problem &problem, const Target &ta
   std::string key = binaryKey(problem, target, schedule);
   std::optional<Binary> binary;
   succeeds([&] {
-    Database::read(directory, binariesSchema, [&](Database &database) {
-      int64_t now = std::time(nullptr);
-      int64_t used = now;
+    int64_t now = std::time(nullptr);
+    int64_t used = now;
+    binariesFile.read(directory, [&](Database &database) {
       database.run("SELECT contents, used FROM binaries WHERE key = ?", {key},
                    [&](const Database::Row &row) {
                      binary = readBinary(row.bytes(0));
                      used = row.integer(1);
                    });
-      if (now - used > useResolutionSeconds)
-        database.run("UPDATE binaries SET used = ? WHERE key = ?", {now, key});
     });
+    if (now - used > useResolutionSeconds)
+      binariesFile.write(directory, [&](Database &database) {
+        database.run("UPDATE binaries SET used = ? WHERE key = ?", {now, key});
+      });
   });
   return binary;
 }
 
 void Store::putBinary(const Binary &binary, const Target &target, std::string_view schedule) const {
-  if (directory.empty())
+  // Where the assembler is there but couldn't run, the next process should try again.
+  bool lacksCubin =
+      target.needsCubin && std::ranges::any_of(binary.plan.steps, [&](const Plan::Step &step) {
+        return binary.modules[step.module].cubin.empty();
+      });
+  if (directory.empty() || (lacksCubin && mayHaveAssembler()))
     return;
   std::string key = binaryKey(binary.problem, target, schedule);
   std::string bytes = serialize(binary);
   succeeds([&] {
-    Database::write(directory, binariesSchema, [&](Database &database) {
+    binariesFile.write(directory, [&](Database &database) {
       database.run("REPLACE INTO binaries VALUES(?, ?, ?, ?)",
                    {key, static_cast<int64_t>(bytes.size()), int64_t{std::time(nullptr)},
                     Database::Blob{bytes}});
@@ -86,30 +97,52 @@ void Store::putBinary(const Binary &binary, const Target &target, std::string_vi
   });
 }
 
-std::vector<TuningRecord> Store::results(const Target &target,
+std::vector<TuningRecord> Store::results(const std::string &program, const Target &target,
                                          const std::optional<std::string> &problem) {
   std::vector<TuningRecord> records;
   succeeds([&] {
-    Database::read(directory, resultsSchema, [&](Database &database) {
+    resultsFile.read(directory, [&](Database &database) {
+      records.clear();
       auto add = [&](const Database::Row &row) { records.push_back(readRecord(row)); };
       if (problem)
         database.run("SELECT * FROM results WHERE program = ? AND gpu = ? AND problem = ?",
-                     {fingerprint, target.model, *problem}, add);
+                     {program, target.model, *problem}, add);
       else
-        database.run("SELECT * FROM results WHERE program = ? AND gpu = ?",
-                     {fingerprint, target.model}, add);
+        database.run("SELECT * FROM results WHERE program = ? AND gpu = ?", {program, target.model},
+                     add);
     });
   });
   std::lock_guard lock(mutex);
   for (const TuningRecord &record : unsaved)
-    if (record.gpu == target.model && (!problem || record.problem == *problem))
+    if (record.program == program && record.gpu == target.model &&
+        (!problem || record.problem == *problem))
       records.push_back(record);
   return records;
 }
 
 std::optional<TuningRecord> Store::findResult(const Problem &problem, const Target &target) {
-  std::vector<TuningRecord> records = results(target, problem.str());
+  std::vector<TuningRecord> records = results(fingerprint, target, problem.str());
+  if (records.empty() && formerly)
+    if (std::optional<Problem> former = formerProblem(signature, problem))
+      records = results(*formerly, target, former->str());
   return records.empty() ? std::nullopt : std::optional(records.back());
+}
+
+std::string Store::findRegionSchedule(const std::string &region, const Target &target) {
+  std::vector<TuningRecord> records = results(region, target, Problem().str());
+  return records.empty() ? "" : records.back().schedule;
+}
+
+bool Store::hasResults(const Target &target) {
+  bool found = false;
+  succeeds([&] {
+    resultsFile.read(directory, [&](Database &database) {
+      database.run("SELECT 1 FROM results WHERE gpu = ? LIMIT 1", {target.model},
+                   [&](const Database::Row &) { found = true; });
+    });
+  });
+  std::lock_guard lock(mutex);
+  return found || !unsaved.empty();
 }
 
 /// In doublings. Infinite for problems of other types or layouts.
@@ -139,7 +172,7 @@ static double distanceBetween(const Problem &a, const Problem &b) {
 std::optional<std::string> Store::findNearbySchedule(const Problem &problem, const Target &target) {
   std::optional<std::string> nearest;
   double least = maxDoublings;
-  for (const TuningRecord &record : results(target, std::nullopt)) {
+  for (const TuningRecord &record : results(fingerprint, target, std::nullopt)) {
     std::string error;
     std::optional<Problem> other = Problem::parse(record.problem, error);
     if (double distance = other ? distanceBetween(problem, *other) : INFINITY; distance <= least) {
@@ -151,21 +184,21 @@ std::optional<std::string> Store::findNearbySchedule(const Problem &problem, con
 }
 
 void Store::putResult(const Target &target, const TuneResult &result) {
-  TuningRecord record = {kernel,         fingerprint,     target.model,
-                         result.problem, result.schedule, result.microseconds};
-  bool saved = false;
+  std::lock_guard lock(mutex);
+  std::erase_if(unsaved, [&](const TuningRecord &old) {
+    return old.gpu == target.model && old.problem == result.problem;
+  });
+  unsaved.push_back({signature.name, fingerprint, target.model, result.problem, result.schedule,
+                     result.microseconds});
+  if (directory.empty())
+    return;
   try {
-    if (!directory.empty())
-      Database::write(directory, resultsSchema,
-                      [&](Database &database) { writeRecord(database, record, -INFINITY); });
-    saved = !directory.empty();
+    resultsFile.write(directory, [&](Database &database) {
+      for (const TuningRecord &record : unsaved)
+        writeRecord(database, record, -INFINITY);
+    });
+    unsaved.clear();
   } catch (const Error &error) {
     std::fprintf(stderr, "isaac: this tuning result won't outlive the process: %s\n", error.what());
   }
-  std::lock_guard lock(mutex);
-  std::erase_if(unsaved, [&](const TuningRecord &old) {
-    return old.gpu == record.gpu && old.problem == record.problem;
-  });
-  if (!saved)
-    unsaved.push_back(std::move(record));
 }

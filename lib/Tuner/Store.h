@@ -23,6 +23,7 @@ public:
         int64_t capacity = defaultCapacity);
 
   const std::string fingerprint;
+  const std::filesystem::path directory;
 
   /// An empty `schedule` stands for the model's choice.
   std::optional<Binary> findBinary(const Problem &problem, const Target &target,
@@ -31,6 +32,10 @@ public:
   void putBinary(const Binary &binary, const Target &target, std::string_view schedule) const;
 
   std::optional<TuningRecord> findResult(const Problem &problem, const Target &target);
+  /// That of the result of the region with this fingerprint, or empty.
+  std::string findRegionSchedule(const std::string &region, const Target &target);
+  /// Whether any kernel has been tuned for the target.
+  bool hasResults(const Target &target);
   /// The winner of the most similar problem that differs only in its sizes, and by little.
   std::optional<std::string> findNearbySchedule(const Problem &problem, const Target &target);
   /// Warns on stderr if the result can't be saved, since it took time to find.
@@ -40,11 +45,13 @@ private:
   std::string binaryKey(const Problem &problem, const Target &target,
                         std::string_view schedule) const;
   /// Those of one problem, or of all.
-  std::vector<TuningRecord> results(const Target &target,
+  std::vector<TuningRecord> results(const std::string &program, const Target &target,
                                     const std::optional<std::string> &problem);
 
-  std::filesystem::path directory;
-  std::string kernel;
+  Signature signature;
+  std::optional<std::string> formerly;
+  /// What the line numbers in the code depend on, if it has any.
+  std::string lines;
   int64_t capacity;
   std::mutex mutex;
   std::vector<TuningRecord> unsaved;

@@ -118,8 +118,7 @@ public:
   explicit Sweep(const SweepTask &task)
       : task(task), budget(task.options.budgetSeconds.value_or(
                         task.options.exhaustive ? INFINITY : usualSeconds)),
-        raceSeconds(std::min(raceShare * budget, maxRaceSeconds)),
-        schedules(task.program, task.problem, task.target.gpu),
+        raceSeconds(std::min(raceShare * budget, maxRaceSeconds)), schedules(task.schedules),
         search(candidates(),
                [this](const std::string &schedule) { return neighboursOf(schedule); }),
         builders(task) {
@@ -304,12 +303,12 @@ private:
   }
 
   const SweepTask &task;
-  const Stopwatch stopwatch;
+  const Stopwatch stopwatch = task.started;
   const double budget;
   const double raceSeconds;
   double typicalCompileSeconds = 0;
   double bestTime = INFINITY;
-  Schedules schedules;
+  const Schedules &schedules;
   Search search;
   Builders builders;
   std::deque<Entry> entries;
@@ -322,8 +321,6 @@ private:
 } // namespace
 
 SweepOutcome isaac::sweep(const SweepTask &task) {
-  if (!(task.options.budgetSeconds.value_or(0) >= 0))
-    throw ArgumentError("a tuning budget must be 0 seconds or more");
   SweepOutcome outcome = Sweep(task).run();
   task.queue.context().releaseUnused();
   return outcome;

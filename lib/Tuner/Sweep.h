@@ -3,6 +3,7 @@
 
 #include "Launch/Binding.h"
 #include "Tuner/Build.h"
+#include "Tuner/Stopwatch.h"
 #include "isaac/Tuning.h"
 
 namespace isaac {
@@ -15,6 +16,7 @@ struct SweepTask {
   const Program &program;
   const Problem &problem;
   const Target &target;
+  const Schedules &schedules;
   /// A call that the problem admits. Its tensors are only read.
   const Binding &binding;
   const driver::Queue &queue;
@@ -23,6 +25,8 @@ struct SweepTask {
   std::optional<std::string> seed;
   /// Code that has been built already.
   std::shared_ptr<const Binary> built;
+  /// The budget counts from here.
+  Stopwatch started;
 };
 
 struct SweepOutcome {

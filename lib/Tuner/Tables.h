@@ -2,20 +2,20 @@
 #ifndef ISAAC_TUNER_TABLES_H
 #define ISAAC_TUNER_TABLES_H
 
-#include "Tuner/Database.h"
+#include "Tuner/CacheFile.h"
 #include "isaac/Cache.h"
 
 namespace isaac {
 
 /// The index covers the sizes, so that eviction reads no blob.
-inline constexpr Database::Schema binariesSchema = {
-    "binaries.sqlite", 1,
+inline constexpr CacheFile binariesFile = {
+    "binaries.sqlite", 1, "binaries",
     "CREATE TABLE binaries(key TEXT PRIMARY KEY, bytes INTEGER, used INTEGER, contents BLOB);"
     "CREATE INDEX by_use ON binaries(used, bytes)",
     true};
 
-inline constexpr Database::Schema resultsSchema = {
-    "tuning.sqlite", 1,
+inline constexpr CacheFile resultsFile = {
+    "tuning.sqlite", 1, "results",
     "CREATE TABLE results(kernel TEXT, program TEXT, gpu TEXT, problem TEXT, schedule TEXT,"
     " microseconds REAL, PRIMARY KEY(program, gpu, problem))",
     false};

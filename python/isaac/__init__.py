@@ -10,14 +10,17 @@ from isaac._native import (
     CompileError,
     DriverError,
     Error,
+    Launch,
     Operation,
     Parameter,
+    Plan,
     Spec,
     Trial,
     TuneResult,
     TuningRecord,
     gpu_count,
 )
+from isaac._tuning import tuning
 
 __version__ = _native.version
 
@@ -31,13 +34,16 @@ __all__ = [
     "DriverError",
     "Error",
     "Kernel",
+    "Launch",
     "Library",
     "Operation",
     "Parameter",
+    "Plan",
     "Spec",
     "Trial",
     "TuneResult",
     "TuningRecord",
     "compile",
     "gpu_count",
+    "tuning",
 ]

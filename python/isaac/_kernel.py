@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from isaac import _native
-from isaac._native import ArgumentError, Artifact, CheckResult, CompileError, Spec, Trial, TuneResult
+from isaac._native import ArgumentError, Artifact, CheckResult, CompileError, Plan, Spec, Trial, TuneResult
 
 Device: TypeAlias = Literal["cuda", "sim", "cpu"]
 Source: TypeAlias = str | os.PathLike[str]
@@ -78,12 +78,20 @@ class Kernel(_native.Kernel):
         """Microseconds a call, on inputs that have left the L2 cache."""
         return self._time(args, keywords)
 
+    def time_launches(self, /, *args: Any, **keywords: Any) -> list[float]:
+        """That time, shared out among the launches of the plan."""
+        return self._time_launches(args, keywords)
+
     def check(self, /, *args: Any, **keywords: Any) -> CheckResult:
         """Compares with the `cpu` device, on scratch outputs. The result is true if they agree."""
         return self._check(args, keywords)
 
+    def plan(self, /, *args: Any, arch: str = "", **keywords: Any) -> Plan:
+        """What a call would do on a GPU: its launches, their predicted times, and its workspace."""
+        return self._plan(args, keywords, arch)
+
     def explain(self, /, *args: Any, arch: str = "", **keywords: Any) -> str:
-        """What the compiler chose for the GPU, and why."""
+        """The plan as text, with the reasons for it."""
         return self._emit(args, keywords, Artifact.remarks, arch).decode()
 
     def mlir(self, /, *args: Any, arch: str = "", **keywords: Any) -> str:

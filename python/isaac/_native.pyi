@@ -38,6 +38,19 @@ class CheckResult:
     elements: int
     message: str
 
+class Launch:
+    statements: list[str]
+    operations: float
+    bytes: float
+    microseconds: float
+    tensor_cores: str | None
+
+class Plan:
+    schedule: str
+    launches: list[Launch]
+    microseconds: float
+    workspace_bytes: int
+
 class Trial:
     schedule: str
     status: str
@@ -53,6 +66,10 @@ class TuneResult:
     schedule: str
     microseconds: float
     trials: list[Trial]
+
+class Tuning:
+    def begin(self) -> None: ...
+    def end(self) -> None: ...
 
 class TuningRecord:
     kernel: str
@@ -101,6 +118,8 @@ class Kernel:
     def _workspace_bytes(self, args: _Args, keywords: _Keywords, /) -> int: ...
     def _why_not(self, args: _Args, keywords: _Keywords, /) -> str | None: ...
     def _time(self, args: _Args, keywords: _Keywords, /) -> float: ...
+    def _time_launches(self, args: _Args, keywords: _Keywords, /) -> list[float]: ...
+    def _plan(self, args: _Args, keywords: _Keywords, arch: str, /) -> Plan: ...
     def _check(self, args: _Args, keywords: _Keywords, /) -> CheckResult: ...
     def _archive(self, args: _Args, keywords: _Keywords, file: os.PathLike[str], arch: str, /) -> None: ...
     def _emit(self, args: _Args, keywords: _Keywords, artifact: Artifact, arch: str, /) -> bytes: ...

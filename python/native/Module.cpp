@@ -79,6 +79,24 @@ static void bindDescriptions(nb::module_ &module) {
       .def_ro("message", &CheckResult::message);
 }
 
+static void bindPlan(nb::module_ &module) {
+  nb::class_<LaunchReport>(module, "Launch", "One launch of a call, in the source's terms.")
+      .def_ro("statements", &LaunchReport::statements)
+      .def_ro("operations", &LaunchReport::operations)
+      .def_ro("bytes", &LaunchReport::bytes)
+      .def_ro("microseconds", &LaunchReport::microseconds)
+      .def_prop_ro("tensor_cores", [](const LaunchReport &self) {
+        return self.tensorCores.empty() ? std::nullopt : std::optional(self.tensorCores);
+      });
+
+  nb::class_<CallPlan>(module, "Plan", "What a call would do on a GPU. Printing it explains it.")
+      .def_ro("schedule", &CallPlan::schedule)
+      .def_ro("launches", &CallPlan::launches)
+      .def_ro("microseconds", &CallPlan::microseconds)
+      .def_ro("workspace_bytes", &CallPlan::workspaceBytes)
+      .def("__repr__", &explain);
+}
+
 static void bindTuning(nb::module_ &module) {
   nb::class_<Trial>(module, "Trial")
       .def_ro("schedule", &Trial::schedule)
@@ -95,6 +113,14 @@ static void bindTuning(nb::module_ &module) {
       .def_ro("schedule", &TuneResult::schedule)
       .def_ro("microseconds", &TuneResult::microseconds)
       .def_ro("trials", &TuneResult::trials);
+
+  struct Tuning {
+    std::optional<TuningScope> scope;
+  };
+  nb::class_<Tuning>(module, "Tuning")
+      .def(nb::init<>())
+      .def("begin", [](Tuning &self) { self.scope.emplace(); })
+      .def("end", [](Tuning &self) { self.scope.reset(); });
 
   nb::class_<TuningRecord>(module, "TuningRecord")
       .def_ro("kernel", &TuningRecord::kernel)
@@ -220,6 +246,13 @@ static void bindKernel(nb::module_ &module) {
       .def("_time", query([](const Kernel &kernel, const Call &call) {
              return kernel.time(call.arguments, call.outputs, call.options);
            }))
+      .def("_time_launches", query([](const Kernel &kernel, const Call &call) {
+             return kernel.timeLaunches(call.arguments, call.outputs, call.options);
+           }))
+      .def("_plan", query<std::string_view>([](const Kernel &kernel, const Call &call,
+                                               std::string_view arch) {
+             return kernel.plan(call.arguments, call.outputs, {call.options.schedule, arch});
+           }))
       .def("_check", query([](const Kernel &kernel, const Call &call) {
              return kernel.check(call.arguments, call.outputs, call.options);
            }))
@@ -271,6 +304,7 @@ NB_MODULE(_native, module) {
   module.def("gpu_count", &gpuCount, WithoutGil(), "The number of GPUs; 0 without a driver.");
   module.def("set_adapters", &setAdapters);
   bindDescriptions(module);
+  bindPlan(module);
   bindTuning(module);
   bindKernel(module);
   bindLibrary(module);

@@ -3,6 +3,7 @@ isaac_add_library(to_nvvm MLIR
   BitFields.cpp
   ConvertToNVVM.cpp
   Emitter.cpp
+  Lanes.cpp
   Matrices.cpp
   Memory.cpp
   Pairs.cpp

@@ -1,5 +1,6 @@
 #include "Conversion/Passes.h"
 #include "Conversion/ToNVVM/Emitter.h"
+#include "Conversion/ToNVVM/Lanes.h"
 #include "Conversion/ToNVVM/Parameters.h"
 #include "Target/ModuleGpu.h"
 #include "dialect/Contains.h"
@@ -195,6 +196,8 @@ private:
                 return llvm::is_contained(lowered, op) ? success() : lowerRoles(warps, 0);
               })
               .Default([&](Operation *) {
+                if (nvvm::lowerLaneOp(emitter, op))
+                  lowered.push_back(op);
                 return success(llvm::all_of(op->getRegions(), [&](Region &region) {
                   return region.empty() || succeeded(lowerBlock(region.front()));
                 }));

@@ -1,6 +1,7 @@
 #include "Simulator/Instructions/Decoder.h"
 #include "Simulator/Machine/Memory.h"
 
+#include <algorithm>
 #include <cstring>
 
 namespace isaac::sim {
@@ -96,7 +97,8 @@ struct Transfer {
 };
 
 void takeCacheHints(Decoder &decoder, size_t policyOperand) {
-  decoder.takeOneOf({"weak", "volatile"});
+  if (decoder.takeOneOf({"weak", "volatile", "relaxed"}) == 2)
+    decoder.expectOneOf({"cta", "cluster", "gpu", "sys"});
   decoder.take("nc");
   decoder.takeOneOf({"ca", "cg", "cs", "lu", "cv", "wb", "wt"});
   if (decoder.take("L2::cache_hint"))
@@ -123,6 +125,48 @@ void decodeTransfer(Decoder &decoder) {
                     Extender(type)};
   decoder.emit(isStore ? transfer.forElementsOf<true>(type.bytes())
                        : transfer.forElementsOf<false>(type.bytes()));
+}
+
+/// atom and red, which are simulated only as relaxed additions of integers.
+void decodeAtomic(Decoder &decoder) {
+  bool gives = decoder.is("atom");
+  decoder.take("relaxed");
+  decoder.takeScope();
+  Space space = decoder.takeSpace();
+  decoder.expect("add");
+  Type type = decoder.takeType();
+  if (type.isFloat() || type.bits < 32 || (space != Space::Global && space != Space::Shared))
+    decoder.refuse();
+  decoder.emit([=, bytes = type.bytes(), to = gives ? decoder.result(0) : Slot(),
+                address = decoder.address(gives),
+                from = decoder.source(gives + 1)](Warp &warp, LaneMask lanes) {
+    // Lanes go in no promised order.
+    std::vector<unsigned> order;
+    for (unsigned lane : EachLane{lanes})
+      order.push_back(lane);
+    if (gives)
+      std::ranges::shuffle(order, warp.cluster.random);
+    for (unsigned lane : order) {
+      Origin origin = warp.origin(laneBit(lane));
+      uint64_t at = address.of(warp, lane), old = 0;
+      std::byte *data = nullptr;
+      if (space == Space::Shared) {
+        SharedLocation location = locateShared(origin, space, at, bytes, bytes);
+        Access access = warp.access(origin.lanes, /*isWrite=*/true);
+        access.isAtomic = true;
+        location.touch(access, bytes);
+        data = location.data();
+      } else {
+        data = locateGlobal(origin, at, bytes, /*isWrite=*/true);
+        checkAlignment(origin, at, bytes);
+      }
+      std::memcpy(&old, data, bytes);
+      uint64_t sum = old + warp[from][lane];
+      std::memcpy(data, &sum, bytes);
+      if (gives)
+        warp[to][lane] = old;
+    }
+  });
 }
 
 void decodeConvertAddress(Decoder &decoder) {
@@ -171,6 +215,8 @@ bool decodeDataMovement(Decoder &decoder) {
     decodeAsyncStore(decoder);
   else if (decoder.is("ld") || decoder.is("st"))
     decodeTransfer(decoder);
+  else if (decoder.is("atom") || decoder.is("red"))
+    decodeAtomic(decoder);
   else if (decoder.is("cvta"))
     decodeConvertAddress(decoder);
   else if (decoder.is("mapa"))

@@ -56,6 +56,7 @@ void AccessHistory::reset(uint32_t bytes) {
   for (uint32_t index : used) {
     chunks[index].writes.clear();
     chunks[index].reads.clear();
+    chunks[index].atomics.clear();
   }
   used.clear();
   chunks.resize((bytes + chunkBytes - 1) / chunkBytes);
@@ -64,7 +65,7 @@ void AccessHistory::reset(uint32_t bytes) {
 void AccessHistory::touch(const Agents &agents, const Access &access, uint32_t address,
                           uint32_t bytes) {
   Chunk &chunk = chunks[address / chunkBytes];
-  if (chunk.writes.empty() && chunk.reads.empty())
+  if (chunk.writes.empty() && chunk.reads.empty() && chunk.atomics.empty())
     used.push_back(address / chunkBytes);
   Footprint footprint = access.footprint();
   footprint.bytes = ((1U << bytes) - 1) << address % chunkBytes;
@@ -74,25 +75,33 @@ void AccessHistory::touch(const Agents &agents, const Access &access, uint32_t a
         !(access.changesNothing && write.line == footprint.line))
       agents.reportRace(write, true, access, address);
 
-  if (!access.isWrite) {
-    // One footprint stands for all of an agent's reads of the same bytes.
-    for (Footprint &read : std::views::reverse(chunk.reads)) {
-      if (read.agent != footprint.agent || read.bytes != footprint.bytes)
+  auto check = [&](const std::vector<Footprint> &earlier, bool areWrites) {
+    for (const Footprint &other : earlier)
+      if ((other.bytes & footprint.bytes) && !agents.isOrdered(other, access))
+        agents.reportRace(other, areWrites, access, address);
+  };
+  if (!access.isAtomic)
+    check(chunk.atomics, /*areWrites=*/true);
+  if (access.isWrite)
+    check(chunk.reads, /*areWrites=*/false);
+
+  if (!access.isWrite || access.isAtomic) {
+    // One footprint stands for all of an agent's reads of the same bytes, and one for its atomics.
+    std::vector<Footprint> &alike = access.isAtomic ? chunk.atomics : chunk.reads;
+    for (Footprint &other : std::views::reverse(alike)) {
+      if (other.agent != footprint.agent || other.bytes != footprint.bytes)
         continue;
-      if (read.epoch > (*access.clock)[read.agent].seen)
-        footprint.lanes |= read.lanes;
-      read = footprint;
+      if (other.epoch > (*access.clock)[other.agent].seen)
+        footprint.lanes |= other.lanes;
+      other = footprint;
       return;
     }
-    chunk.reads.push_back(footprint);
+    alike.push_back(footprint);
     return;
   }
 
-  for (const Footprint &read : chunk.reads)
-    if ((read.bytes & footprint.bytes) && !agents.isOrdered(read, access))
-      agents.reportRace(read, false, access, address);
   // Whatever is ordered after this write is ordered after the accesses that it covers.
-  for (std::vector<Footprint> *footprints : {&chunk.writes, &chunk.reads}) {
+  for (std::vector<Footprint> *footprints : {&chunk.writes, &chunk.reads, &chunk.atomics}) {
     for (Footprint &covered : *footprints)
       covered.bytes &= ~footprint.bytes;
     std::erase_if(*footprints, [](const Footprint &covered) { return !covered.bytes; });

@@ -37,6 +37,8 @@ struct Access {
   bool isWrite = false;
   /// A store that leaves memory as it was does not race with a store from the same line.
   bool changesNothing = false;
+  /// Such a write does not race with another.
+  bool isAtomic = false;
 
   Footprint footprint() const { return {epoch, origin.lanes, origin.line, agent}; }
 };
@@ -89,7 +91,7 @@ public:
 
 private:
   struct Chunk {
-    std::vector<Footprint> writes, reads;
+    std::vector<Footprint> writes, reads, atomics;
   };
 
   std::vector<Chunk> chunks;

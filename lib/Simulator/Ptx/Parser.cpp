@@ -63,7 +63,7 @@ private:
   }
 
   bool skipAnnotation() {
-    if (lexer.peek() == ".loc" || lexer.peek() == ".file") {
+    if (lexer.peek() == ".loc" || lexer.peek() == ".file" || lexer.peek() == ".section") {
       lexer.skipLine();
       return true;
     }

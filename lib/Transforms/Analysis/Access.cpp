@@ -1,6 +1,7 @@
 #include "Transforms/Analysis/Access.h"
 
 #include "Transforms/Analysis/Conditions.h"
+#include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/TmaBuffer.h"
 #include "dialect/ThreadOps.h"
 #include "dialect/TileOps.h"
@@ -122,13 +123,21 @@ static bool walksBox(std::pair<Value, int64_t> term) {
   return isWalker(term.first) && (term.second <= 8 || !isa<BlockArgument>(term.first));
 }
 
+/// Whether `atom` picks one matrix of a batch of products. A tile has only one of those.
+static bool isOfBatch(Value atom) {
+  auto reduce = dyn_cast<ReduceOp>(atom.getParentBlock()->getParentOp());
+  std::optional<Contraction> product = reduce ? Contraction::match(reduce) : std::nullopt;
+  return product && product->isRaised() &&
+         !(Dependences(product->indices).get(atom) & ~product->batch);
+}
+
 bool isBox(ArrayRef<LinearForm> subscripts, bool isTiled) {
   DenseSet<std::pair<Value, int64_t>> seen;
   for (const LinearForm &subscript : subscripts)
     for (auto [atom, factor] : subscript.terms) {
       if (!isWalker(atom)) {
         if (isTiled ? isa<RankedTensorType>(atom.getType())
-                    : !isa<KernelOp>(atom.getParentBlock()->getParentOp()))
+                    : !isHostValue(atom) && !isOfBatch(atom))
           return false;
         continue;
       }

@@ -6,6 +6,20 @@
 
 namespace mlir::isaac {
 
+/// Copies a scatter, a rank, a scan or a range.
+static Operation *cloneScope(Cloner &cloner, FoldingBuilder &builder, Operation *op) {
+  cloner.clone(getInputs(op));
+  Operation *copy = op->cloneWithoutRegions();
+  copy->setOperands(cloner.clone(op->getOperands()));
+  builder.insert(copy);
+  OpBuilder::InsertionGuard restore(builder);
+  Block &body = op->getRegion(0).front(), *fresh = builder.createBlock(&copy->getRegion(0));
+  for (Value index : body.getArguments())
+    cloner.mapping.map(index, fresh->addArgument(index.getType(), index.getLoc()));
+  YieldOp::create(builder, cloner.clone(body.back().getOperands()));
+  return copy;
+}
+
 Value Cloner::clone(Value value) {
   if (!value)
     return value;
@@ -21,6 +35,8 @@ Value Cloner::clone(Value value) {
   builder.setLoc(op->getLoc());
   if (auto reduce = dyn_cast<ReduceOp>(op))
     mapping.map(reduce.getResults(), cloneReduce(reduce));
+  else if (op->getNumRegions() > 0)
+    mapping.map(op->getResults(), cloneScope(*this, builder, op)->getResults());
   else if (auto read = dyn_cast<ReadOp>(op))
     mapping.map(value, cloneRead(read));
   else if (auto product = dyn_cast<ProductOp>(op); product && widensProducts)

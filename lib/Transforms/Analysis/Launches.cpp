@@ -1,6 +1,7 @@
 #include "Transforms/Analysis/Launches.h"
 
 #include "Target/ModuleGpu.h"
+#include "Transforms/Indexed/Primitives.h"
 #include "dialect/IndexAnalysis.h"
 
 #include <numeric>
@@ -49,6 +50,8 @@ LogicalResult changeLaunches(ModuleOp module, int number, StringRef expected, St
       return kernel.emitError("there is no launch ")
              << number << ": the kernel has " << launches.size();
     for (Operation *launch : number < 0 ? ArrayRef(launches) : ArrayRef(launches[number])) {
+      if (isa<LaunchOp>(launch) && getPrimitive(launch))
+        continue;
       if (launch->getName().getStringRef() != expected)
         return launch->emitError(hint);
       if (failed(change(launch, *gpu)))

@@ -34,6 +34,13 @@ std::optional<Sides> divideGroups(const SumOfProducts &sum, ArrayRef<FactorSet> 
   const Factors &factors = sum.factors;
   auto groups =
       llvm::map_to_vector(sets, [&](FactorSet set) { return Group{set, factors.getIndices(set)}; });
+  // Where two factors make a matrix, a condition on their common indices may add a batch of those.
+  if (groups.size() == 2 && (groups[0].indices & ~groups[1].indices) &&
+      (groups[1].indices & ~groups[0].indices))
+    for (Value condition : sum.conditions)
+      if (SourceSet used = factors.getIndices(condition);
+          !(used & (groups[0].indices ^ groups[1].indices)))
+        groups[0].indices |= used, groups[1].indices |= used;
   for (Value condition : sum.conditions)
     if (SourceSet used = factors.getIndices(condition);
         llvm::all_of(groups, [&](const Group &group) {

@@ -1,8 +1,10 @@
 #include "Transforms/Analysis/Access.h"
+#include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/MatrixInstruction.h"
 #include "Transforms/Launch/Tiler.h"
 #include "Transforms/Passes.h"
 #include "dialect/Contains.h"
+#include "dialect/IndexedOps.h"
 
 #include <numeric>
 
@@ -57,6 +59,16 @@ bool mayOverlapTiles(LaunchOp launch, Value index, int64_t size, IndexAnalysis &
            divisor % std::gcd(access.estimateVectorWidth(analysis, index), size) == 0;
   };
   return hasProduct && llvm::all_of(accesses, allows);
+}
+
+/// Shortens the launch's extents `ends` to what it needs, and says whether it has any limit.
+bool applyLimits(FoldingBuilder &builder, LaunchOp launch, MutableArrayRef<Value> ends) {
+  for (LimitOp limit : launch.getOps<LimitOp>())
+    for (auto [index, end] : llvm::zip(launch.getIndices(), ends))
+      if (index == limit.getIndex() && !Dependences(launch.getIndices()).get(limit.getBound()))
+        end = builder.max(builder.min(Cloner(builder).clone(limit.getBound()), end),
+                          builder.index(0));
+  return !launch.getOps<LimitOp>().empty();
 }
 
 struct TilePass : impl::TileBase<TilePass> {
@@ -152,16 +164,22 @@ struct TilePass : impl::TileBase<TilePass> {
     if (realign && !realigner)
       return op.emitError(
           "'realign' needs contiguous rows that no inner loop picks, and no product");
+    SmallVector<Value> ends = op.getExtents(), counts;
     auto getCovered = [&](int64_t axis) {
       return builder.add(op.getExtents()[axis], realigner ? realigner->getMostSkew(axis) : 0);
     };
-    SmallVector<Value> counts;
-    Value total = builder.index(1);
-    for (int64_t axis : *walk) {
-      counts.push_back(
-          builder.ceilDiv(getCovered(axis), shape[axis] * (counts.empty() ? int64_t(cluster) : 1)));
-      total = builder.mul(total, counts.back());
-    }
+    auto countTiles = [&] {
+      Value product = builder.index(1);
+      counts.clear();
+      for (int64_t axis : *walk) {
+        Value end = builder.add(ends[axis], realigner ? realigner->getMostSkew(axis) : 0);
+        counts.push_back(
+            builder.ceilDiv(end, shape[axis] * (counts.empty() ? int64_t(cluster) : 1)));
+        product = builder.mul(product, counts.back());
+      }
+      return product;
+    };
+    Value total = countTiles();
     int64_t blocks = cluster * split;
     int64_t most = resident ? std::max<int64_t>(gpu.multiprocessors * resident / blocks, 1)
                             : maxGridBlocks / blocks;
@@ -175,6 +193,9 @@ struct TilePass : impl::TileBase<TilePass> {
     grid.setPrefetch(prefetch);
     grid.setLookahead(lookahead);
     builder.setInsertionPointToEnd(&grid.getBlock());
+
+    if (split == 1 && applyLimits(builder, op, ends))
+      total = countTiles();
 
     Tiler tiler(builder, axes, shape, {split, grid.getRank(), interleave},
                 realigner ? &*realigner : nullptr);

@@ -1,5 +1,6 @@
 #include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Contraction.h"
+#include "Transforms/Indexed/Primitives.h"
 #include "Transforms/Passes.h"
 #include "Transforms/Program/DecodedProducts.h"
 #include "Transforms/Program/Groups.h"
@@ -239,6 +240,8 @@ struct FusePass : impl::FuseBase<FusePass> {
         nestReductions(kernel, chain);
       Outliner(kernel, formGroups(kernel, rows)).run();
       eraseDeadOps(kernel);
+      if (failed(writePoints(kernel)))
+        return signalPassFailure();
       if (running)
         joinAllStatistics(kernel);
       for (LaunchOp launch : llvm::to_vector(kernel.getOps<LaunchOp>())) {
@@ -246,6 +249,8 @@ struct FusePass : impl::FuseBase<FusePass> {
           launch.erase();
           continue;
         }
+        if (getPrimitive(launch))
+          continue;
         mergeSiblingReductions(launch);
         joinComplexReads(launch);
         eraseDeadOps(launch);

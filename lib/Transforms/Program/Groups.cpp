@@ -2,6 +2,7 @@
 
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Contraction.h"
+#include "Transforms/Indexed/Primitives.h"
 #include "dialect/TileOps.h"
 #include "llvm/ADT/BitVector.h"
 
@@ -21,6 +22,9 @@ double countPoints(IndexAnalysis &analysis, ValueRange indices) {
 
 LoopKind LoopKind::of(MapOp map) {
   LoopKind kind;
+  // Only an epilogue can join it, as for a nest of reductions.
+  if (IndexScope primitive = getPrimitive(map))
+    return {primitive.getExtents(), nullptr, /*isNested=*/true};
   map.walk([&](ReduceOp reduce) {
     if (reduce.getGuard())
       return;

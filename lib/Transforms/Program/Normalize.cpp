@@ -1,5 +1,6 @@
 #include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Dependences.h"
+#include "Transforms/Indexed/Primitives.h"
 #include "Transforms/Passes.h"
 #include "Transforms/Program/Chains.h"
 #include "Transforms/Program/Filters.h"
@@ -93,7 +94,7 @@ void Normalizer::rebuild(MapOp map, ReturnOp outputs) {
     return StatementCloner(*this, map.getIndices(), indices).clone(getElements(map));
   });
   map.replaceAllUsesWith(rebuilt);
-  if (rebuilt.getBlock().getOperations().size() <= maxInlinedOps &&
+  if (rebuilt.getBlock().getOperations().size() <= maxInlinedOps && !getPrimitive(rebuilt) &&
       !overwritesItsInput(rebuilt, outputs))
     inlinable.insert(rebuilt);
 }
@@ -140,6 +141,7 @@ struct NormalizePass : impl::NormalizeBase<NormalizePass> {
 
   void runOnOperation() override {
     for (KernelOp kernel : getOperation().getOps<KernelOp>()) {
+      exposeIndexing(kernel);
       dropUnitIndices(kernel);
       respellShiftsAndMasks(kernel);
       reverseTaps(kernel);

@@ -5,6 +5,7 @@
 
 #include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Contraction.h"
+#include "Transforms/Indexed/Primitives.h"
 #include "Transforms/Program/Indices.h"
 
 #include <map>
@@ -234,7 +235,8 @@ bool splitOnce(KernelOp kernel) {
   bool changed = false;
   // The readers of a map that was split now divide their own index, so the split spreads to them.
   for (MapOp map : llvm::to_vector(kernel.getOps<MapOp>())) {
-    while (map.getIndices().size() < maxSplitRank && !isAssignedInPlace(map, outputs)) {
+    while (map.getIndices().size() < maxSplitRank && !getPrimitive(map) &&
+           !isAssignedInPlace(map, outputs)) {
       std::optional<Split> split = findSplit(builder.analysis, map);
       if (!split)
         break;

@@ -9,8 +9,11 @@ namespace {
 /// The value that `use` goes into, or null.
 Value getSuccessor(OpOperand &use) {
   Operation *user = use.getOwner();
+  // A scatter yields more than it gives.
   if (isa<YieldOp>(user))
-    return user->getParentOp()->getResult(use.getOperandNumber());
+    return use.getOperandNumber() < user->getParentOp()->getNumResults()
+               ? user->getParentOp()->getResult(use.getOperandNumber())
+               : nullptr;
   return user->getNumResults() == 1 ? user->getResult(0) : nullptr;
 }
 

@@ -1,5 +1,6 @@
 #include "Transforms/Analysis/FoldingBuilder.h"
 #include "Transforms/Passes.h"
+#include "dialect/LaneOps.h"
 #include "dialect/ThreadOps.h"
 
 namespace mlir::isaac {
@@ -13,7 +14,7 @@ struct Footprint {
   explicit Footprint(GridOp grid) : isPlain(grid.getClusterSize() == 1) {
     grid.walk([&](Operation *op) {
       // Those of other ops would be the largest needs of the two, for every block.
-      isPlain &= !isa<WarpsOp, MmaOp, TmaStoreOp, ReadOp, WriteOp>(op);
+      isPlain &= !isa<WarpsOp, MmaOp, TmaStoreOp, ReadOp, WriteOp, FetchAddOp, LaneValueOp>(op);
       meets |= isa<SyncOp>(op);
       for (Value operand : op->getOperands())
         if (isa<MemoryType>(operand.getType()))

@@ -97,3 +97,18 @@ TEST_F(GpuKernel, ACallWaitsForTheDependentLaunchBeforeIt) {
   graph.replay(stream);
   EXPECT_THAT(download(a, stream), testing::Each(40));
 }
+
+TEST_F(GpuKernel, AProblemThatIsFirstMetInACaptureRunsAndIsTunedLater) {
+  Kernel rowSum = compile(rowSumSource, {.cacheDirectory = folder});
+  Buffer<float> x = upload(std::vector<float>(4 * 8, 1)), y(4);
+  Stream stream;
+  auto call = [&] { rowSum({x.view({4, 8})}, {y.view({4})}, {.stream = stream}); };
+  TuningScope tuning;
+  CapturedGraph graph(stream, call);
+  EXPECT_THAT(Cache(folder).list(), testing::IsEmpty());
+  call();
+  EXPECT_EQ(Cache(folder).list().size(), 1U);
+  y.zero(stream);
+  graph.replay(stream);
+  EXPECT_THAT(download(y, stream), testing::Each(8));
+}

@@ -41,7 +41,9 @@ std::filesystem::path test::writeTwoSteps(const std::filesystem::path &folder, i
       .entry = "shift",
       .grid = grid,
       .threads = 64,
-      .parameters = {Plan::Pointer(), four, Plan::Pointer{2}, Expr::symbol(2) * four, n}};
+      .parameters = {Plan::Pointer(), four, Plan::Pointer{2}, Expr::symbol(2) * four, n},
+      .module = 1};
+  std::string head = ".version 8.0\n.target sm_80\n.address_size 64\n";
   std::string error;
   Binary binary = {
       .problem = *Problem::parse(
@@ -49,9 +51,9 @@ std::filesystem::path test::writeTwoSteps(const std::filesystem::path &folder, i
       .plan = {{{Expr::binary(Expr::Kind::NotEqual, n, Expr::constant(13)), "N is unlucky"}},
                n * four,
                {scale, shift}},
-      .ptx = ".version 8.0\n.target sm_80\n.address_size 64\n" +
-             entry("scale", "0f00000000", ", .param .f32 alpha", "ld.param.f32 %f1, [alpha];") +
-             entry("shift", "0f3F800000", "", "mov.f32 %f1, 0f3F800000;")};
+      .modules = {{head + entry("scale", "0f00000000", ", .param .f32 alpha",
+                                "ld.param.f32 %f1, [alpha];")},
+                  {head + entry("shift", "0f3F800000", "", "mov.f32 %f1, 0f3F800000;")}}};
   for (int i = 1; i < times; ++i) {
     scale.parameters = {Plan::Pointer{2},    Expr::symbol(2) * four, Plan::Pointer(), four, n,
                         Plan::ScalarValue{1}};

@@ -122,10 +122,13 @@ static Binary sampleBinary() {
                      true,
                      {Plan::Pointer(), Plan::ScalarValue{3}, Expr::symbol(1), map}};
   Problem problem = {.symbols = {{"M", {1, 8, 1}}}};
-  return {problem, "pass{a=1}",
-          90,      {{{Expr::symbol(0), "no"}}, Expr::constant(512), {step}},
-          "ptx",   std::string("\0\1", 2),
-          32,      8,
+  return {problem,
+          "pass{a=1}",
+          90,
+          {{{Expr::symbol(0), "no"}}, Expr::constant(512), {step}},
+          {{"ptx", std::string("\0\1", 2)}},
+          32,
+          8,
           "note"};
 }
 
@@ -141,7 +144,10 @@ static detail::ArchiveContents sampleArchive() {
 }
 
 TEST(Serialize, KeepsEveryField) {
-  EXPECT_EQ(readBinary(serialize(sampleBinary())), sampleBinary());
+  Binary binary = sampleBinary();
+  binary.modules.push_back({"ptx", "cubin", "region", "schedule"});
+  binary.plan.steps[0].module = 1;
+  EXPECT_EQ(readBinary(serialize(binary)), binary);
   EXPECT_EQ(readArchive(serialize(sampleArchive())).kernels, sampleArchive().kernels);
 }
 
@@ -171,6 +177,7 @@ TEST(Serialize, RefusesNonsenseThatHasTheRightChecksum) {
   expectRefused([](auto &parameters, auto &) { parameters[1].inPlaceInputs = {64}; });
   expectRefused([](auto &parameters, auto &) { std::swap(parameters[0], parameters[1]); });
   expectRefused([](auto &, Binary &binary) { binary.plan.steps[0].grid.operands.pop_back(); });
+  expectRefused([](auto &, Binary &binary) { binary.plan.steps[0].module = 1; });
   expectRefused([](auto &, Binary &binary) { binary.problem.tensors["y"].strides.resize(2); });
 }
 
@@ -183,6 +190,6 @@ TEST(Serialize, RefusesAnyDamageAndNewerFormats) {
     EXPECT_THROW(readBinary(bytes.substr(0, i)), Error) << i;
   }
   std::string newer = bytes;
-  newer[8] = 2;
+  newer[8] = 3;
   EXPECT_THAT([&] { readBinary(newer); }, ThrowsMessage<Error>(HasSubstr("newer ISAAC")));
 }

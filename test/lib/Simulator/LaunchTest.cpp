@@ -17,8 +17,8 @@ TEST(Module, RefusesByName) {
   auto refused = [](const char *body, const char *reason) {
     expectRefused({body}, CUDA_ERROR_INVALID_PTX, reason);
   };
-  refused("atom.global.add.u32 %r0, [%out], 1;",
-          "line 18: the simulator does not support 'atom.global.add.u32'");
+  refused("atom.global.exch.b32 %r0, [%out], 1;",
+          "line 18: the simulator does not support 'atom.global.exch.b32'");
   refused("prmt.b32.b4e %r0, %r0, %r0, %r0;", "'.b4e' in 'prmt.b32.b4e'");
   refused("mov.u32 %r0, %clock;", "'%clock'");
   refused("add.s32 %r0, %r0;", "'add.s32' with these 2 operands");

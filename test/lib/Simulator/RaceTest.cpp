@@ -38,6 +38,14 @@ TEST(Race, WithinAWarp) {
                "bar.warp.sync -1;", unordered);
 }
 
+TEST(Race, AtomicsRaceOnlyWithOtherAccesses) {
+  Job job{.body = R"(st.shared.b32 [%own], 0; bar.sync 0;
+red.shared.add.u32 [%s], %t; atom.shared.add.u32 %r0, [%s], 1; bar.sync 1; ld.shared.b32 %r0, [%s];)",
+          .threads = 64};
+  expectNeeded(job, "bar.sync 0;", unordered);
+  expectNeeded(job, "bar.sync 1;", unordered);
+}
+
 TEST(Race, IsByTheByte) {
   EXPECT_THAT(reports({.body = "add.u32 %r0, %s, %t; st.shared.b8 [%r0], %t;", .threads = 64}),
               areClean());

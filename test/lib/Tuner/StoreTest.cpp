@@ -19,7 +19,8 @@ protected:
     return Problem::parse(text, error).value();
   }
   static Binary binary(int size, size_t bytes = 100) {
-    return {.problem = problem("N=" + std::to_string(size)), .ptx = std::string(bytes, 'p')};
+    return {.problem = problem("N=" + std::to_string(size)),
+            .modules = {{std::string(bytes, 'p')}}};
   }
   bool holds(const Store &store, int size) const {
     return store.findBinary(binary(size).problem, target, "").has_value();
@@ -95,7 +96,7 @@ TEST_F(StoreTest, RacingProcessesLoseNothing) {
 TEST_F(StoreTest, AKillInMidWriteLeavesTheOldResults) {
   Store(folder, program).putResult(target, {"N=1", "kept", 1});
   int status = statusOf(inChild([&] {
-    Database::write(folder, resultsSchema, [](Database &database) {
+    resultsFile.write(folder, [](Database &database) {
       // Larger than SQLite's page cache, so that it reaches the file.
       database.run("UPDATE results SET schedule = ?", {std::string(8 << 20, 'x')});
       raise(SIGKILL);
@@ -124,8 +125,7 @@ TEST_F(StoreTest, DamagedResultsAreSetAsideAndNewerOnesAreLeftAlone) {
   Store store(folder, program);
   store.putResult(target, {"N=1", "s", 1});
   EXPECT_EQ(std::filesystem::file_size(folder / "tuning.sqlite.damaged"), 5000U);
-  Database::write(folder, resultsSchema,
-                  [](Database &database) { database.run("PRAGMA user_version = 2"); });
+  resultsFile.write(folder, [](Database &database) { database.run("PRAGMA user_version = 2"); });
   EXPECT_THAT([&] { Cache(folder).clearResults(); }, throwsWith("newer ISAAC"));
   testing::internal::CaptureStderr();
   store.putResult(target, {"N=2", "remembered", 1});
