@@ -251,7 +251,11 @@ private:
       if (llvm::is_contained(side.streams, number)) {
         Workload::Stream &stream = workload.streams[number];
         stream.suitsTma |= !stream.shares.empty();
-        if (op->getResult(0).getType().isInteger())
+        // What a whole group shares is computed once for it.
+        if (op->getResult(0).getType().isInteger() &&
+            llvm::none_of(side.streams, [&](size_t other) {
+              return workload.streams[other].bytes > 8 * stream.bytes;
+            }))
           onData.addSource(op->getResult(0), 0);
       }
     SetVector<Value> slice(factors.begin(), factors.end());

@@ -1,5 +1,6 @@
 #include "Transforms/Analysis/Dependences.h"
 #include "Transforms/Analysis/Launches.h"
+#include "Transforms/Launch/ReadAhead.h"
 #include "Transforms/Launch/Staging.h"
 #include "Transforms/Passes.h"
 #include "dialect/SharedOps.h"
@@ -325,6 +326,7 @@ LogicalResult Pipeliner::run() {
   if (options.teams > 1 && failed(takeTurns()))
     return failure();
   shareRegisters();
+  readScalesAhead(grid);
   eraseDeadOps(grid);
   return success();
 }

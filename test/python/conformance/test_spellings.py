@@ -15,6 +15,14 @@ def on_tensor_cores(device, source, *arguments, having=""):
     return kernel(*arguments, schedule=next(schedules))
 
 
+def as_if_large(device, source, *arguments, having):
+    """The results of the schedule for large arguments, which must have the text `having`."""
+    kernel = isaac.compile(source, device=device)
+    schedule = kernel.schedule(*[isaac.Spec((8192,) * v.ndim, "bf16") for v in arguments])
+    assert having in schedule
+    return kernel(*arguments, schedule=schedule)
+
+
 def product(term, result="f32"):
     return f"""kernel f<T, U>(a: T[M, K], b: T[N, K], s: U[N], g: U[K]) -> (y: {result}[M, N]) {{
       y[m, n] = sum({term} for k)
@@ -51,19 +59,16 @@ def test_regrouping_keeps_the_range(ptx_device, term, a, b, other):
         for shape, e in [((64, 256), a), ((72, 256), b), (72, other), (256, other)]
     ]
     expected = 256 * 2.0 ** (a + b + (-other if "/" in term else other))
-    assert (on_tensor_cores(ptx_device, product(term), *values) == expected).all()
+    assert (as_if_large(ptx_device, product(term), *values, having="warps=") == expected).all()
 
 
 @each("term", ["a[m, k] * b[n, k] * (k <= m)", "where(k > m, 0, a[m, k]) * b[n, k]"])
 def test_a_skipped_zero_still_meets_a_nan(ptx_device, term):
     a, b = sample("bf16", 72, 512), sample("bf16", 40, 512)
     a[3, 400], b[7, 500] = np.nan, np.inf
-    kernel = isaac.compile(product(term), device=ptx_device)
-    values = a, b, sample("f32", 40), sample("f32", 512)
-    large = [isaac.Spec((8192,) * v.ndim, "bf16" if v.ndim == 2 else "f32") for v in values]
-    schedule = kernel.schedule(*large)
-    assert "factor=true" in schedule
-    assert_matches(kernel(*values, schedule=schedule), isaac.compile(product(term), device="cpu")(*values))
+    values = a, b, sample("bf16", 40), sample("bf16", 512)
+    expected = isaac.compile(product(term), device="cpu")(*values)
+    assert_matches(as_if_large(ptx_device, product(term), *values, having="factor=true"), expected)
 
 
 CHAIN = """kernel f(x: f32[M, K], a: f32[R, K], b: f32[N, R]) -> (y: f32[M, N]) {

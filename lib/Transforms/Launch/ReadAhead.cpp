@@ -1,0 +1,79 @@
+#include "Transforms/Launch/ReadAhead.h"
+
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/PatternMatch.h"
+#include "llvm/ADT/SetVector.h"
+
+namespace mlir::isaac {
+
+/// More would take the registers of the sums.
+constexpr size_t maxRegisters = 4;
+
+static Value copyToStep(OpBuilder &builder, scf::ForOp loop, Value value, IRMapping &mapping) {
+  if (!mapping.contains(value) && !loop.isDefinedOutsideOfLoop(value)) {
+    for (Value operand : value.getDefiningOp()->getOperands())
+      copyToStep(builder, loop, operand, mapping);
+    builder.clone(*value.getDefiningOp(), mapping);
+  }
+  return mapping.lookupOrDefault(value);
+}
+
+static void readAhead(scf::ForOp loop, ArrayRef<ReadOp> reads) {
+  TileBuilder builder(loop);
+  auto copyAll = [&](Value step) {
+    IRMapping mapping;
+    mapping.map(loop.getInductionVar(), step);
+    return llvm::map_to_vector(
+        reads, [&](ReadOp read) { return copyToStep(builder, loop, read, mapping); });
+  };
+  // Even a block of a split that has no step of its own ends after one that exists.
+  Value last = builder.add(loop.getUpperBound(), -1);
+  SmallVector<Value> first = copyAll(builder.min(loop.getLowerBound(), last));
+  builder.setInsertionPointToStart(loop.getBody());
+  SmallVector<Value> next = copyAll(builder.min(builder.add(loop.getInductionVar(), 1), last));
+  IRRewriter rewriter(loop);
+  (void)loop.replaceWithAdditionalYields(
+      rewriter, first, /*replaceInitOperandUsesInLoop=*/false,
+      [&](OpBuilder &, Location, ArrayRef<BlockArgument> carried) {
+        for (auto [read, value] : llvm::zip(reads, carried))
+          ReadOp(read).replaceAllUsesWith(Value(value));
+        return next;
+      });
+}
+
+/// The reads in `loop` that `scale` is computed from.
+static SmallVector<ReadOp> findReads(scf::ForOp loop, Value scale) {
+  SmallVector<ReadOp> reads;
+  llvm::SmallSetVector<Value, 16> slice;
+  slice.insert(scale);
+  for (size_t next = 0; next < slice.size(); ++next) {
+    Operation *op = slice[next].getDefiningOp();
+    if (!op || op->getParentOp() != loop)
+      continue;
+    if (auto read = dyn_cast<ReadOp>(op); !read)
+      slice.insert_range(op->getOperands());
+    else if (!getLayout(read) ||
+             getLayout(read).getRegisters(getShape(read)).size() <= maxRegisters)
+      reads.push_back(read);
+  }
+  return reads;
+}
+
+void readScalesAhead(GridOp grid) {
+  IndexAnalysis analysis;
+  SmallVector<std::pair<scf::ForOp, SmallVector<ReadOp>>> loops;
+  grid.walk([&](AccumulateOp sum) {
+    auto loop = dyn_cast<scf::ForOp>(sum->getParentOp());
+    auto term = sum.getTerms().front().getDefiningOp<arith::MulFOp>();
+    if (loop && term && isa_and_nonnull<GemmOp, GemmWaitOp>(term.getLhs().getDefiningOp()) &&
+        llvm::hasSingleElement(loop.getOps<AccumulateOp>()) &&
+        Relayout::isRecomputable(term.getRhs()) && matchInteger(loop.getStep()) == 1 &&
+        analysis.getRange(loop.getUpperBound()).min > 0)
+      loops.emplace_back(loop, findReads(loop, term.getRhs()));
+  });
+  for (auto &[loop, reads] : loops)
+    if (!reads.empty())
+      readAhead(loop, reads);
+}
+
+} // namespace mlir::isaac
