@@ -14,7 +14,7 @@ def Isaac_ScatterOp : Isaac_ScopeOp<"scatter", [Pure, AttrSizedOperandSegments]>
     last point that names the place or, with `add`, the sums over all that do; and then whether any
     does. If none does they are zeros. No two points of a `distinct` scatter name one place, and
     nothing needs the elements that no point of a `sparse` one names. Points whose first index
-    is not below the `limit` may be left out.
+    is not below the `limit`, which is about `usual`, may be left out.
 
     So a scatter is a value like any other until fusion, which turns it into writes. If the map then
     keeps its buffer's elements where no point names them, only the points cost anything.
@@ -33,7 +33,8 @@ def Isaac_ScatterOp : Isaac_ScopeOp<"scatter", [Pure, AttrSizedOperandSegments]>
   }];
   let arguments = (ins Variadic<I64>:$extents, Variadic<I64>:$place, Optional<I64>:$limit,
                        UnitAttr:$add,
-                       UnitAttr:$distinct, UnitAttr:$sparse);
+                       UnitAttr:$distinct, UnitAttr:$sparse,
+                       DefaultValuedAttr<I64Attr, "0">:$usual);
   let results = (outs Variadic<Isaac_Number>:$results);
   let builders = [OpBuilder<(ins "ValueRange":$extents, "ValueRange":$place,
                                  "TypeRange":$valueTypes, "bool":$add)>];
@@ -136,9 +137,9 @@ def Isaac_RangeOp : Isaac_PartialOp<"range"> {
 
 def Isaac_LimitOp : Isaac_Op<"limit", [HasParent<"LaunchOp">]> {
   let summary = "Lets a launch skip the tiles in which an `index` is not below a `bound`";
-  let description = "The bound depends on no index, but may be read from memory.";
-  let arguments = (ins I64:$index, I64:$bound);
-  let assemblyFormat = "$index `below` $bound attr-dict";
+  let description = "The bound depends on no index, but may be read from memory. It is about `usual`.";
+  let arguments = (ins I64:$index, I64:$bound, I64Attr:$usual);
+  let assemblyFormat = "$index `below` $bound `usual` $usual attr-dict";
 }
 
 def Isaac_TrapOp : Isaac_Op<"trap", [Pure, Elementwise, SameOperandsAndResultType]> {

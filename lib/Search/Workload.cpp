@@ -2,6 +2,7 @@
 
 #include "Transforms/Analysis/LooseRows.h"
 #include "Transforms/Launch/Staging.h"
+#include "dialect/IndexedOps.h"
 
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Contraction.h"
@@ -175,6 +176,10 @@ public:
             std::clamp<int64_t>(std::max<int64_t>(8192, 2 * range.min), 1, workload.extents[axis]);
       }
     }
+    for (LimitOp limit : launch.getOps<LimitOp>()) {
+      int64_t &extent = workload.extents[axes.axisOf.lookup(limit.getIndex())];
+      extent = std::clamp<int64_t>(int64_t(limit.getUsual()), 1, extent);
+    }
     visit(launch, 0);
     if (std::optional<UnalignedRows> rows = UnalignedRows::find(launch, axes, analysis))
       addRealigned(*rows);
@@ -319,6 +324,15 @@ private:
     stream.loop = loop;
     addSlide(stream, workload.loops[loop]);
     stream.bytes = stream.getFootprint(workload.extents) * double(stream.elementBytes);
+    // A key that several indices pick is no window: each of its values has elements of its own.
+    for (auto [subscript, extent] : llvm::zip(access.subscripts, access.buffer.getExtents())) {
+      SourceSet walkers = dependences.get(subscript);
+      auto overlaps = [&](SourceSet other) { return other & walkers; };
+      if (std::popcount(walkers) > 1 && llvm::count_if(stream.dimensions, overlaps) == 1 &&
+          llvm::all_of(getMembers(walkers), [&](int64_t axis) { return !stream.strides[axis]; }))
+        stream.bytes *=
+            std::min(countAlong(walkers, workload.extents), double(analysis.getRange(extent).max));
+    }
     // The matrices of a batch that are picked by a key may be the same.
     if (auto reduce = access.op->getParentOfType<ReduceOp>(); reduce && hasProduct(reduce)) {
       auto size = double(stream.elementBytes);

@@ -63,6 +63,15 @@ class TestScans:
         best = np.maximum.accumulate(x)
         same(gpu(source, x), np.searchsorted(best, best))
 
+    def test_logsumexp(self, gpu):
+        x = 40 * whole(2, 700)
+        x[0, :3] = -np.inf
+        y = gpu(self.ROWS.format("logsumexp(x[m, j] for j if j <= n)"), x)
+        np.testing.assert_allclose(y, np.logaddexp.accumulate(x.astype(np.float64), 1), rtol=1e-6)
+        large = isaac.Spec((1, 1 << 20), "f32")
+        source = self.ROWS.format("logsumexp(x[m, j] for j if j <= n)")
+        assert isaac.compile(source, device="sim").ptx(large).count("st.relaxed") > 2
+
     def test_bounds_from_memory(self, gpu):
         source = """kernel f(x: f32[N, D], end: i64[M]) -> (y: f32[M]) {
           y[m] = sum(x[j, d] for j, d if j < end[m])

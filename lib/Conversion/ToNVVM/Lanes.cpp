@@ -27,11 +27,14 @@ bool lowerLaneOp(Emitter &emitter, Operation *op) {
   Type word = emitter.getI32Type();
   Results results =
       TypeSwitch<Operation *, Results>(op)
-          .Case([&](LaneValueOp) {
-            return emitter.ptx("shfl.sync.idx.b32 $0, $1, $2, 31, -1;", op->getOperands(), word);
+          .Case([&](LaneValueOp fetch) {
+            return SmallVector<Value>{NVVM::ShflOp::create(
+                emitter, word, emitter.i32(-1), fetch.getValue(), fetch.getLane(), emitter.i32(31),
+                NVVM::ShflKind::idx, nullptr)};
           })
-          .Case([&](BallotOp) {
-            return emitter.ptx("vote.sync.ballot.b32 $0, $1, -1;", op->getOperands(), word);
+          .Case([&](BallotOp vote) {
+            return SmallVector<Value>{NVVM::VoteSyncOp::create(
+                emitter, word, emitter.i32(-1), vote.getCondition(), NVVM::VoteSyncKind::ballot)};
           })
           .Case([&](CountBitsOp count) {
             return SmallVector<Value>{LLVM::CtPopOp::create(emitter, count.getBits())};

@@ -229,6 +229,14 @@ PaddedTiles::PaddedTiles(const Buckets &buckets, int64_t length)
   });
 }
 
+int64_t PaddedTiles::estimateUsed() const {
+  auto points = double(builder.analysis.getRange(buckets.pointCount).max);
+  auto most = double(builder.analysis.getRange(buckets.keyCount).max), rows = double(length);
+  // A key with any point has a tile, and the last of several is about half full.
+  return int64_t(std::ceil(std::max(most * -std::expm1(-points / most),
+                                    points / rows + most * std::min(points / most / rows, 0.5))));
+}
+
 Value PaddedTiles::getEnd(Value key) const {
   return readIndex(builder, ends->getResult(1), key, count, builder.less(builder.index(-1), key));
 }
@@ -255,6 +263,7 @@ MapOp scatterTiles(const PaddedTiles &tiles, ValueRange shape, ValueRange extent
     scatter.setDistinct(true);
     scatter.setSparse(true);
     scatter.getLimitMutable().assign(used);
+    scatter.setUsual(tiles.estimateUsed());
     fillScope(builder, scatter, buildPoint);
     return scatter.getValues();
   });

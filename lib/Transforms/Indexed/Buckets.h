@@ -94,6 +94,8 @@ public:
 
   /// How many of the `count` tiles are in use.
   Value getUsed() const { return getEnd(builder.add(buckets.keyCount, -1)); }
+  /// If the keys are random.
+  int64_t estimateUsed() const;
   /// The tile after the last of `key`, which may be -1.
   Value getEnd(Value key) const;
   Value getKey(Value tile) const;

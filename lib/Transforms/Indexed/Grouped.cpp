@@ -13,14 +13,16 @@ namespace {
 
 struct Product {
   static std::optional<Product> match(MapOp map, int64_t waste);
-  static std::optional<Product> match(ReduceOp reduce, ReadOp weights, size_t dimension);
+  static std::optional<Product> match(ReduceOp reduce, ReadOp weights, Value key);
 
   /// Whether the terms are the same for all keys below 0, and for all from `keyCount` on.
   bool treatsStrayKeysAlike(IndexAnalysis &analysis) const;
 
   mutable MapOp map;
   mutable ReduceOp reduce;
-  Value key, keyCount;
+  Value key;
+  /// Null if the range of the key tells.
+  Value keyCount;
   bool mayStray = false;
   Values rows, columns;
   /// The largest parts of the terms that depend on the rows and the summed indices, and on no
@@ -28,10 +30,9 @@ struct Product {
   Values factors;
 };
 
-std::optional<Product> Product::match(ReduceOp reduce, ReadOp weights, size_t dimension) {
+std::optional<Product> Product::match(ReduceOp reduce, ReadOp weights, Value key) {
   auto map = cast<MapOp>(reduce->getParentOp());
-  Product found{map, reduce, weights.getSubscripts()[dimension],
-                getArrayExtents(weights.getArray())[dimension], bool(weights.getMask())};
+  Product found{map, reduce, key};
   Operation *op = found.key.getDefiningOp();
   found.rows = filterIndices(map.getIndices(), found.key);
   found.columns = filterIndices(map.getIndices(), found.key, /*used=*/false);
@@ -102,12 +103,26 @@ std::optional<Product> Product::match(MapOp map, int64_t waste) {
       !llvm::equal(getElements(map), reduce.getResults()))
     return std::nullopt;
   IndexAnalysis analysis;
+  auto matchKey = [&](ReadOp read, Value key) {
+    std::optional<Product> found = match(reduce, read, key);
+    return found && countMost(analysis, found->rows) > double(rowsPerWaste) * double(waste)
+               ? found
+               : std::nullopt;
+  };
   for (ReadOp read : reduce.getOps<ReadOp>())
-    for (size_t dimension = 0; dimension < read.getSubscripts().size(); ++dimension)
-      if (std::optional<Product> found = match(reduce, read, dimension);
-          found && countMost(analysis, found->rows) > double(rowsPerWaste) * double(waste) &&
-          (!found->mayStray || found->treatsStrayKeysAlike(analysis)))
-        return found;
+    for (auto [subscript, extent] :
+         llvm::zip(read.getSubscripts(), getArrayExtents(read.getArray()))) {
+      if (std::optional<Product> found = matchKey(read, subscript)) {
+        found->keyCount = extent, found->mayStray = bool(read.getMask());
+        if (!found->mayStray || found->treatsStrayKeysAlike(analysis))
+          return found;
+      }
+      // A key with a known range may also pick a block of one dimension.
+      for (Value atom : llvm::to_vector(analysis.getForm(subscript).terms.keys()))
+        if (analysis.getRange(atom).isWithin(0, analysis.getRange(extent).max))
+          if (std::optional<Product> found = matchKey(read, atom))
+            return found;
+    }
   return std::nullopt;
 }
 
@@ -195,7 +210,8 @@ private:
 
 const PaddedTiles &Grouper::getTiles(const Product &product) {
   // Keys out of range get a bucket before the others, and one after them.
-  Value keyCount = builder.add(product.keyCount, product.mayStray ? 2 : 0);
+  Value keyCount = product.keyCount ? builder.add(product.keyCount, product.mayStray ? 2 : 0)
+                                    : builder.index(builder.analysis.getRange(product.key).max + 1);
   Values extents = isaac::getExtents(product.rows);
   Buckets buckets(builder, extents, keyCount, [&](Value number) {
     Value key =
@@ -210,7 +226,7 @@ const PaddedTiles &Grouper::getTiles(const Product &product) {
       return known;
   // Most keys then fill one tile, if they are spread evenly.
   double usual = countMost(builder.analysis, product.rows) /
-                 double(std::max<int64_t>(builder.analysis.getRange(product.keyCount).max, 1));
+                 double(std::max<int64_t>(builder.analysis.getRange(keyCount).max, 1));
   auto length = int64_t(llvm::PowerOf2Ceil(uint64_t(std::clamp(1.5 * usual, 16.0, 128.0))));
   return allTiles.emplace_back(buckets, options.rows ? options.rows : length);
 }

@@ -147,6 +147,8 @@ SmallVector<std::string> proposeIndexing(ModuleOp module) {
   SmallVector<std::string> passes{"isaac-index"};
   if (hasGroups)
     passes.emplace_back("isaac-index{gather=true}");
+  if (containsOp<RankOp>(module) && containsOp<ReduceOp>(module))
+    passes.emplace_back("isaac-index{group=256}");
   passes.push_back(hasPrimitive || rewritesAny(bearableWaste)
                        ? "isaac-index{waste=" + std::to_string(bearableWaste) + "}"
                        : "");

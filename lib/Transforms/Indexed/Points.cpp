@@ -51,7 +51,8 @@ LaunchOp writeNamed(FoldingBuilder &builder, LaunchOp launch, ScatterOp scatter)
                  Values(scatter.getIndices().size(), builder.index(0)));
   ofPoint.mapping.map(varying, points.getIndices());
   if (scatter.getLimit() && !varying.empty() && varying.front() == scatter.getIndices().front())
-    LimitOp::create(builder, points.getIndices().front(), ofPoint.clone(scatter.getLimit()));
+    LimitOp::create(builder, points.getIndices().front(), ofPoint.clone(scatter.getLimit()),
+                    scatter.getUsual());
   Cloner cloner(builder, scatter.getValues(), ofPoint.clone(scatter.getPointValues()));
   cloner.mapping.map(scatter.getNamed(), orTrue(builder, {}));
   for (auto [place, subscript] : llvm::zip(scatter.getPlace(), scatter.getSubscripts()))

@@ -3,7 +3,7 @@
 // epilogue. Only the terms of those groups are then computed again, and ranked.
 
 #include "Transforms/Analysis/Contraction.h"
-#include "Transforms/Indexed/Rewrites.h"
+#include "Transforms/Indexed/Buckets.h"
 #include "dialect/Combiner.h"
 
 namespace mlir::isaac {
@@ -64,6 +64,11 @@ private:
   MapOp buildMaxima(Value groups);
   /// The term at `place`, and whether it counts.
   std::pair<Value, Value> cloneTerm(Cloner &cloner, ValueRange ofRows, Value place, Value mask);
+  /// The place of a `member` of the group that `best` has at `subscripts`, and whether there is
+  /// one.
+  std::pair<Value, Value> locate(MapOp best, ValueRange subscripts, Value member);
+  /// Ranks the terms of the groups in `best`.
+  RankOp rankCandidates(MapOp best);
 
   FoldingBuilder &builder;
   RankOp rank;
@@ -105,6 +110,48 @@ MapOp Narrowing::buildMaxima(Value groups) {
   });
 }
 
+std::pair<Value, Value> Narrowing::locate(MapOp best, ValueRange subscripts, Value member) {
+  Value chosen = readIndex(builder, best.getResult(0), subscripts,
+                           builder.add(builder.ceilDiv(length, group), -1), /*mask=*/{},
+                           /*least=*/-int64_t(isFiltered));
+  Value place = builder.add(builder.mul(builder.max(chosen, builder.index(0)), group), member);
+  return {place,
+          builder.conjoin(builder.less(builder.index(-1), chosen), builder.less(place, length))};
+}
+
+RankOp Narrowing::rankCandidates(MapOp best) {
+  auto buildTerm = [&](ValueRange subscripts, Value member) -> Values {
+    auto [place, exists] = locate(best, subscripts, member);
+    CandidateCloner cloner(builder, recomputed);
+    auto [term, counts] = cloneTerm(cloner, subscripts.drop_back(), place, exists);
+    return {term, orTrue(builder, counts), place};
+  };
+  // With the group and the member as two indices, the candidates of a product are a grouped one.
+  Values extents = best.getExtents();
+  extents.push_back(builder.index(group));
+  MapOp stored;
+  if (!recomputed.empty())
+    stored = buildMap(builder, extents, [&](ValueRange indices) {
+      Values parts = buildTerm(indices.drop_back(), indices.back());
+      parts.resize(isFiltered ? 2 : 1);
+      return parts;
+    });
+  auto last = RankOp::create(builder, builder.mul(best.getExtents().back(), group), rank.getRank(),
+                             rank.getValue().getType());
+  fillScope(builder, last, [&](ValueRange candidate) -> Values {
+    Values subscripts = rows;
+    subscripts.push_back(builder.floorDiv(candidate.front(), group));
+    Value member = builder.floorMod(candidate.front(), group);
+    if (!stored)
+      return buildTerm(subscripts, member);
+    auto [place, exists] = locate(best, subscripts, member);
+    subscripts.push_back(member);
+    Values parts = readAll(builder, stored, subscripts);
+    return {parts.front(), isFiltered ? parts.back() : orTrue(builder, exists), place};
+  });
+  return last;
+}
+
 void Narrowing::run(int64_t wantedGroup, int depth) {
   constexpr int maxDepth = 3;
   int64_t most = builder.analysis.getRange(length).max,
@@ -113,10 +160,11 @@ void Narrowing::run(int64_t wantedGroup, int depth) {
       rank.getLabel() != rank.getIndices()[0] ||
       (most <= shortRow && (recomputed.empty() || most < 256 * wanted)))
     return;
-  // The two later rankings then have about as many terms.
-  group = wantedGroup ? wantedGroup
-                      : std::clamp<int64_t>(llvm::PowerOf2Ceil(int64_t(std::sqrt(most / wanted))),
-                                            16, recomputed.empty() ? 256 : 32);
+  // The two later rankings then have about as many terms. A product's group is a tile's columns.
+  group = std::clamp<int64_t>(llvm::PowerOf2Ceil(int64_t(std::sqrt(most / wanted))), 16, 256);
+  if (!recomputed.empty())
+    group = std::clamp<int64_t>(std::bit_floor<uint64_t>(most / wanted / 8), 16, 128);
+  group = wantedGroup ? wantedGroup : group;
   if (4 * wanted * group > most)
     return;
   Value groups = builder.ceilDiv(length, group), kept = builder.min(ranks, groups);
@@ -137,24 +185,7 @@ void Narrowing::run(int64_t wantedGroup, int depth) {
     return {builder.make<arith::TruncIOp>(builder.getI32Type(), ofMaxima.getIndex())};
   });
 
-  auto last =
-      RankOp::create(builder, builder.mul(kept, group), rank.getRank(), rank.getValue().getType());
-  fillScope(builder, last, [&](ValueRange candidate) -> Values {
-    Values subscripts = rows;
-    subscripts.push_back(builder.floorDiv(candidate.front(), group));
-    Value chosen = builder.make<arith::ExtSIOp>(builder.getI64Type(),
-                                                builder.read(best.getResult(0), subscripts));
-    // The clamps change nothing for a group that has terms, but show the range to later passes.
-    Value inside = builder.max(builder.min(chosen, builder.add(groups, -1)), builder.index(0));
-    Value place =
-        builder.add(builder.mul(inside, group), builder.floorMod(candidate.front(), group));
-    Value exists = builder.conjoin(isFiltered ? builder.less(builder.index(-1), chosen) : Value(),
-                                   builder.less(place, length));
-    CandidateCloner cloner(builder, recomputed);
-    auto [term, counts] = cloneTerm(cloner, rows, place, exists);
-    return {term, orTrue(builder, counts), place};
-  });
-  rank.replaceAllUsesWith(last);
+  rank.replaceAllUsesWith(rankCandidates(best));
   builder.setInsertionPoint(ofMaxima);
   Narrowing again(builder, ofMaxima);
   again.recomputed.clear();

@@ -4,6 +4,7 @@
 #include "Transforms/Analysis/Dependences.h"
 #include "Transforms/Analysis/Filter.h"
 #include "Transforms/Indexed/Rewrites.h"
+#include "dialect/Combiner.h"
 
 namespace mlir::isaac {
 namespace {
@@ -24,10 +25,10 @@ struct Scan {
 };
 
 /// The outer indices that the terms depend on other than through `condition`.
-Values findRows(ReduceOp reduce, ValueRange outer, Value condition) {
+Values findRows(ValueRange terms, ValueRange outer, Value condition) {
   Dependences dependences(outer);
   dependences.addSource(condition, Dependences::maxSources - 1);
-  SourceSet set = dependences.get(reduce.getTerms());
+  SourceSet set = dependences.get(terms);
   Values rows;
   for (auto [number, index] : llvm::enumerate(outer))
     if (set >> number & 1)
@@ -35,7 +36,7 @@ Values findRows(ReduceOp reduce, ValueRange outer, Value condition) {
   return rows;
 }
 
-std::optional<Scan> matchScan(ReduceOp reduce, int64_t waste) {
+std::optional<Scan> matchScan(ReduceOp reduce, ValueRange terms, int64_t waste) {
   IndexAnalysis analysis;
   Values outer = getEnclosingIndices(reduce);
   for (Value condition :
@@ -46,11 +47,11 @@ std::optional<Scan> matchScan(ReduceOp reduce, int64_t waste) {
       bounds = getIndexBounds(analysis, condition, summed.front());
     if (bounds.empty())
       continue;
-    Scan scan{reduce, condition, summed.front(), bounds.front(),
-              findRows(reduce, outer, condition)};
+    Scan scan{reduce, condition, summed.front(), bounds.front(), findRows(terms, outer, condition)};
     scan.places = llvm::filter_to_vector(
         outer, [&](Value index) { return !llvm::is_contained(scan.rows, index); });
-    if (std::min(countMost(analysis, scan.places), countMost(analysis, summed)) > double(waste))
+    if (!scan.places.empty() &&
+        std::min(countMost(analysis, scan.places), countMost(analysis, summed)) > double(waste))
       return scan;
   }
   return std::nullopt;
@@ -125,13 +126,48 @@ void Scan::rewrite(FoldingBuilder &builder) {
       builder, hasTerms, readAll(builder, totals, subscripts, hasTerms), reduce.getCombiners()));
 }
 
+/// In `sum(exp(x[j] - top[i]) for j if j <= i)` the shift changes with the place. The exponentials
+/// are scanned about their own maximum, and then moved to it.
+bool rewriteExponentials(FoldingBuilder *builder, ReduceOp reduce, int64_t waste) {
+  auto choice = reduce.getTerms().front().getDefiningOp<arith::SelectOp>();
+  auto power = choice ? choice.getTrueValue().getDefiningOp<math::ExpOp>() : nullptr;
+  auto shifted = power ? power.getOperand().getDefiningOp<arith::SubFOp>() : nullptr;
+  if (!shifted || reduce.getCombiners() != SmallVector{Combiner::Sum} ||
+      !filterIndices(reduce.getIndices(), shifted.getRhs()).empty() ||
+      !matchScan(reduce, {choice.getCondition(), shifted.getLhs()}, waste))
+    return false;
+  if (!builder)
+    return true;
+  Type type = reduce.getType(0);
+  auto buildTerms = [&](ValueRange indices) {
+    Cloner cloner(*builder, reduce.getIndices(), indices);
+    return keepTerms(*builder, cloner.clone(choice.getCondition()),
+                     {cloner.clone(shifted.getLhs()), builder->number(type, 1)}, Combiner::SumExp);
+  };
+  ReduceOp both =
+      buildReduce(*builder, Combiner::SumExp, reduce.getExtents(), {type, type}, buildTerms);
+  Cloner ofShift(*builder);
+  ofShift.keepsInBounds = true;
+  Value top = both.getResult(0);
+  Value isInfinite =
+      builder->make<arith::CmpFOp>(arith::CmpFPredicate::OEQ, top, builder->number(type, INFINITY));
+  reduce.getResult(0).replaceAllUsesWith(
+      buildRescaledWeight(*builder, builder->getLoc(), top,
+                          builder->select(isInfinite, builder->number(type, 1), both.getResult(1)),
+                          ofShift.clone(shifted.getRhs())));
+  builder->setInsertionPoint(both);
+  return rewriteScan(builder, both, /*waste=*/0);
+}
+
 } // namespace
 
 bool rewriteScan(FoldingBuilder *builder, ReduceOp reduce, int64_t waste) {
-  std::optional<Scan> scan = matchScan(reduce, waste);
-  if (scan && builder)
+  std::optional<Scan> scan = matchScan(reduce, reduce.getTerms(), waste);
+  if (!scan)
+    return rewriteExponentials(builder, reduce, waste);
+  if (builder)
     scan->rewrite(*builder);
-  return scan.has_value();
+  return true;
 }
 
 } // namespace mlir::isaac
