@@ -70,7 +70,7 @@ class TestScans:
         np.testing.assert_allclose(y, np.logaddexp.accumulate(x.astype(np.float64), 1), rtol=1e-6)
         large = isaac.Spec((1, 1 << 20), "f32")
         source = self.ROWS.format("logsumexp(x[m, j] for j if j <= n)")
-        assert isaac.compile(source, device="sim").ptx(large).count("st.relaxed") > 2
+        assert isaac.compile(source, device="sim").plan(large).microseconds < 100
 
     def test_bounds_from_memory(self, gpu):
         source = """kernel f(x: f32[N, D], end: i64[M]) -> (y: f32[M]) {

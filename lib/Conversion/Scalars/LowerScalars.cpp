@@ -70,6 +70,15 @@ Value convertSmallInteger(ScalarBuilder &b, Operation *op, IndexAnalysis &analys
                   op->getResult(0).getType());
 }
 
+/// From `f32` to 32 bits, the instruction itself saturates and turns NaN into 0.
+Value convertToWord(ScalarBuilder &b, Operation *op) {
+  auto builtin = dyn_cast<BuiltinOp>(op);
+  if (!builtin || builtin.getFunction() != Builtin::ToSigned || !builtin.getType().isInteger(32) ||
+      !builtin.getOperand().getType().isF32())
+    return {};
+  return b.intrinsic("llvm.nvvm.f2i.rz", b.getI32Type(), builtin.getOperand());
+}
+
 /// The upper `bf16` of a word is widened by one mask, where the assembler would take two steps.
 Value widenUpperHalf(ScalarBuilder &b, Operation *op) {
   if (!isa<arith::ExtFOp>(op) || !op->getResult(0).getType().isF32())
@@ -118,6 +127,8 @@ void expandForGpu(ModuleOp module, const ::isaac::Gpu &gpu) {
     if (Value value = lowerTrap(b, op))
       return value;
     if (Value value = widenUpperHalf(b, op))
+      return value;
+    if (Value value = convertToWord(b, op))
       return value;
     if (Value value = convertSmallInteger(b, op, analysis))
       return value;

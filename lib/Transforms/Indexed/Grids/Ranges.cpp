@@ -93,11 +93,11 @@ void buildTally(ThreadBuilder &builder, ScatterOp scatter) {
   int64_t words = mostBins * ThreadBuilder::countWords(scatter.getValues().getTypes());
   auto copies = int64_t(std::bit_floor(std::clamp<uint64_t>(copiedWords / words, 1, warpLanes)));
   int64_t threads = words > copiedWords ? 2 * usualThreads : usualThreads;
-  builder.startGrid(scatter.getExtents()[0], threads);
+  builder.startGrid(scatter.getExtents()[0], threads, /*occupancy=*/4 * usualThreads / threads);
   auto tables = llvm::map_to_vector(scatter.getValues().getTypes(), [&](Type type) {
-    return builder.allocateShared(mostBins * copies, ThreadBuilder::countWords(type));
+    return builder.allocateShared((mostBins + 1) * copies, ThreadBuilder::countWords(type));
   });
-  builder.loop(builder.thread, builder.mul(bins, copies), threads, [&](Value entry) {
+  builder.loop(builder.thread, builder.index((mostBins + 1) * copies), threads, [&](Value entry) {
     for (Table table : tables)
       builder.store(table, entry, Values(table.width, builder.word(0)));
   });
@@ -117,10 +117,15 @@ void buildTally(ThreadBuilder &builder, ScatterOp scatter) {
       inside.push_back(builder.less(place, length));
     Evaluator inner = outer;
     inner.bind(scatter.getIndices()[1], places, inside);
-    for (auto [point, isInside] : llvm::zip(inner.get(scatter.getYielded(), places.size()), inside))
+    for (auto [point, isInside] :
+         llvm::zip(inner.get(scatter.getYielded(), places.size()), inside)) {
+      // A point that is left out goes to a spare counter, which takes less than a branch.
+      Value own = builder.select(builder.conjoin(isInside, point.back()),
+                                 builder.resize(point.end()[-2], 32), builder.word(mostBins));
       for (auto [table, value] : llvm::zip(tables, point))
-        builder.fetchAdd(table, builder.add(builder.mul(point.end()[-2], copies), copy), value,
-                         builder.conjoin(isInside, point.back()));
+        builder.fetchAdd(table, builder.add(builder.mul(builder.resize(own, 64), copies), copy),
+                         value);
+    }
   });
   builder.sync();
 

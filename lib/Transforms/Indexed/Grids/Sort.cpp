@@ -99,7 +99,8 @@ Elements Sorter::getPlaces(Value start) {
 }
 
 Sorter::Entries Sorter::startPass() {
-  builder.startGrid(builder.mul(rows, tiles), plan.threads, 2 * usualThreads / plan.threads);
+  builder.startGrid(builder.mul(rows, tiles), plan.threads,
+                    plan.held > 8 ? 2 : 4 * usualThreads / plan.threads);
   row = builder.floorDiv(builder.block, tiles), tile = builder.floorMod(builder.block, tiles);
   Elements places = getPlaces(builder.mul(tile, plan.held * plan.threads));
   if (!source.base)
