@@ -27,6 +27,12 @@ struct Options {
                               cl::value_desc("NAME"), cl::sub(onKernel)};
   cl::list<std::string> dynamic{"dynamic", cl::desc("Pass this extent at launch"),
                                 cl::value_desc("NAME[=MIN:MAX[:MULTIPLE]]"), cl::sub(onKernel)};
+  cl::list<std::string> gradient{"gradient",
+                                 cl::desc("Take the kernel's gradient, by these inputs"),
+                                 cl::value_desc("NAME,..."),
+                                 cl::ValueOptional,
+                                 cl::CommaSeparated,
+                                 cl::sub(onKernel)};
   cl::opt<std::string> problems{"problems",
                                 cl::desc("A file with a problem's bindings on each line"),
                                 cl::value_desc("FILE"),
@@ -62,6 +68,7 @@ struct Options {
   cl::opt<Emit> emit{
       "emit", cl::desc("What to write"), cl::init(Emit::Ptx), cl::sub(compile),
       cl::values(clEnumValN(Emit::Mlir, "mlir", "The IR after the schedule's passes"),
+                 clEnumValN(Emit::Source, "source", "The source, as derived by --gradient"),
                  clEnumValN(Emit::Ptx, "ptx", "PTX (the default)"),
                  clEnumValN(Emit::Cubin, "cubin", "Machine code"),
                  clEnumValN(Emit::Schedule, "schedule", "The schedule that a call uses"),
@@ -114,6 +121,8 @@ static Request readRequest(const Options &options) {
       .explain = options.explain};
   for (const std::string &extent : options.dynamic)
     request.compile.runtimeExtents.push_back(parseExtentRange(extent));
+  if (options.gradient.getNumOccurrences())
+    std::erase(request.gradient.emplace(options.gradient.begin(), options.gradient.end()), "");
   request.compile.device = chooseDevice(options);
   return request;
 }

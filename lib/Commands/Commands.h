@@ -13,7 +13,7 @@ struct RunOptions {
 };
 bool run(const Request &request, const RunOptions &options);
 
-enum class Emit : uint8_t { Mlir, Ptx, Cubin, Schedule, Archive };
+enum class Emit : uint8_t { Mlir, Ptx, Cubin, Schedule, Archive, Source };
 struct CompileCommandOptions {
   Emit emit = Emit::Ptx;
   std::string arch;

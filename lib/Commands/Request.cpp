@@ -44,12 +44,16 @@ std::vector<Job> Request::jobs() const {
     const Binding *name = findBinding(line, "kernel");
     options.name = name ? name->value : usualName;
     std::erase_if(line, [](const Binding &binding) { return binding.name == "kernel"; });
-    if (!kernels.contains(options.name))
-      kernels.emplace(options.name, source ? isaac::compile(*source, options)
-                                           : load(file, {options.name, options.device}));
+    if (!kernels.contains(options.name)) {
+      Kernel own =
+          source ? isaac::compile(*source, options) : load(file, {options.name, options.device});
+      kernels.emplace(options.name, gradient ? own.gradient(*gradient) : own);
+    }
     const Kernel &kernel = kernels.at(options.name);
+    auto text = gradient ? std::make_shared<const std::string>(kernel.source()) : source;
     for (Bindings &problem : expand(line, kernel.info()))
-      all.push_back({kernel, source, std::move(problem), isDialectFile(options.fileName)});
+      all.push_back(
+          {kernel, text, std::move(problem), !gradient && isDialectFile(options.fileName)});
   }
   return all;
 }

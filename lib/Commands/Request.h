@@ -29,6 +29,8 @@ struct Request {
   TuneOptions tune;
   std::string schedule;
   bool explain = false;
+  /// If set, the jobs are the kernel's gradient by these inputs, or by all of them.
+  std::optional<std::vector<std::string>> gradient;
 
   /// One for each line of the problem file and each combination of values.
   std::vector<Job> jobs() const;

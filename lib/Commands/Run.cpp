@@ -109,6 +109,10 @@ bool compile(const Request &request, const CompileCommandOptions &options) {
 
   Job job = request.onlyJob();
   refuseToOverwrite(options.outputFile, request.inputFiles({job}));
+  if (options.emit == Emit::Source) {
+    writeFile(options.outputFile, job.kernel.source());
+    return true;
+  }
   Workload workload(job);
   auto produce = [&](Artifact artifact) {
     return job.kernel.emit(artifact, workload.arguments(), workload.outputs(), emit);

@@ -1,6 +1,7 @@
-"""Kernels on JAX arrays, eagerly or under `jax.jit`. Calling a kernel with such an array comes here."""
+"""Kernels on JAX arrays, eagerly or under `jax.jit` and `jax.grad`. Calling a kernel with such an array comes here."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +11,8 @@ from jax.experimental.buffer_callback import buffer_callback
 
 from isaac._kernel import Kernel, compile
 from isaac._native import ArgumentError, Spec
-from isaac._tracing import as_result, split_arguments
+from isaac._tracing import as_outputs, as_result, split_arguments
+from isaac._training import Extents, Training, Trainings, free_types
 from isaac._types import element_name, numpy_dtype
 
 _DLPACK_CPU = 1
@@ -47,7 +49,68 @@ def call(kernel: Kernel, /, *args: Any, **keywords: Any) -> Any:
 
     # The repr of one of Python's own numbers is exact, and tells -0.0 from 0.0.
     callback = _Callback(kernel, (*tensors, *traced), frozenset(traced), repr(rest), rest)
-    return as_result(buffer_callback(callback, results, vmap_method="sequential")(*tensors.values(), *traced.values()))
+    launch, operands = buffer_callback(callback, results, vmap_method="sequential"), tensors | traced
+    if any(isinstance(operand, jax.core.Tracer) for operand in operands.values()):
+        launch = _with_gradients(launch, kernel, list(operands), specs, rest)
+    return as_result(launch(*operands.values()))
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class _Static:
+    value: Any
+
+
+def _with_gradients(
+    launch: Callable[..., Any], kernel: Kernel, names: list[str], specs: dict[str, Spec], rest: dict[str, Any]
+) -> Callable[..., Any]:
+    known = {each.name for each in kernel.parameters} | {*kernel.extents, *kernel.type_variables}
+    numbers = {each.name: each.default for each in kernel.parameters if each.default is not None}
+    numbers |= {name: value for name, value in rest.items() if name in known}
+    outputs = [each.name for each in kernel.outputs]
+
+    def forward(*primals: Any) -> tuple[Any, Any]:
+        operands = {name: primal.value for name, primal in zip(names, primals, strict=True)}
+        perturbed = {name for name, primal in zip(names, primals, strict=True) if primal.perturbed}
+        inputs = tuple(name for name in names if name in perturbed and _is_inexact(operands[name].dtype))
+        trainings = vars(kernel).setdefault("_trainings", Trainings(kernel))
+        if not inputs or not (training := trainings.find(inputs, specs, numbers)):
+            return tuple(launch(*operands.values())), (_Static(None), {})
+        results = as_outputs(call(training.forward, **numbers | operands))
+        arrays = operands | dict(zip((each.name for each in training.forward.outputs), results, strict=True))
+        saved = {each.name: arrays[each.name] for each in training.backward.parameters if each.name in arrays}
+        return results[: len(outputs)], (_Static((training, tuple(operands[name].dtype for name in inputs))), saved)
+
+    def backward(residuals: tuple[_Static, dict[str, Any]], cotangents: tuple[Any, ...]) -> tuple[Any, ...]:
+        static, saved = residuals
+        if not static.value:
+            return (None,) * len(names)
+        training, dtypes = static.value
+        values = numbers | Extents(kernel).of(numbers | specs) | saved
+        found = _run_backward(training, values, dict(zip(outputs, cotangents, strict=True)))
+        gradients = {name: each.astype(dtype) for name, each, dtype in zip(training.inputs, found, dtypes, strict=True)}
+        return tuple(map(gradients.get, names))
+
+    function: Any = jax.custom_vjp(lambda *operands: tuple(launch(*operands)))
+    function.defvjp(forward, backward, symbolic_zeros=True)
+    return function  # type: ignore[no-any-return]
+
+
+def _is_inexact(dtype: Any) -> bool:
+    return bool(jax.numpy.issubdtype(dtype, jax.numpy.inexact))
+
+
+def _run_backward(training: Training, values: dict[str, Any], cotangents: dict[str, Any]) -> list[Any]:
+    """JAX's complex cotangents are the conjugates of the gradients."""
+    kernel = training.backward
+    for name, result in zip(training.gradients, training.results, strict=True):
+        cotangent = cotangents[result]
+        if isinstance(cotangent, jax.custom_derivatives.SymbolicZero):
+            cotangent = jax.numpy.zeros(cotangent.shape, cotangent.dtype)
+        values[name] = jax.numpy.conj(cotangent)
+    needed = [each.name for each in kernel.parameters] + Extents(kernel).free
+    gradients = call(kernel, **{name: values[name] for name in needed}, **free_types(kernel, training.types))
+    return [jax.numpy.conj(gradient) for gradient in as_outputs(gradients)]
 
 
 @dataclass(frozen=True)

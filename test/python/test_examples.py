@@ -18,7 +18,9 @@ def blocks(page, language):
     return found
 
 
-@pytest.mark.parametrize("name", ["linear_gelu", "kmeans", "sampling", "contraction", "mlp_block", "resnet18"])
+@pytest.mark.parametrize(
+    "name", ["linear_gelu", "kmeans", "sampling", "contraction", "mlp_block", "resnet18", "train_gpt"]
+)
 def test_example(root, framework, name):
     script = root / "examples" / f"{name}.py"
     for needed in re.findall(FRAMEWORKS, script.read_text(), re.MULTILINE):
@@ -32,6 +34,7 @@ def test_example(root, framework, name):
     "page, needed",
     [
         *((page, None) for page in ("tutorial", "python", "attention", "weight-formats", "scientific")),
+        *(("gradients", needed) for needed in (None, "torch", "jax")),
         ("python", "torch"),
         ("python", "jax"),
         ("python", "tensorflow"),
@@ -46,7 +49,7 @@ def test_python_in_the_manual(root, framework, page, needed):
             exec(code, scope)
 
 
-@pytest.mark.parametrize("page", ["tutorial", "commands", "slow-kernels"])
+@pytest.mark.parametrize("page", ["tutorial", "commands", "slow-kernels", "gradients"])
 def test_commands_in_the_manual(root, tools, tmp_path, page):
     (tmp_path / "examples").symlink_to(root / "examples")
     script = "".join(blocks(root / "docs" / f"{page}.md", "sh"))

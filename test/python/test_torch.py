@@ -174,8 +174,9 @@ def test_an_output_without_a_gradient(torch, register):
         torch.autograd.grad(sum(partial(x)), x)
 
 
-def test_an_inout_refuses_gradients(torch, register):
-    axpy, w = register(isaac.Library()["axpy"]), torch.ones(1, requires_grad=True)
+def test_an_inout_refuses_written_gradients(torch, register):
+    backward = isaac.compile("kernel dx<T>(y: T[N]) -> (grad_x: T[N]) { grad_x[i] = y[i] }")
+    axpy, w = register(isaac.Library()["axpy"], backward), torch.ones(1, requires_grad=True)
     for x, y in [(w, torch.ones(1)), (torch.ones(1), w * 1)]:
         with pytest.raises(isaac.ArgumentError, match="inout 'y'"):
             axpy(x, y, 10.0)

@@ -22,13 +22,17 @@ Adjoint addAdjoints(Algebra &algebra, ArrayRef<Adjoint> parts) {
                                   addFactored(algebra, groups.back().second))};
 
   Terms values;
-  Term any = nullptr;
-  for (auto &[condition, group] : groups) {
+  for (auto &[condition, group] : groups)
     values.push_back(algebra.where(condition, addFactored(algebra, group), algebra.integer(0)));
-    any = any ? algebra.apply(Function::Or, {any, condition}) : condition;
-  }
-  if (!groups.contains(algebra.truth(true)))
-    common.push_back(any);
+  // Reads of several parts of a tensor tend to cover it, so their union would be a useless filter.
+  llvm::SetVector<Term> chosen;
+  for (const Adjoint &part : parts)
+    chosen.insert(algebra.all(llvm::filter_to_vector<4>(part.conditions, [&](Term condition) {
+      return !llvm::is_contained(common, condition) && !llvm::is_contained(part.reach, condition);
+    })));
+  if (!chosen.contains(algebra.truth(true)))
+    common.push_back(combineInPairs(
+        chosen.takeVector(), [&](Term a, Term b) { return algebra.apply(Function::Or, {a, b}); }));
   return {common, addFactored(algebra, values)};
 }
 
@@ -76,9 +80,11 @@ std::optional<Adjoint> transposeRead(Algebra &algebra, Term read, ArrayRef<Term>
   for (Preimage::Range range : from.ranges)
     if (!range.value->usesAny(from.summed) || !vanishesOutside(algebra, outside, range))
       conditions.append(algebra.inRange(range.value, range.extent));
+  Terms reach = conditions;
   conditions.append(from.conditions);
+  llvm::append_range(reach, ArrayRef(from.conditions).drop_front(from.givenConditions));
   if (from.summed.empty())
-    return Adjoint{conditions, value};
+    return Adjoint{conditions, value, reach};
 
   auto varies = [&](Term term) { return term->usesAny(from.summed); };
   Term filter = algebra.all(llvm::filter_to_vector<4>(conditions, varies));
@@ -103,7 +109,7 @@ std::optional<Adjoint> transposeRead(Algebra &algebra, Term read, ArrayRef<Term>
                                  algebra.reduce(Reduction::Sum, summed, term, filter),
                                  tensor->indices));
   result.multiply(outside);
-  return Adjoint{conditions, result.build(algebra)};
+  return Adjoint{conditions, result.build(algebra), reach};
 }
 
 } // namespace mlir::isaac::gradient

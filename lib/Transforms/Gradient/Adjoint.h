@@ -12,6 +12,8 @@ namespace mlir::isaac::gradient {
 struct Adjoint {
   Terms conditions;
   Term value;
+  /// Those of the conditions that only say which elements a read reaches.
+  Terms reach;
 };
 
 /// The sum of at least one.

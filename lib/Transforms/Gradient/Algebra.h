@@ -34,6 +34,8 @@ struct TypeName {
   std::optional<ElementType> known;
   Domain domain = Domain::Float;
   uint64_t complexWhen = 0;
+  /// A variable's default, as the source spells it.
+  StringRef fallback;
 };
 
 /// A parameter, or the result of a statement.

@@ -44,6 +44,14 @@ bool isBroadcast(Term term, ArrayRef<Term> scope) {
       scope, [&](Term index) { return !term->uses(index) && !index->extent->isLiteral(1); });
 }
 
+/// Adds the symbols that a parameter's `extent` brings. A call can solve an argument's for them.
+void addDeclared(Term extent, bool isSolved, llvm::StringSet<> &declared) {
+  declared.insert(extent->name);
+  if (isSolved && extent->kind == Node::Kind::Apply && extent->function <= Function::Mul)
+    for (Term operand : extent->operands)
+      addDeclared(operand, isSolved, declared);
+}
+
 /// The names of the symbols and types in terms.
 struct Mentions {
   void add(Term term) {
@@ -351,7 +359,7 @@ private:
     for (const Parameter &parameter : listing.parameters) {
       declared.insert(parameter.name);
       for (Term index : parameter.tensor ? parameter.tensor->indices : Terms())
-        declared.insert(index->extent->name);
+        addDeclared(index->extent, parameter.role != Role::Output, declared);
     }
     Mentions mentions = findMentions(listing);
     for (StringRef symbol : mentions.symbols) {
@@ -367,9 +375,12 @@ private:
   /// Of the forward kernel's type variables, requirements and consts.
   void keepWhatIsMentioned(Listing &backward) {
     Mentions mentions = findMentions(backward);
-    for (const TypeName *variable : forward.typeVariables)
-      if (mentions.names.contains(variable->name))
-        backward.typeVariables.push_back(variable);
+    for (const TypeName *variable : llvm::reverse(forward.typeVariables)) {
+      if (!mentions.names.contains(variable->name))
+        continue;
+      backward.typeVariables.insert(backward.typeVariables.begin(), variable);
+      mentions.names.insert(stripWide(variable->fallback));
+    }
     for (Term requirement : forward.requirements) {
       Mentions own;
       own.add(requirement);

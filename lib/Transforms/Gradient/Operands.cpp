@@ -72,7 +72,7 @@ GradientOperand::GradientOperand(Algebra &algebra, const Tensor &sum, Term gradi
     Term operand = main.build(algebra);
     bool isExact = !precision || isSamePrecision(precision, findPrecision(operand));
     if (!isLoad(operand) || !isExact)
-      operand = algebra.bind("grad_" + sum.name, isExact ? operand : round(operand), sum.indices);
+      operand = algebra.bind("grad_" + sum.name, round(operand), sum.indices);
     scalars.multiply(operand);
   }
   value = scalars.build(algebra);

@@ -83,6 +83,8 @@ public:
            tryEach(&Solver::solveDigits) || tryEach(&Solver::solveRemainder) ||
            tryEach(&Solver::solveLinear) || solveCondition()) {
     }
+    found.givenConditions = found.conditions.size();
+    found.conditions.append(strides);
     for (Equation equation : equations)
       if (!equation.left->isLiteral(0) || !equation.right->isIndex() ||
           !equation.right->extent->isLiteral(1))
@@ -120,6 +122,7 @@ private:
     for (Preimage::Range &range : found.ranges)
       update(range.value);
     llvm::for_each(found.conditions, update);
+    llvm::for_each(strides, update);
   }
 
   bool solve(Term unknown, Term value) {
@@ -304,7 +307,7 @@ private:
       return solve(own->unknown, own->value);
     assume(own->factor, Ne, equation.left);
     Term remainder = algebra.apply(Mod, {own->value, own->factor});
-    found.conditions.push_back(algebra.apply(Eq, {remainder, algebra.integer(0)}));
+    strides.push_back(algebra.apply(Eq, {remainder, algebra.integer(0)}));
     return solve(own->unknown, algebra.apply(FloorDiv, {own->value, own->factor}));
   }
 
@@ -325,6 +328,8 @@ private:
   Algebra &algebra;
   ArrayRef<Term> element;
   Terms unknowns;
+  /// The conditions that divisions are exact.
+  Terms strides;
   SmallVector<Equation> equations;
   Preimage found;
 };

@@ -17,8 +17,9 @@ struct Preimage {
   Substitution values;
   Terms summed;
   SmallVector<Range> ranges;
-  /// They include the subscripts that couldn't be solved, such as keys.
+  /// First those that were given, and then the subscripts' own, such as keys and strides.
   Terms conditions;
+  size_t givenConditions = 0;
 };
 
 /// The points of `scope` that meet `conditions`, and where `subscripts` are the indices `element`.

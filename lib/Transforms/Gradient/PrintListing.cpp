@@ -137,7 +137,9 @@ private:
     out << "kernel " << listing.name;
     if (!listing.typeVariables.empty()) {
       out << "<";
-      llvm::interleaveComma(listing.typeVariables, out, [&](auto *type) { out << type->name; });
+      llvm::interleaveComma(listing.typeVariables, out, [&](auto *type) {
+        out << type->name << (type->fallback.empty() ? "" : " = ") << type->fallback;
+      });
       out << ">";
     }
     out << "(";

@@ -100,6 +100,14 @@ Term conjugate(Algebra &algebra, Term term) {
   return product.build(algebra);
 }
 
+Term combineInPairs(ArrayRef<Term> terms, function_ref<Term(Term, Term)> combine) {
+  if (terms.size() == 1)
+    return terms.front();
+  size_t half = (terms.size() + 1) / 2;
+  Term first = combineInPairs(terms.take_front(half), combine);
+  return combine(first, combineInPairs(terms.drop_front(half), combine));
+}
+
 Term addFactored(Algebra &algebra, ArrayRef<Term> terms) {
   if (terms.size() == 1)
     return terms.front();
@@ -114,12 +122,8 @@ Term addFactored(Algebra &algebra, ArrayRef<Term> terms) {
         (product.*side).erase(llvm::find(product.*side, factor));
     }
   }
-  // Pairs are added first, which keeps a sum of thousands of terms shallow.
   Terms parts = llvm::map_to_vector<4>(products, [&](Product &p) { return p.build(algebra); });
-  for (size_t step = 1; step < parts.size(); step *= 2)
-    for (size_t i = 0; i + step < parts.size(); i += 2 * step)
-      parts[i] = algebra.add(parts[i], parts[i + step]);
-  common.multiply(parts.front());
+  common.multiply(combineInPairs(parts, [&](Term a, Term b) { return algebra.add(a, b); }));
   return common.build(algebra);
 }
 

@@ -26,6 +26,8 @@ struct Product {
 Term multiply(Algebra &algebra, Term a, Term b);
 Term divide(Algebra &algebra, Term a, Term b);
 Term conjugate(Algebra &algebra, Term term);
+/// A balanced tree, which stays shallow for thousands of terms.
+Term combineInPairs(ArrayRef<Term> terms, function_ref<Term(Term, Term)> combine);
 /// The sum of `terms`, with the factors that they all have outside it.
 Term addFactored(Algebra &algebra, ArrayRef<Term> terms);
 

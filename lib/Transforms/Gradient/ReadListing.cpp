@@ -1,3 +1,4 @@
+#include "Frontend/Frontend.h"
 #include "Frontend/Typing.h"
 #include "Transforms/Gradient/Listing.h"
 #include "Transforms/Gradient/Preimage.h"
@@ -8,6 +9,24 @@ namespace mlir::isaac::gradient {
 namespace {
 
 using enum ElementType;
+
+/// Whether `term` is arithmetic on indices, extents and literals alone, which is done in `i64`.
+bool isIndexArithmetic(Term term) {
+  bool isPlain = !term->readsTensors;
+  if (isPlain)
+    visit(term, [&](Term part) {
+      isPlain &= part->domain != Domain::Float && part->kind <= Node::Kind::Apply;
+    });
+  return isPlain;
+}
+
+/// An inlined kernel's extents and consts are cast to `i64`, which would hide them from the solver.
+Term stripWidening(Term term) {
+  bool widens = term->kind == Node::Kind::Cast && term->type->name == "i64" &&
+                term->operands[0]->domain == Domain::Integer &&
+                isIndexArithmetic(term->operands[0]);
+  return widens ? term->operands[0] : term;
+}
 
 class Reader {
 public:
@@ -51,13 +70,14 @@ private:
   }
 
   const TypeName *readTypeVariable(const std::string &name) {
-    if (typing) {
-      TypeName type = *algebra.concreteType(*typing->resolve(name));
-      type.name = name;
+    TypeName type = typing ? *algebra.concreteType(*typing->resolve(name)) : TypeName();
+    type.name = name;
+    if (auto defaults = kernel->getAttrOfType<DictionaryAttr>(typeDefaultsAttributeName))
+      if (auto fallback = defaults.getAs<StringAttr>(name))
+        type.fallback = fallback;
+    if (typing)
       return algebra.addType(std::move(type));
-    }
-    auto allows = [&](ElementType type) { return probe(name, {{name, type}}).has_value(); };
-    TypeName type{name};
+    auto allows = [&](ElementType given) { return probe(name, {{name, given}}).has_value(); };
     if (allows(C128))
       type.complexWhen = uint64_t{2} << listing.typeVariables.size() % 63;
     else if (!allows(F64))
@@ -98,7 +118,7 @@ private:
       const TypeName *type = readType(op.getElementType());
       auto origin = isTensor(op) ? Tensor::Origin::Parameter : Tensor::Origin::Scalar;
       Tensor *tensor = tensors[op] = algebra.addTensor(
-          {op.getName().str(), origin, algebra.indicesOver(readTerms(op.getExtents())),
+          {op.getName().str(), origin, algebra.indicesOver(readIntegers(op.getExtents())),
            type->domain, type->complexWhen, type});
       listing.parameters.push_back(
           {tensor->name, op.getRole(), tensor,
@@ -121,10 +141,26 @@ private:
     return llvm::map_to_vector<4>(values, [&](Value value) { return readTerm(value); });
   }
 
+  /// Extents or subscripts.
+  Terms readIntegers(ValueRange values) {
+    return llvm::map_to_vector<4>(readTerms(values), stripWidening);
+  }
+
+  Term readApply(GenericApplyOp op) {
+    Terms operands = readTerms(op.getArguments());
+    Terms bare = llvm::map_to_vector<4>(operands, stripWidening);
+    if (Term plain = algebra.apply(op.getFunction(), bare);
+        bare != operands && isIndexArithmetic(plain))
+      return plain->domain == Domain::Integer && plain->isUniform()
+                 ? algebra.cast(algebra.concreteType(I64), plain)
+                 : plain;
+    return algebra.apply(op.getFunction(), operands);
+  }
+
   /// Brings the indices of `block` into scope, and returns them.
   Terms open(Block *block, ValueRange extents) {
     Terms indices;
-    for (auto [argument, extent] : llvm::zip(block->getArguments(), readTerms(extents))) {
+    for (auto [argument, extent] : llvm::zip(block->getArguments(), readIntegers(extents))) {
       scope.push_back(terms[argument] = algebra.index(extent, scope));
       indices.push_back(scope.back());
     }
@@ -140,10 +176,10 @@ private:
   void readScatter(GenericScatterOp scatter) {
     scope.clear();
     Terms points = open(scatter.getBody(), scatter.getExtents());
-    Terms element = algebra.indicesOver(readTerms(scatter.getShape()));
+    Terms element = algebra.indicesOver(readIntegers(scatter.getShape()));
     Terms filter = scatter.getFilter() ? splitConjunction(readTerm(scatter.getFilter())) : Terms();
     Preimage from =
-        findPreimage(algebra, points, filter, readTerms(scatter.getSubscripts()), element);
+        findPreimage(algebra, points, filter, readIntegers(scatter.getSubscripts()), element);
     Terms conditions;
     for (auto [value, extent] : from.ranges)
       conditions.append(algebra.inRange(value, extent));
@@ -215,12 +251,12 @@ private:
     return TypeSwitch<Operation *, Term>(op)
         .Case([&](GenericSymbolOp symbol) { return algebra.symbol(symbol.getName()); })
         .Case([&](GenericParameterOp scalar) { return algebra.read(tensors.at(scalar)); })
-        .Case([&](GenericApplyOp apply) {
-          return algebra.apply(apply.getFunction(), readTerms(apply.getArguments()));
-        })
+        .Case([&](GenericApplyOp apply) { return readApply(apply); })
         .Case([&](GenericCastOp cast) {
           Term operand = readTerm(cast.getOperand());
           const TypeName *type = readType(cast.getElementType());
+          if (!type && operand->domain != Domain::Float)
+            return algebra.apply(Function::Mul, {operand, algebra.real(1)});
           return type ? algebra.cast(type, operand) : operand;
         })
         .Case([&](GenericFromBitsOp bits) {
@@ -230,7 +266,7 @@ private:
           return readBits(Node::Kind::ToBits, bits.getFormat(), bits.getOperand());
         })
         .Case([&](GenericReadOp read) {
-          return algebra.read(tensors.at(read.getTensor()), readTerms(read.getSubscripts()));
+          return algebra.read(tensors.at(read.getTensor()), readIntegers(read.getSubscripts()));
         })
         .Case([&](GenericReduceOp reduce) { return readReduce(reduce); });
   }

@@ -10,7 +10,7 @@ import sympy
 
 from isaac._kernel import Kernel
 from isaac._native import Spec
-from isaac.torch._custom_op import KERNELS
+from isaac.torch._operator import KERNELS
 from isaac.torch._sizes import Unsupported
 from isaac.torch._source import Source
 from isaac.torch._values import Tensor, stored

@@ -41,6 +41,20 @@ TEST_F(KernelTest, PicksAKernelByName) {
               throwsWith<CompileError>("no kernel 'two'"));
 }
 
+TEST_F(KernelTest, DerivesGradients) {
+  Kernel length = compile("kernel f(x: f32[N]) -> (y: f32[]) { y = sqrt(sum(x[i] ** 2 for i)) }",
+                          {.device = Device::Cpu, .runtimeExtents = {{"N"}}});
+  std::vector<float> x = {3, 4}, gradient(2);
+  float incoming = 5;
+  length.gradient({"x"})({hostView(x.data(), {2}), hostView(&incoming, {})},
+                         {hostView(gradient.data(), {2})});
+  EXPECT_THAT(gradient, ElementsAre(3, 4));
+  auto [forward, backward] = length.splitGradient({described({4096})});
+  EXPECT_EQ(forward.device(), Device::Cpu);
+  EXPECT_THAT(backward.source(), testing::Not(HasSubstr("sum(")));
+  EXPECT_THAT([&] { length.gradient({"w"}); }, throwsWith<CompileError>("no parameter named 'w'"));
+}
+
 TEST_F(KernelTest, WorksOutShapesWithoutCompiling) {
   Kernel kernel = compile(
       "kernel f<T>(x: T[M, K], const by = 2) -> (y: T[M, K // by]) { y[m, k] = x[m, k * by] }");
