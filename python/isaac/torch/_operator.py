@@ -97,6 +97,8 @@ class Operator:
                     framework.refuse_tangents(args)
                 if torch.is_grad_enabled() and torch._C._any_requires_grad(*args):
                     return record(lambda: usual.call_boxed(keys, *args), args)
+                if _are_plain(args) and not keys.has(torch._C.DispatchKey.Functionalize):
+                    return self._launch(args)
                 return usual.call_boxed(keys, *args)
 
             self.op._lib.impl(self.op._name, guarded, key, with_keyset=True)
