@@ -3,11 +3,14 @@
 #include "Compiler/LargeStack.h"
 #include "Compiler/Session.h"
 #include "Transforms/Gradient/Gradient.h"
+#include "isaac/Error.h"
 
 namespace isaac {
 
 template <typename Derive>
 static auto deriveFrom(const Program &program, Derive derive) {
+  if (program.problem)
+    throw CompileError("'" + program.signature.name + "' is specialised IR, which has no gradient");
   return onLargeStack([&] {
     Session session(program.source, program.fileName);
     return session.check(derive(
@@ -15,7 +18,9 @@ static auto deriveFrom(const Program &program, Derive derive) {
   });
 }
 
-bool hasProducts(const Program &program) { return deriveFrom(program, mlir::isaac::hasProducts); }
+bool hasProducts(const Program &program) {
+  return !program.problem && deriveFrom(program, mlir::isaac::hasProducts);
+}
 
 std::string gradientSource(const Program &program, const std::vector<std::string> &inputs,
                            const std::vector<std::string> &results) {
