@@ -35,7 +35,7 @@ def compare(name, actual, expected):
 def check(program, device, on_schedule=lambda schedule: None):
     """Raises AssertionError if any of the program's schedules gives a wrong result or a stray write."""
     expected = Oracle(program).run()
-    kernel = isaac.compile(program.source(), device=device, dynamic=program.ranges())
+    kernel = isaac.compile(program.source(), name="f", device=device, dynamic=program.ranges())
     schedules = None
     for place in program.schedules[: 1 if device == "cpu" else None]:
         placed = {p: program.place(p) for p in program.parameters}

@@ -41,7 +41,7 @@ SIZES = [
 ]
 TYPES = {
     "bool": ["bool"],
-    "int": ["i8", "u8", "i32", "i32", "i64"],
+    "int": ["i8", "u8", "i32", "i32", "i64"] * 2 + ["i16", "u16", "u32", "u64"],
     "float": ["f16", "bf16", "f32"] * 3 + ["f64", "f64", "f8e4m3", "f8e5m2"],
     "complex": ["c64", "c64", "c128"],
 }
@@ -59,6 +59,7 @@ class Generator:
         self.counter = itertools.count()
         self.extents, self.parameters, self.statements = {}, [], []
         self.readable = []  # (name, kind, shape)
+        self.open_ended = []  # Extents that are compiled for a range far beyond their size.
         self.oracle = Oracle(None)
 
     def chance(self, probability):
@@ -86,12 +87,17 @@ class Generator:
                     self.pick(*motifs.PRODUCTS)(self)
                 elif self.chance(0.12):
                     motifs.normalisation(self)
+                elif self.chance(0.1):
+                    self.pick(*motifs.HAZARDS)(self)
+                elif self.chance(0.1):
+                    self.scatter()
                 else:
                     self.statement(is_last=len(self.statements) + 1 >= wanted)
             except UndecidedError:
                 self.extents, self.parameters, self.statements, self.readable = saved
         dynamic = self.some(list(self.extents), 0.5) if self.chance(0.3) else ()
         dynamic = [(extent, self.pick(None, 0, 1, 8)) for extent in dynamic]
+        dynamic += [(extent, 0) for extent in self.open_ended if extent in self.extents]
         edits = [self.random.uniform(1, 10000) for _ in range(3)]
         schedules = 0.0, self.random.random(), self.random.random(), *edits
         return replace(self.program(), dynamic=tuple(dynamic), schedules=schedules)
@@ -134,11 +140,12 @@ class Generator:
 
     # Statements.
 
-    def define(self, name, scope, value):
-        self.statements.append(Statement(name, scope, value))
+    def define(self, name, scope, value, **form):
+        self.statements.append(Statement(name, scope, value, **form))
         self.oracle.program = self.program()
         result = self.oracle.tensors[name] = self.oracle.define(self.statements[-1])
-        self.readable.append((name, kind_of(result.dtype), tuple(extent for _, extent in scope)))
+        target = self.oracle.program.parameter(name)
+        self.readable.append((name, kind_of(result.dtype), target.shape if target else tuple(e for _, e in scope)))
         return read(name, *names(scope))
 
     def statement(self, is_last):
@@ -166,7 +173,32 @@ class Generator:
         elif self.chance(0.1):
             self.overwrite(scope, value)
             return
-        self.define(name, scope, value)
+        self.define(name, scope, value, is_called=role == "output" and self.chance(0.1))
+
+    def scatter(self):
+        """Each index subscripts the tensor itself, or is among those of a key."""
+        kind, update = self.pick("float", "float", "int", "complex"), self.pick("=", "+=", "+=")
+        scope = self.indices((), self.pick(1, 2, 2, 3), self.pick(0.5, 0.8))
+        dimensions, rest = [], list(scope)
+        while rest:
+            if dimensions and self.chance(0.6):
+                dimensions.append((as_expr(rest[0][0]), rest.pop(0)[1]))
+                continue
+            taken = self.pick(1, 1, 2)
+            key = self.new_read(self.pick("i32", "i64", "u8"), [*self.some(scope[: -len(rest)], 0.3), *rest[:taken]])
+            key = self.pick(key, key, op("+", op("*", key, 3), op("%", rest[0][0], self.pick(3, 50))))
+            dimensions.append((key, self.extent(64)))
+            del rest[:taken]
+        dimensions = self.random.sample(dimensions, len(dimensions))
+        named = [expr.head for subscript, _ in dimensions for expr in subscript.walk()]
+        scope = tuple(sorted(scope, key=lambda index: named.index(index[0])))
+        value = self.expression(kind, scope, self.pick(0, 0, 1, 2))
+        role = "inout" if update == "=" or self.chance(0.4) else "output"
+        name = self.parameter(role, self.pick(*TYPES[kind]), [extent for _, extent in dimensions])
+        subscripts = tuple(subscript for subscript, _ in dimensions)
+        self.define(
+            name, scope, value, update=update, subscripts=subscripts, is_called=role == "output" and self.chance(0.2)
+        )
 
     def overwrite(self, scope, value):
         """Assigns the last parameter, which a call makes the very same view as a new input."""
@@ -211,6 +243,12 @@ class Generator:
         wild = (
             self.affine(scope) if self.chance(0.7) else self.new_read(self.pick(*TYPES["int"]), self.some(scope, 0.4))
         )
+        if self.extents[extent] > 0 and self.chance(0.1) and len(scope) < 6:
+            among = (self.fresh("k"), extent)
+            terms = self.new_read(self.pick("f32", "bf16", "i32"), [*self.some(scope, 0.4), among])
+            if self.chance(0.5):
+                return reduction(self.pick("argmax", "argmin"), [among], terms), False
+            return reduction("argtop", [among], terms, rank=op("%", self.affine(scope), extent)), False
         if self.extents[extent] == 0 or self.chance(0.5):
             return wild, True
         return self.pick(0, op("%", wild, extent), call("min", call("max", wild, 0), op("-", extent, 1))), False
@@ -227,6 +265,8 @@ class Generator:
         if len(risky) == 1 and self.chance(0.4):
             ((subscript, extent),) = risky
             if subscript.form != "literal":
+                if self.chance(0.3):
+                    value = read(name, *(call("checked", s, e) if is_risky else s for s, is_risky, e in drawn))
                 return call("where", op("and", op("<=", 0, subscript), op("<", subscript, extent)), value, fill)
         if risky and kind != "bool" and self.chance(0.3):
             value = op("+", value, 1)
@@ -281,6 +321,7 @@ class Generator:
             ]
         if kind == "int":
             forms += [lambda: op(self.pick("//", "%", "&", "|", "^", "<<", ">>"), sub(), operand())] * 3
+            forms.append(lambda: call("to_bits", self.pick("f16", "bf16", "f32", "i16"), sub("float")))
         else:
             forms.append(lambda: op("/", sub(), op("+", call("abs", sub()), 1)))
         if kind == "float":
@@ -288,6 +329,11 @@ class Generator:
                 lambda: call(self.pick("exp", "tanh", "sin", "sigmoid", "silu", "gelu"), sub()),
                 lambda: call(self.pick("floor", "ceil", "round"), sub()),
                 lambda: call(self.pick("real", "imag", "abs"), sub("complex")),
+                lambda: self.pick(
+                    call("from_bits", "f4e2m1", sub("int")),
+                    call("from_bits", "f8e8m0", op("+", op("&", sub("int"), 7), 124)),
+                    call("random", self.pick(0, 1 << 40), sub("int")),
+                ),
             ]
         return self.pick(*forms)()
 
@@ -297,21 +343,38 @@ class Generator:
         if self.chance(0.4):
             return (self.expression("bool", scope + inner, self.pick(0, 1)),)
         limit = self.affine(scope) if self.chance(0.6) else self.new_read("i32", self.some(scope, 0.5))
-        return (op(self.pick("<", "<=", ">"), self.pick(*names(inner)), limit),)
+        index = self.pick(*names(inner))
+        forms = [lambda: op(self.pick("<", "<=", ">", ">="), index, limit)] * 3 + [
+            lambda: op("and", op("<=", limit, index), op("<", index, op("+", limit, self.pick(2, 9, 40)))),
+            lambda: op("<", call("abs", op("-", index, limit)), self.pick(2, 9, 40)),
+            lambda: op("==", op("//", index, size := self.pick(4, 32)), op("//", limit, size)),
+            *[lambda: op("==", self.new_read(self.pick("i32", "i64", "u8"), self.some(inner, 0.9)), limit)] * 2,
+        ]
+        return (self.pick(*forms)(),)
 
     def any_reduction(self, kind, scope, depth):
         name = self.pick(
             *{
                 "bool": ["any", "all"],
-                "int": ["sum", "sum", "prod", "max", "min", "argmax", "argmax", "argmin"],
-                "float": ["sum", "sum", "sum", "mean", "max", "min", "prod"],
+                "int": ["sum", "sum", "prod", "max", "min", "argmax", "argmax", "argmin", "top", "argtop"],
+                "float": ["sum", "sum", "sum", "mean", "max", "min", "prod", "logsumexp", "top"],
                 "complex": ["sum", "sum", "mean", "prod"],
             }[kind]
         )
         finds_index = name.startswith("arg")
-        inner = self.indices(scope, 1 if finds_index else self.pick(1, 1, 1, 2, 3), self.pick(0.5, 1, 1))
-        term = self.expression(self.pick("float", "int") if finds_index else kind, scope + inner, depth - 1)
-        return reduction(name, inner, term, *self.filters(scope, inner, 0.25))
+        inner = self.indices(
+            scope, 1 if finds_index or name == "top" else self.pick(1, 1, 1, 2, 3), self.pick(0.5, 1, 1)
+        )
+        if finds_index or (name, kind) == ("mean", "float"):
+            kind = self.pick("float", "int")
+        # A scan's or a keyed reduction's terms don't depend on all the indices around it.
+        term = self.expression(kind, tuple(self.some(scope, 0.5)) + inner, depth - 1) if self.chance(0.2) else None
+        filters = self.filters(scope, inner, 0.9 if term else 0.25)
+        term = term or self.expression(kind, scope + inner, depth - 1)
+        rank = None
+        if name.endswith("top"):
+            rank = self.affine(scope) if filters else op("%", self.affine(scope), inner[0][1])
+        return reduction(name, inner, term, *filters, rank=rank)
 
     def product(self, kind, scope):
         """A contraction: a matrix product, or with a window a convolution."""

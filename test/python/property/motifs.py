@@ -1,6 +1,8 @@
 """Runs of statements that chance would seldom draw, and that the compiler has its own ways with."""
 
-from programs import call, op, read, reduction
+from dataclasses import replace
+
+from programs import Expr, call, op, read, reduction
 
 
 def index(draw, *sizes):
@@ -125,7 +127,7 @@ def normalise(draw, x, outer, inner, scope):
         scope, value = outer, op("+", centre, call("log" if is_softmax else "sqrt", total))
     else:
         value = op("/", weight, total) if is_softmax else op("*", offset, call("rsqrt", op("+", total, 0.5)))
-    draw.define(draw.parameter("output", draw.pick("f16", "bf16", "f32"), [e for _, e in scope]), scope, value)
+    output(draw, draw.pick("f16", "bf16", "f32"), scope, value)
 
 
 def normalisation(draw):
@@ -134,3 +136,45 @@ def normalisation(draw):
     scope = shuffled(draw, outer + inner)
     x = let(draw, scope, draw.expression("float", scope, draw.pick(0, 0, 1, 2)))
     normalise(draw, x, outer, inner, scope)
+
+
+def output(draw, dtype, scope, value):
+    draw.define(draw.parameter("output", dtype, [extent for _, extent in scope]), scope, value)
+
+
+def own_maximum(draw):
+    """An inexact product, which some launch may compute again, must still be equal to its maximum somewhere."""
+    m, n, k = index(draw, 72, 256), index(draw, 130, 512, 512), index(draw, 56, 56, 100)
+    dtype, other = draw.pick("f32", "f32", "f16", "bf16"), (draw.fresh("k"), n[1])
+    left, right = (draw.new_read(dtype, [side, k]) for side in (m, n))
+    draw.parameters[-2:] = [replace(p, is_rough=True, layout=0) for p in draw.parameters[-2:]]
+    draw.open_ended += [m[1]] * draw.chance(0.7)
+    s = let(draw, (m, n), reduction("sum", [k], op("*", left, right)))
+    best = reduction(draw.pick("max", "min"), [other], read(s.head, m[0], other[0]))
+    output(draw, "bool", (m,), Expr("claim", True, (reduction("any", [n], op("==", s, best)), s), (n,)))
+
+
+def read_at_the_best(draw):
+    """While a long row is being reduced, some threads hold no index yet."""
+    m, n = draw.pick((index(draw, 1, 2), index(draw, 9000)), (index(draw, 24, 128), index(draw, 33, 2100)))
+    best = reduction(draw.pick("argmax", "argmin"), [n], draw.new_read("f32", shuffled(draw, [m, n], 0.5)))
+    output(draw, "i32", (m,), read(draw.parameter("input", "i32", [n[1]]), best))
+
+
+def quantisation(draw):
+    """Whole quotients, of which many lie halfway between two 8-bit floats."""
+    m, n, dtype = index(draw, 8, 33), index(draw, 32, 130), draw.pick("f8e4m3", "f8e5m2")
+    divisor = op("+", op("*", call("abs", draw.new_read("f32", draw.pick([m], [m, n]))), 4), op("+", m[0], 3))
+    dividend = let(draw, (m, n), op("*", divisor, op("%", n[0], 32)))
+    output(draw, dtype, (m, n), call(dtype, op("/", dividend, divisor)))
+
+
+def wide_sum(draw):
+    """Terms that fit in 32 bits, with a total that may not."""
+    m, n = index(draw, 1, 5, 64), index(draw, 3, 72, 1031)
+    term = op("*", draw.new_read(draw.pick("i8", "u8", "i16", "i32", "u32"), [m, n]), 1 << draw.pick(15, 22, 27))
+    total = let(draw, (m,), reduction("sum", [n], term, *draw.filters((m,), (n,), 0.3)))
+    output(draw, draw.pick("i32", "i64", "f64"), (m,), draw.pick(total, op("+", total, 1), op(">>", total, 20)))
+
+
+HAZARDS = [own_maximum, read_at_the_best, quantisation, wide_sum]

@@ -14,10 +14,18 @@ from programs import kind_of
 from reference import TYPES
 
 AXES = 8
-REALS = ["bool", "i32", "i64", "f32", "f64"]
+REALS = ["bool", "i32", "u32", "i64", "u64", "f32", "f64"]
+PACKED = {"f4e2m1": ml_dtypes.float4_e2m1fn, "f8e8m0": ml_dtypes.float8_e8m0fnu}
 PRECISION = {"c64": "f32", "c128": "f64"}
 ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "max": np.maximum, "min": np.minimum}
-COMPARISONS = {"<": np.less, "<=": np.less_equal, ">": np.greater, "==": np.equal, "!=": np.not_equal}
+COMPARISONS = {
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": np.not_equal,
+}
 LOGIC = {"and": np.logical_and, "or": np.logical_or, "not": np.logical_not, "isnan": np.isnan}
 INTEGER = {
     "//": np.floor_divide,
@@ -68,7 +76,7 @@ def epsilon(dtype):
 
 
 def load(array, dtype, error=0.0):
-    computing = {"i8": "i32", "u8": "i32"}.get(dtype, dtype if dtype in REALS or dtype in PRECISION else "f32")
+    computing = dtype if dtype in REALS or dtype in PRECISION else "i32" if kind_of(dtype) == "int" else "f32"
     holder = {"float": np.float64, "complex": np.complex128}.get(kind_of(dtype), TYPES[computing])
     return Value(np.asarray(array).astype(holder), computing, error)
 
@@ -101,6 +109,11 @@ def join(values, least="bool"):
     dtype = REALS[max(REALS.index(least), *map(rank, values))]
     if dtype == "i32" and all(value.is_literal for value in values):
         dtype = "i64"
+    is_signed = any(value.dtype in ("i32", "i64") and not value.is_literal for value in values)
+    if dtype == "u32" and is_signed:
+        dtype = "i64"
+    need(dtype != "u64" or not is_signed)
+    need([dtype[0] != "u" or value.data >= 0 for value in values if value.is_literal])
     if any(value.dtype in PRECISION for value in values):
         dtype = "c128" if dtype == "f64" else "c64"
     return dtype, [convert(value, dtype) for value in values]
@@ -113,8 +126,8 @@ def cast(value, dtype):
         need(value.error == 0)
     if kind == "int" and source == "float":
         limits = np.iinfo(TYPES[dtype])
-        whole = np.clip(np.nan_to_num(np.trunc(data)), limits.min, min(limits.max, 2**62)).astype(np.int64)
-        data = np.where(data >= limits.max, limits.max, whole)
+        whole = np.clip(np.nan_to_num(np.trunc(data)), limits.min, min(limits.max, 2**62)).astype(limits.dtype)
+        data = np.where(data >= limits.max, limits.dtype.type(limits.max), whole)
     if kind in ("bool", "int"):
         return load(np.asarray(data).astype(TYPES[dtype]), dtype)
 
@@ -179,7 +192,42 @@ def is_round(data, limit):
     return (np.round(data * 16) == data * 16) & (np.abs(data) * 16 < limit)
 
 
+def draw_uniform(seed, position):
+    """Philox4x32-10."""
+    low = np.uint64(0xFFFFFFFF)
+    seed, counter = seed.astype(np.uint64), (position // 4).astype(np.uint64)
+    key, state = [seed & low, seed >> 32], [counter & low, counter >> 32, np.uint64(0), np.uint64(0)]
+    for _ in range(10):
+        first, second = state[0] * 0xD2511F53, state[2] * 0xCD9E8D57
+        state = [second >> 32 ^ state[1] ^ key[0], second & low, first >> 32 ^ state[3] ^ key[1], first & low]
+        key = [(key[0] + 0x9E3779B9) & low, (key[1] + 0xBB67AE85) & low]
+    return (np.choose((position % 4).astype(int), state) >> 8) / 2**24
+
+
+def recode(name, format_, value):
+    """`from_bits` or `to_bits`."""
+    need(format_ in PACKED or format_ in TYPES)
+    dtype = np.dtype(PACKED.get(format_) or TYPES[format_])
+    bits = f"u{dtype.itemsize}"
+    if name == "to_bits":
+        need(format_ in TYPES and value.error == 0)
+        need(value.data == value.data)
+        need(kind_of(value.dtype) != "float" or value.data != 0)  # The sign of a zero may go either way.
+        return load(cast(value, format_).data.astype(dtype).view(bits), "u64" if dtype.itemsize == 8 else "u32")
+    need(kind_of(value.dtype) == "int")
+    data = np.asarray(value.data & 15 if format_ == "f4e2m1" else value.data).astype(bits).view(dtype)
+    result = load(data, format_)
+    need(kind_of(format_) == "int" or (np.abs(result.data) < 1e30) & ((np.abs(result.data) > 1e-30) | (data == 0)))
+    return result
+
+
 def apply(name, values):
+    if name in ("random", "checked"):
+        need([kind_of(value.dtype) == "int" for value in values])
+        a, b = (np.asarray(value.data) for value in values)
+        if name == "random":
+            return Value(np.asarray(draw_uniform(a, b)), "f32")
+        return Value(a.astype(np.int64), "i64", inside=(a >= 0) & (a < b))
     if name == "tf32":
         need(values[0].dtype == "f32" and is_round(np.nan_to_num(values[0].data, posinf=0, neginf=0), 2**11))
         return values[0]
@@ -219,6 +267,19 @@ def multiply_up(term, axes):
     )
 
 
+def pick_rank(name, term, kept, axis, rank):
+    need(np.where(kept, term.error, 0) == 0)
+    is_integer = kind_of(term.dtype) == "int"
+    least = term.data.dtype.type(np.iinfo(term.data.dtype).min if is_integer else -np.inf)
+    need(term.dtype not in PRECISION and kept.shape[axis] > 0)
+    order = np.lexsort([~term.data if is_integer else -term.data, term.data == term.data, ~kept], axis)
+    exists = (rank >= 0) & (rank < kept.sum(axis, keepdims=True))
+    index = np.take_along_axis(order, np.where(exists, rank, 0), axis)
+    if name == "argtop":
+        return Value(np.where(exists, index, -1), "i64")
+    return Value(np.where(exists, np.take_along_axis(term.data, index, axis), least), term.dtype)
+
+
 def reduce(name, term, kept, axes):
     """`term` and `kept` have the whole shape."""
     is_integer = kind_of(term.dtype) == "int"
@@ -226,13 +287,23 @@ def reduce(name, term, kept, axes):
         need(term.dtype == "bool")
         return Value(getattr(np, name)(term.data, axes, keepdims=True, where=kept), "bool")
     error = np.where(kept, term.error, 0)
+    if name == "logsumexp":
+        need(term.dtype not in PRECISION)
+        data = np.logaddexp.reduce(np.where(kept, term.data, -np.inf), axes, keepdims=True, initial=-np.inf)
+        slack = 32 * epsilon(term.dtype) * (1 + np.nan_to_num(np.abs(data), posinf=0))
+        error = np.where(np.isfinite(data), error.max(axes, keepdims=True, initial=0), 0)
+        return rounded(data, term.dtype, error, slack)
     if name in ("sum", "mean", "prod"):
         term = Value(np.where(kept, term.data, int(name == "prod")), term.dtype, error)
         if is_integer:
-            return load(getattr(np, name)(term.data, axes, keepdims=True), term.dtype)
-        total = (multiply_up if name == "prod" else add_up)(term, axes)
+            wide = convert(term, f"{term.dtype[0]}64")
+            total = Value((np.prod if name == "prod" else np.sum)(wide.data, axes, keepdims=True), wide.dtype)
+        else:
+            total = (multiply_up if name == "prod" else add_up)(term, axes)
         if name != "mean":
             return total
+        if is_integer:
+            term = total = convert(total, "f32")
         count = kept.sum(axes, keepdims=True)
         spread = np.nan_to_num(np.abs(term.data), posinf=0).sum(axes, keepdims=True) * 4 * epsilon(term.dtype)
         return rounded(
@@ -267,6 +338,8 @@ class Oracle:
 
     @np.errstate(all="ignore")
     def define(self, statement):
+        if statement.update:
+            return self.scatter(statement)
         value = self.evaluate(statement.value, statement.indices)
         shape = self.shape(statement.indices)
         need(np.broadcast_to(value.inside, shape))
@@ -277,6 +350,45 @@ class Oracle:
             np.broadcast_to(x, shape).reshape(shape[: len(statement.indices)]) for x in (value.data, value.error)
         )
         return Value(data, value.dtype, error)
+
+    def scatter(self, statement):
+        target, points = self.program.parameter(statement.name), self.shape(statement.indices)
+        shape = self.program.shape(target)
+        value, *subscripts = (self.evaluate(e, statement.indices) for e in (statement.value, *statement.subscripts))
+        need(kind_of(value.dtype) != "float" or kind_of(target.dtype) not in ("int", "bool"))
+        need(kind_of(value.dtype) != "complex" or kind_of(target.dtype) == "complex")
+        named, place = np.ones(points, bool), np.zeros(points, int)
+        for subscript, extent in zip(subscripts, shape, strict=True):
+            need(subscript.inside)
+            named &= (subscript.data >= 0) & (subscript.data < extent)
+            place = place * extent + subscript.data.astype(int)
+        need(value.inside | ~named)
+        old = load(self.program.contents(target) if target.role == "inout" else np.zeros(shape), target.dtype)
+        place = place[named]
+
+        def by_element(function, start, values):
+            result = np.array(np.broadcast_to(start, shape), values.dtype if np.ndim(start) == 0 else None).ravel()
+            function(result, place, np.broadcast_to(values, points)[named])
+            return result.reshape(shape)
+
+        if statement.update == "=":
+            new = cast(value, target.dtype)
+            return Value(
+                by_element(np.put, old.data, new.data), old.dtype, by_element(np.put, 0, np.float64(new.error))
+            )
+        _, (value,) = join([value], "i32")
+        if kind_of(value.dtype) == "int":
+            value = convert(value, f"{value.dtype[0]}64")
+            sums = Value(by_element(np.add.at, 0, value.data), value.dtype)
+            if kind_of(old.dtype) == "int":
+                return cast(Value(old.data.astype(sums.data.dtype) + sums.data, sums.dtype), target.dtype)
+        else:
+            sizes = np.nan_to_num(np.abs(value.data), posinf=0)
+            data, error, total = (by_element(np.add.at, 0, np.asarray(x)) for x in (value.data, value.error, sizes))
+            is_exact = is_round(np.where(sizes == 0, 0, value.data), np.inf).all() & (total * 16 < 2**21)
+            error = np.where(np.isfinite(data), error, 0)
+            sums = rounded(data, value.dtype, error, np.where(is_exact, 0, 16 * epsilon(value.dtype) * total))
+        return cast(apply("+", [old, sums]), target.dtype)
 
     def shape(self, scope):
         return tuple(self.program.extents[extent] for _, extent in scope) + (1,) * (AXES - len(scope))
@@ -295,7 +407,19 @@ class Oracle:
             return self.evaluate_name(expr.head, scope)
         if expr.form == "reduce":
             return self.evaluate_reduction(expr, scope)
+        if expr.form == "claim":
+            need(np.isfinite(self.evaluate(expr.args[1], (*scope, *expr.indices)).data))
+            need(0 not in self.shape(expr.indices))
+            return Value(np.asarray(True), "bool")
+        if expr.head in ("from_bits", "to_bits"):
+            value = self.evaluate(expr.args[1], scope)
+            return replace(recode(expr.head, expr.args[0].head, value), inside=value.inside)
         values = [self.evaluate(arg, scope) for arg in expr.args]
+        if expr.head in ("f8e4m3", "f8e5m2") and expr.args[0].head == "/":
+            # A quotient that reaches an 8-bit float is correctly rounded.
+            _, (a, b) = join([self.evaluate(arg, scope) for arg in expr.args[0].args], "f32")
+            is_exact = (a.error + b.error == 0) & (values[0].data == values[0].data.astype(np.complex64))
+            values[0] = replace(values[0], error=np.where(is_exact, 0, values[0].error))
         if expr.head == "pad":
             return choose(values[0].inside, *values)
         if expr.head == "where":
@@ -338,10 +462,15 @@ class Oracle:
         term, *filters = (self.evaluate(arg, inner) for arg in expr.args)
         condition = filters[0] if filters else Value(np.asarray(True), "bool")
         need(condition.dtype == "bool")
-        _, (term,) = join([term], {"any": "bool", "all": "bool", "mean": "f32"}.get(expr.head, "i32"))
+        _, (term,) = join([term], {"any": "bool", "all": "bool", "logsumexp": "f32"}.get(expr.head, "i32"))
         parts = term.data, term.error, condition.data, condition.inside & (term.inside | ~condition.data)
         own = (1,) * len(scope) + self.shape(inner)[len(scope) :]
         data, error, kept, inside, _ = np.broadcast_arrays(*parts, np.broadcast_to(0, own))
         axes = tuple(range(len(scope), len(inner)))
-        result = reduce(expr.head, Value(data, term.dtype, error), kept, axes)
+        if expr.rank:
+            rank = self.evaluate(expr.rank, scope).data
+            need(bool(filters) | (rank >= 0) & (rank < kept.shape[axes[0]]))
+            result = pick_rank(expr.head, Value(data, term.dtype, error), kept, axes[0], rank)
+        else:
+            result = reduce(expr.head, Value(data, term.dtype, error), kept, axes)
         return replace(result, inside=inside.all(axes, keepdims=True))

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from reference import TYPES
@@ -14,25 +14,32 @@ def kind_of(dtype):
 
 @dataclass(frozen=True)
 class Expr:
-    """`form` is literal, name, read, operator, call or reduce; `head` is the value, name or operator."""
+    """`form` is literal, name, read, operator, call, reduce or claim; `head` is the value, name or operator.
+
+    A claim is a condition that holds however its finite operand, the second argument, is rounded.
+    """
 
     form: str
     head: object
     args: tuple = ()
     indices: tuple = ()  # A reduction's (index, extent) pairs. Its args are the term and any filter.
+    rank: object = None
 
     def __str__(self):
         args = [str(arg) for arg in self.args]
+        if self.form == "claim":
+            return args[0]
         if self.form == "operator":
             return f"({f' {self.head} '.join(args)})" if len(args) > 1 else f"({self.head} {args[0]})"
         if self.form == "reduce":
-            return f"{self.head}({' if '.join([f'{args[0]} for {bounds(self.indices)}', *args[1:]])})"
+            terms = " if ".join([f"{args[0]} for {bounds(self.indices)}", *args[1:]])
+            return f"{self.head}({self.rank}, {terms})" if self.rank else f"{self.head}({terms})"
         brackets = {"read": "[{}]", "call": "({})"}.get(self.form, "")
         return str(self.head) + brackets.format(", ".join(args))
 
     def walk(self):
         yield self
-        for arg in self.args:
+        for arg in (*self.args, self.rank) if self.rank else self.args:
             yield from arg.walk()
 
 
@@ -50,8 +57,8 @@ def as_expr(value):
 op, call, read = node("operator"), node("call"), node("read")
 
 
-def reduction(name, indices, *args):
-    return Expr("reduce", name, args, tuple(indices))
+def reduction(name, indices, *args, rank=None):
+    return Expr("reduce", name, args, tuple(indices), rank)
 
 
 def names(indices):
@@ -76,13 +83,28 @@ class Parameter:
     layout: int = 0
     has_specials: bool = False
     same_as: str = ""
+    is_rough: bool = False  # Its floats fill their type's precision.
 
 
 @dataclass(frozen=True)
 class Statement:
+    """A scatter has an `update`, = or +=, and its indices are in the order in which its subscripts name them."""
+
     name: str
     indices: tuple
     value: Expr
+    update: str = ""
+    subscripts: tuple = ()
+    is_called: bool = False  # It is written as a kernel of its own.
+
+    def walk(self):
+        for expr in (*self.subscripts, self.value):
+            yield from expr.walk()
+
+    def __str__(self):
+        extents = dict(self.indices)
+        left = ", ".join(f"{s} < {extents[s.head]}" if s.form == "name" else str(s) for s in self.subscripts)
+        return f"{self.name}[{left if self.update else bounds(self.indices)}] {self.update or '='} {self.value}"
 
 
 @dataclass(frozen=True)
@@ -122,9 +144,24 @@ class Program:
         inputs += [f"const {name} = {n}" for name, n in self.extents.items() if name not in self.bound_extents()]
         outputs = [declare(p) for p in self.parameters if p.role == "output"]
         lines = [f"kernel f({', '.join(inputs)}) -> ({', '.join(outputs)}) {{"]
+        callees = []
         for s in self.statements:
-            lines.append(f"  {'' if self.parameter(s.name) else 'let '}{s.name}[{bounds(s.indices)}] = {s.value}")
-        return "\n".join([*lines, "}"])
+            if not s.is_called:
+                lines.append(f"  {'' if self.parameter(s.name) else 'let '}{s}")
+                continue
+            used = {expr.head for expr in s.walk()}
+            shapes = {
+                t.name: [extent for _, extent in t.indices] for t in self.statements if not self.parameter(t.name)
+            }
+            lets = [Parameter(name, "input", f"T{name}", shape) for name, shape in shapes.items() if name in used]
+            passed = [replace(p, role="input") if p.role != "scalar" else p for p in self.parameters if p.name in used]
+            declared = [*map(declare, lets + passed), *(f"const {extent}" for extent in self.extents)]
+            callees.append(
+                f"kernel make_{s.name}<{', '.join(p.dtype for p in lets)}>({', '.join(declared)})"
+                f" -> ({declare(self.parameter(s.name))}) {{ {s} }}"
+            )
+            lines.append(f"  {s.name} = make_{s.name}({', '.join([*(p.name for p in lets + passed), *self.extents])})")
+        return "\n".join([*callees, *lines, "}"])
 
     def contents(self, parameter):
         """Numbers so small and round that every type holds them, and most arithmetic on them is exact."""
@@ -133,16 +170,17 @@ class Program:
         drawn = shape
         if parameter.role == "input" and parameter.layout % 7 == 1:
             drawn = tuple(min(n, 1) if axis == parameter.layout % len(shape) else n for axis, n in enumerate(shape))
-        values = random.integers(0 if parameter.dtype == "u8" else -4, 9 if kind == "int" else 5, drawn)
+        values = random.integers(0 if parameter.dtype[0] == "u" else -4, 9 if kind == "int" else 5, drawn)
         if kind == "bool":
             values = values > 0
         elif kind == "complex":
             values = values / 2 + 1j * random.integers(-2, 3, drawn)
         elif kind == "float":
-            values = values / 2
+            values = values / 2 + (random.random(drawn) if parameter.is_rough else 0)
         if parameter.has_specials and kind in ("int", "float"):
             limits = np.iinfo(TYPES[parameter.dtype]) if kind == "int" else None
-            specials = [limits.min, limits.max] if limits else [np.nan, np.inf, -np.inf]
+            specials = np.array([limits.min, limits.max], limits.dtype) if limits else [np.nan, np.inf, -np.inf]
+            values = values.astype(limits.dtype) if limits else values
             values = np.where(random.random(drawn) < 0.02, random.choice(specials, drawn), values)
         return np.broadcast_to(np.asarray(values).astype(TYPES[parameter.dtype]), shape)
 

@@ -51,6 +51,8 @@ def gist(fault):
 
 
 def simpler_expressions(expr):
+    if expr.form == "claim":
+        return
     yield from expr.args if expr.form != "read" else ()
     if expr.form == "reduce" and len(expr.args) > 1:
         yield replace(expr, args=expr.args[:1])
@@ -66,7 +68,7 @@ def replaced(items, i, *new):
 
 
 def without_unused(program):
-    exprs = [expr for statement in program.statements for expr in statement.value.walk()]
+    exprs = [expr for statement in program.statements for expr in statement.walk()]
     used = {expr.head for expr in exprs} | {statement.name for statement in program.statements}
     parameters = tuple(p for p in program.parameters if p.name in used)
     used |= {extent for holder in (*exprs, *program.statements) for _, extent in holder.indices}
@@ -82,6 +84,8 @@ def simpler_programs(program):
     for i in reversed(range(len(program.statements))):
         yield replace(program, statements=replaced(program.statements, i))
     for i, statement in enumerate(program.statements):
+        if statement.is_called:
+            yield replace(program, statements=replaced(program.statements, i, replace(statement, is_called=False)))
         for value in simpler_expressions(statement.value):
             yield replace(program, statements=replaced(program.statements, i, replace(statement, value=value)))
     for i, parameter in enumerate(program.parameters):
