@@ -36,6 +36,7 @@ def test_example(root, framework, name):
         *((page, None) for page in ("tutorial", "python", "attention", "weight-formats", "scientific")),
         *(("gradients", needed) for needed in (None, "torch", "jax")),
         ("python", "torch"),
+        ("pytorch", "torch"),
         ("python", "jax"),
         ("python", "tensorflow"),
     ],

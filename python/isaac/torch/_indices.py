@@ -44,8 +44,12 @@ class Index:
     def __mul__(self, by: Size) -> Index:
         return Index({atom: factor * by for atom, factor in self.terms.items()}, self.offset * by)
 
+    def __neg__(self) -> Index:
+        return self * -1
+
     def __sub__(self, other: Index | Size) -> Index:
-        return self.__add__(Index.of(other) * -1)
+        difference: Index = self + -Index.of(other)
+        return difference
 
     def __divmod__(self, divisor: Size) -> tuple[Index, Index]:
         high, low = self._separate(divisor)

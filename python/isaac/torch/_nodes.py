@@ -64,7 +64,7 @@ def may_stay_wide(node: Node) -> bool:
 
 def write_back(node: Node) -> Node | None:
     """The node that overwrites this one's first argument with its result, if nothing later sees the old values."""
-    target = node.args[0] if node.args else None
+    target: Any = node.args[0] if node.args else None
     copy = next((user for user in node.users if user.target is aten.copy_.default and user.args[0] is target), None)
     if copy is None or copy.args[1] is not node or target.op != "placeholder":
         return None

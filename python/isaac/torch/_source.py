@@ -105,6 +105,10 @@ class Source:
             return Tensor((), dtype, lambda: declaration.name)
         return stored(declaration.name, [(size,) for size in shape], dtype)
 
+    def is_input(self, x: Tensor) -> bool:
+        """Whether it is given to the whole graph, and not only to this kernel."""
+        return x.name in self.parameters and self.parameters[x.name].origin.op == "placeholder"
+
     def seed(self) -> str:
         """A number that PyTorch's generator draws anew for each call."""
         return self.parameter("seed", (), torch.int64, None)()

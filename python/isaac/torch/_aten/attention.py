@@ -93,6 +93,9 @@ class Attention:
 
     def backward(self, dy: Tensor, y: Tensor, level: Tensor, state: Tensor | None = None) -> list[Tensor]:
         """The gradients of the query, the key, the value and the bias."""
+        if self.chance and not (state and self.k.is_input(state)):
+            # Under a checkpoint, PyTorch runs the forward pass itself, with its own random numbers.
+            raise Unsupported("dropout that is computed again")
         seed = cast(torch.int64, state(*[0] * state.rank)) if self.chance and state else ""
         s, spare = self._scores(), [0] * (level.rank - 3)
         p = self._let("p", lambda *i: f"exp({s(*i)} - {level(*i[:3], *spare)})", self.shape)

@@ -72,7 +72,7 @@ def replicate(k: Source, x: Tensor, padding: list[Size]) -> Tensor:
 @translates("flip")
 def flip(k: Source, x: Tensor, dims: list[int]) -> Tensor:
     flipped = set(map(x.axis, dims))
-    return x.view(x.shape, lambda *i: [j * -1 + (x.shape[d] - 1) if d in flipped else j for d, j in enumerate(i)])
+    return x.view(x.shape, lambda *i: [-j + (x.shape[d] - 1) if d in flipped else j for d, j in enumerate(i)])
 
 
 @translates("roll")

@@ -7,6 +7,7 @@ import torch
 
 from isaac.torch._aten.table import translates
 from isaac.torch._indices import Index, reduce
+from isaac.torch._sizes import Unsupported
 from isaac.torch._source import Source
 from isaac.torch._values import Tensor, literal, operand
 
@@ -44,3 +45,30 @@ def multiply_and_add(k: Source, c: Tensor, a: Tensor, b: Tensor, *_: Any, beta: 
         return scaled(alpha, total) + ("" if beta == 0 else f" + {scaled(beta, operand(c, k.dtype, i))}")
 
     return _let(k, a, b, finish)
+
+
+@translates("_grouped_mm")
+def multiply_groups(k: Source, a: Tensor, b: Tensor, ends: Tensor | None, bias: Tensor | None, _: Any) -> Tensor:
+    """`ends` divides the rows of a matrix `a`, the columns of a matrix `b`, or else the depth of both."""
+    if bias is not None:
+        raise Unsupported("a bias")
+    if ends is None:
+        return multiply(k, a, b)
+    size = b.shape[1] if a.rank == 3 else a.shape[0] if b.rank == 3 else b.shape[0]
+    group = k.let(
+        lambda i: reduce("sum", ends.shape, lambda e: f"i32({ends(e)} <= {i})"), [size], torch.int32, label="group"
+    )
+    left, right = k.padded(a), k.padded(b)
+
+    def body(*i: Index) -> str:
+        *outer, m, n = i
+        own = [Index.opaque(group(n if a.rank == 3 else m))]
+        return reduce(
+            "sum",
+            a.shape[-1:],
+            lambda r: f"{left(*own[: a.rank - 2], m, r)} * {right(*own[: b.rank - 2], r, n)}",
+            lambda r: [f"{group(r)} == {e}" for e in outer],
+            names="k",
+        )
+
+    return k.let(body, names="emn"[-len(k.shape) :])

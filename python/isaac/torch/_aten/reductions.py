@@ -142,7 +142,7 @@ def _ranked(k: Source, x: Tensor, dim: int, first: Size, count: Size, descending
 
     # The ascending order is the descending one of the reversed terms, reversed.
     def turned(index: Index) -> Index:
-        return index if descending else index * -1 + (size - 1)
+        return index if descending else -index + (size - 1)
 
     def position(*i: Index) -> str:
         rank = turned(i[dim] + first)

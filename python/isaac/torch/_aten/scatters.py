@@ -9,7 +9,7 @@ import torch
 from isaac.torch._aten.gathers import Indexing, checked, read_at
 from isaac.torch._aten.table import replaced, translates
 from isaac.torch._indices import Index, flatten, reduce, unflatten, where
-from isaac.torch._sizes import Shape, Size, product, text
+from isaac.torch._sizes import Shape, Size, Unsupported, product, text
 from isaac.torch._source import Source
 from isaac.torch._values import Tensor, cast, converted, filled, literal, wide
 
@@ -184,6 +184,23 @@ def masked_scatter(k: Source, x: Tensor, mask: Tensor, values: Tensor) -> Tensor
     at = k.let(before, [count], torch.int64, label="at")
     return k.let(
         lambda *i: where([mask(*i)], read_at(values, [checked(at, [flatten(i, shape)], values.shape[0])]), x(*i))
+    )
+
+
+@translates("histc")
+def histogram(k: Source, x: Tensor, bins: int, least: Any, most: Any) -> Tensor:
+    if not all(isinstance(limit, int | float) for limit in (least, most)) or least >= most:
+        raise Unsupported("a range that comes from the data")
+    low, high, width = (literal(number, x.dtype) for number in (least, most, most - least))
+
+    def bin_of(*i: Index) -> str:
+        position = f"i64(({x(*i)} - {low}) * {bins} {'/' if x.dtype.is_floating_point else '//'} {width})"
+        return f"where({low} <= {x(*i)} <= {high}, min({position}, {bins - 1}), -1)"
+
+    key = k.let(bin_of, x.shape, torch.int64, label="bin")
+    return k.let(
+        lambda b: cast(k.dtype, reduce("sum", x.shape, lambda *_: "i32(1)", lambda *i: [f"{key(*i)} == {b}"])),
+        rounds=False,
     )
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 
 from isaac.torch._aten.table import replaced, translates
-from isaac.torch._indices import Index, unflatten, where
-from isaac.torch._sizes import Size, Unsupported, product, size_of, wrapped
+from isaac.torch._indices import Index, flatten, unflatten, where
+from isaac.torch._sizes import Size, Unsupported, at_most, product, size_of, wrapped
 from isaac.torch._source import Source
 from isaac.torch._values import Tensor, element
 
@@ -79,23 +79,51 @@ def unfold(k: Source, x: Tensor, dim: int, size: int, step: int) -> Tensor:
     return x.view(k.shape, lambda *i: replaced(i[:-1], dim, i[dim] * step + i[-1]))
 
 
+def _order_in_memory(k: Source, x: Tensor) -> list[int]:
+    """The dimensions of the operation's first argument, which must fill its storage, from the outermost."""
+    traced = k.operation.arguments[0]
+    order = list(traced.dim_order())
+    sizes = [x.shape[d] for d in order]
+    is_dense = all(
+        size == 1 or size_of(traced.stride(order[n])) == product(sizes[n + 1 :]) for n, size in enumerate(sizes)
+    )
+    if not is_dense or size_of(traced.untyped_storage().nbytes()) != product([*sizes, x.dtype.itemsize]):
+        raise Unsupported("strides over a part of a storage")
+    return order
+
+
 @translates("as_strided")
 def as_strided(k: Source, x: Tensor, shape: Any, strides: list[Size], offset: Size | None) -> Tensor:
-    traced = k.operation.arguments[0]
-    # Only a tensor that this kernel computes is sure to lie as it was traced, and alone in its storage.
-    if x.name is None or x.name in k.parameters or traced._base is not None:
-        raise Unsupported("strides over this tensor")
-    order = traced.dim_order()
-    sizes = [x.shape[d] for d in order]
-    if any(x.shape[d] != 1 and size_of(traced.stride(d)) != product(sizes[n + 1 :]) for n, d in enumerate(order)):
-        raise Unsupported("strides over a tensor with gaps")
+    if x.name in k.parameters:
+        raise Unsupported("strides over an input, which may lie anywhere in its storage")
+    order = _order_in_memory(k, x)
 
     def subscripts(*i: Index) -> list[Index]:
         position = sum((index * stride for index, stride in zip(i, strides, strict=True)), Index.of(offset or 0))
-        parts = unflatten(position, sizes)
+        parts = unflatten(position, [x.shape[d] for d in order])
         return [parts[order.index(d)] for d in range(x.rank)]
 
     return x.view(k.shape, subscripts)
+
+
+@translates("as_strided_scatter")
+def as_strided_scatter(k: Source, x: Tensor, new: Tensor, _: Any, strides: list[Size], offset: Size | None) -> Tensor:
+    order = _order_in_memory(k, x)
+    dims = [d for d in range(new.rank) if new.shape[d] != 1]
+    dims = sorted(dims, key=lambda d: sum(at_most(strides[d], other) for other in strides))
+    spans = [*(strides[d] * new.shape[d] for d in dims[1:]), 1]
+    if not all(at_most(span, strides[d]) for d, span in zip(dims, spans, strict=False)):
+        raise Unsupported("strides that may overlap")
+
+    def body(*i: Index) -> str:
+        rest = flatten([i[d] for d in order], [x.shape[d] for d in order]) - (offset or 0)
+        at, conditions = [Index()] * new.rank, []
+        for d in dims:
+            at[d], rest = divmod(rest, strides[d])
+            conditions += at[d].inside(new.shape[d])
+        return where(conditions + rest.inside(1), new(*at), x(*i))
+
+    return k.let(body, rounds=False)
 
 
 @translates("view_as_real")
