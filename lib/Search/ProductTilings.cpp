@@ -505,6 +505,8 @@ private:
 } // namespace
 
 void proposeProductTilings(const Workload &workload, const Gpu &gpu, Propose propose) {
+  if (workload.product->lhs.axes.empty() || workload.product->rhs.axes.empty())
+    return;
   std::vector<Choice> shapes;
   for (bool swap : {false, true})
     ProductTiler(workload, gpu, swap, [&](const Choice &shape) {

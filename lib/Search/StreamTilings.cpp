@@ -268,6 +268,8 @@ private:
 /// Each thread has a small matrix of results, so that what it loads is used many times.
 void proposeReuseTilings(const Workload &workload, const Gpu &gpu, Propose propose) {
   const Workload::Product &product = *workload.product;
+  if (product.lhs.axes.empty() || product.rhs.axes.empty())
+    return;
   // Where the matrices of a batch are interleaved, neighbouring threads take neighbouring ones.
   int64_t batch =
       workload.streams[product.lhs.streams.empty() ? 0 : product.lhs.streams.front()].contiguous;

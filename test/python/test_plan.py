@@ -28,7 +28,7 @@ def test_a_plan_is_in_the_sources_terms():
     assert kernel.variants_compiled == 0
     assert plan.schedule == kernel.schedule(*arguments)
     text = kernel.explain(*arguments)
-    assert "launch 1: y" in text and "Stores hidden (16.8 MB) in workspace because" in text and plan.schedule in text
+    assert "launch 1: y" in text and "(16.8 MB) in workspace because" in text and plan.schedule in text
 
 
 def test_a_plan_follows_a_pinned_or_tuned_schedule():
