@@ -2,6 +2,7 @@
 #define ISAAC_DEVICE_H
 
 #include "isaac/Export.h"
+#include "isaac/GpuInfo.h"
 
 #include <cstddef>
 #include <cstdint>
@@ -29,16 +30,6 @@ ISAAC_API std::optional<Device> parseDevice(std::string_view name);
 
 /// A `CUstream` or `cudaStream_t`. Null is the default stream.
 using StreamHandle = CUstream_st *;
-
-struct GpuInfo {
-  std::string name;
-  /// 90 for an H100.
-  int computeCapability = 0;
-  int multiprocessors = 0;
-  int64_t l2Bytes = 0;
-  double clockGHz = 0;
-  double memoryGBPerSecond = 0;
-};
 
 /// 0 where there is no driver.
 ISAAC_API int gpuCount();

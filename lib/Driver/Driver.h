@@ -2,7 +2,7 @@
 #define ISAAC_DRIVER_DRIVER_H
 
 #include "Driver/Api.h"
-#include "isaac/Device.h"
+#include "isaac/GpuInfo.h"
 #include "isaac/Tensor.h"
 
 #include <map>

@@ -2,6 +2,7 @@
 #include "Compiler/Gradients.h"
 
 #include "JIT/KernelImpl.h"
+#include "isaac/Kernel.h"
 
 #include <algorithm>
 

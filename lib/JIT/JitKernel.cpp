@@ -8,6 +8,7 @@
 #include "Tuner/Stopwatch.h"
 #include "Tuner/Tune.h"
 #include "isaac/Buffer.h"
+#include "isaac/Kernel.h"
 
 #include <cstring>
 

@@ -2,7 +2,7 @@
 #define ISAAC_LAUNCH_BINDER_H
 
 #include "Launch/Binding.h"
-#include "isaac/Kernel.h"
+#include "isaac/Call.h"
 
 #include <unordered_map>
 

@@ -3,7 +3,7 @@
 
 #include "Compiler/HostKernel.h"
 #include "Tuner/Bench.h"
-#include "isaac/Kernel.h"
+#include "isaac/Call.h"
 
 namespace isaac {
 
