@@ -231,7 +231,7 @@ private:
     int64_t kept = std::clamp<int64_t>(
         width.isConstant() ? width.constant + upper->slack - lower->slack : share, 1, extent);
     if (isProduct) {
-      constexpr double usualTile = 192;
+      double usualTile = isRead ? 64 : 192;
       loop.keptShare = std::min((double(kept) + usualTile) / double(extent), 1.0);
     } else if (llvm::count(llvm::make_second_range(axes.axisOf), axis) == 1) {
       loop.keptShare = 1, loop.slidingAxes = sliding, loop.slide = share;

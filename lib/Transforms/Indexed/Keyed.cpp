@@ -22,8 +22,13 @@ class KeyedReduction {
 public:
   explicit KeyedReduction(ReduceOp reduce);
 
-  /// How often the plain loop meets each term.
-  double getWaste() { return tests.empty() ? 0 : countMost(analysis, keyed); }
+  /// About how many times more steps the plain loop takes than there are terms and results.
+  double getWaste() {
+    return tests.empty() ? 0
+                         : std::min(countMost(analysis, keyed),
+                                    countMost(analysis, points.indices) /
+                                        std::max(countMost(analysis, batch), 1.0));
+  }
   void rewrite(FoldingBuilder &builder);
 
 private:

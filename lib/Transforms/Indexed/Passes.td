@@ -15,7 +15,7 @@ def Index : Pass<"isaac-index", "::mlir::ModuleOp"> {
   let dependentDialects = ["::mlir::isaac::IsaacDialect"];
   let options = [
     Option<"waste", "waste", "int64_t", "4",
-           "Leave a filter to the reduction's own loop, if that meets each term at most this often">,
+           "Leave a filter to the reduction's own loop, if that wastes at most this factor">,
     Option<"rows", "rows", "int64_t", "0",
            "The rows in a tile of a grouped product; 0 chooses by how many a key has">,
     Option<"gather", "gather", "bool", "false",

@@ -98,8 +98,16 @@ private:
     // The other side's zero may meet an infinity here.
     regrouping.needsRepair |= sum.masks[side].size() < sum.conditions.size() &&
                               !sum.factors.getMagnitude(product.sides[side]).isFinite;
-    return builder.select(builder.conjoinAll(sum.masks[side]), value,
-                          builder.zero(value.getType()));
+    Value mask = builder.conjoinAll(sum.masks[side]);
+    // Where only the mask tells the products of a batch apart, their operands stay plain reads.
+    if (auto read = stripConversions(value).getDefiningOp<ReadOp>();
+        read && mask && sum.masks[0] == sum.masks[1] &&
+        (sum.factors.getIndices(mask) & ~sum.factors.getIndices(product.sides[side]))) {
+      Value masked = builder.read(read.getArray(), read.getSubscripts(),
+                                  builder.conjoin(read.getMask(), mask));
+      value = Cloner(builder, read.getResult(), masked).clone(value);
+    }
+    return builder.select(mask, value, builder.zero(value.getType()));
   }
 
   FoldingBuilder &builder;
