@@ -287,6 +287,19 @@ private:
     });
   }
 
+  /// A read that is masked by a filter such as `j <= i` fetches a triangle.
+  double getReadShare(const Access &access, SourceSet walked) {
+    auto reduce = dyn_cast<ReduceOp>(access.op->getParentOp());
+    SmallVector<IndexBound> bounds =
+        reduce && access.mask ? getFilterBounds(analysis, reduce) : SmallVector<IndexBound>();
+    if (bounds.size() != 1 || bounds[0].form.terms.size() != 1 ||
+        !isWalker(bounds[0].form.terms.front().first))
+      return 1;
+    SourceSet corner =
+        dependences.get(ValueRange{bounds[0].form.terms.front().first, reduce.getIndices()[0]});
+    return (walked & corner) == corner && dependences.get(access.mask) == corner ? 0.5 : 1;
+  }
+
   void addStream(const Access &access, size_t loop) {
     Workload::Stream stream{access.isWrite(), access.getElementBytes(),
                             dependences.get(access.subscripts), Sizes(workload.getRank())};
@@ -323,7 +336,8 @@ private:
     stream.isArgument = bool(access.buffer.getMemory().getDefiningOp<ArgumentOp>());
     stream.loop = loop;
     addSlide(stream, workload.loops[loop]);
-    stream.bytes = stream.getFootprint(workload.extents) * double(stream.elementBytes);
+    stream.bytes = stream.getFootprint(workload.extents) * double(stream.elementBytes) *
+                   getReadShare(access, stream.axes);
     // A key that several indices pick is no window: each of its values has elements of its own.
     for (auto [subscript, extent] : llvm::zip(access.subscripts, access.buffer.getExtents())) {
       SourceSet walkers = dependences.get(subscript);
