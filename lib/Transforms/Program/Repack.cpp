@@ -263,6 +263,12 @@ void Side::repack(Value depth) {
     return coordinate.getPlainIndex() != (keepsRows ? contiguousIndex : depth);
   });
   MapOp copy = buildCopy();
+  // A copy of an earlier statement's results is still that statement.
+  for (ReadOp read : copy.getOps<ReadOp>())
+    if (auto source = read.getArray().getDefiningOp<MapOp>()) {
+      copy.walk([&](Operation *op) { op->setLoc(source.getLoc()); });
+      break;
+    }
 
   SmallVector<Value> subscripts;
   Value mask;
