@@ -209,6 +209,19 @@ class TestScatters:
         assert np.count_nonzero(cache.any(2)) == 2
         assert kernel.ptx(*args).count(".entry") == 1
 
+    def test_reading_the_old_values_costs_no_copy(self, ptx_device):
+        source = """kernel f(inout t: f32[V, D], x: f32[D], at: i64[]) -> (y: f32[D]) {
+          let scale = max(x[d] for d)
+          let first[d] = t[0, d]
+          let total[d] = sum(t[v, d] * (x[d] - scale) for v < 9)
+          t[at, d] = x[d]
+          y[d] = t[0, d] - first[d] + total[d]
+        }"""
+        kernel, table, x, at = isaac.compile(source, device=ptx_device), whole(5000, 8), whole(8), np.array(0)
+        assert kernel.workspace_bytes(table, x, at) < table.nbytes // 10
+        expected = x - table[0] + table[:9].sum(0) * (x - x.max())
+        same(kernel(table, x, at), expected)
+
     @each("subscript", ["2 * p + r - 1", "5 * p + r", "p // 3 + 0 * r", "p % 4 + 0 * r", "40 - p - r"])
     def test_known_subscripts_need_no_sort(self, ptx_device, subscript):
         source = f"kernel f(g: f32[P, R]) -> (y: f32[50]) {{ y[{subscript}] += g[p, r] }}"

@@ -201,6 +201,12 @@ void Grouper::add(MapOp map) {
         producers.insert(home->second);
     }
   });
+  // A scatter writes in place only if it comes after all that needs the old values.
+  if (map->hasAttr(storedAttrName) && getPrimitive(map))
+    for (ReadOp old : map.getOps<ReadOp>())
+      for (Operation *reader : old.getArray().getUsers())
+        if (auto home = homes.find(reader->getParentOfType<MapOp>()); home != homes.end())
+          producers.insert(home->second);
   for (size_t producer : producers)
     node.needs.set(producer) |= nodes[producer].needs;
   homes[map] = self;

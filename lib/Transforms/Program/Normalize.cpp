@@ -77,13 +77,20 @@ MapOp Normalizer::extract(ReduceOp reduce, ValueRange freeIndices) {
   return extracted[reduce] = map;
 }
 
-/// Whether `map` is assigned in place, so that a copy of it elsewhere would see the wrong values.
-bool overwritesItsInput(MapOp map, ReturnOp outputs) {
-  for (auto [value, buffer] : llvm::zip(outputs.getValues(), outputs.getBuffers()))
-    if (value.getDefiningOp() == map)
+/// Whether `map` reads a buffer that it is itself assigned to, or that a scatter updates before
+/// `map` is read. A copy of it elsewhere would then need the buffer's old values kept.
+bool readsOverwritten(MapOp map, ReturnOp outputs) {
+  for (auto [value, buffer] : llvm::zip(outputs.getValues(), outputs.getBuffers())) {
+    Operation *writer = value.getDefiningOp();
+    auto isLater = [&](Operation *user) {
+      return user != outputs &&
+             writer->isBeforeInBlock(writer->getBlock()->findAncestorOpInBlock(*user));
+    };
+    if (writer == map || (getPrimitive(writer) && llvm::any_of(map->getUsers(), isLater)))
       for (ReadOp read : map.getOps<ReadOp>())
         if (read.getArray() == buffer)
           return true;
+  }
   return false;
 }
 
@@ -95,7 +102,7 @@ void Normalizer::rebuild(MapOp map, ReturnOp outputs) {
   });
   map.replaceAllUsesWith(rebuilt);
   if (rebuilt.getBlock().getOperations().size() <= maxInlinedOps && !getPrimitive(rebuilt) &&
-      !overwritesItsInput(rebuilt, outputs))
+      !readsOverwritten(rebuilt, outputs))
     inlinable.insert(rebuilt);
 }
 
