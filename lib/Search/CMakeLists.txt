@@ -1,4 +1,6 @@
 isaac_add_library(search_space MLIR
+  ChainCost.cpp
+  ChainTilings.cpp
   Choice.cpp
   Cost.cpp
   Options.cpp

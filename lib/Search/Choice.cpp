@@ -48,6 +48,7 @@ constexpr Option options[] = {
     {pipeline, "stages", &Choice::stages},
     {pipeline, "teams", &Choice::teams},
     {pipeline, "copiers", &Choice::copiers},
+    {pipeline, "overlap", &Choice::overlap},
 };
 
 /// Any option's value is a list of numbers.

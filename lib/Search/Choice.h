@@ -30,6 +30,7 @@ struct Choice {
   bool lhsInRegisters = false, raw = false, spans = false, epilogue = false;
   // isaac-pipeline, which 0 stages leaves out
   int64_t stages = 0, teams = 1, copiers = 0;
+  bool overlap = false;
 
   double microseconds = 0;
 };

@@ -1,5 +1,6 @@
 #include "Search/Cost.h"
 
+#include "Search/ChainCost.h"
 #include "Search/Hardware.h"
 #include "Search/ProductCost.h"
 #include "Search/StreamCost.h"
@@ -8,6 +9,8 @@ namespace mlir::isaac {
 
 std::optional<double> modelLaunch(const Workload &plain, const Gpu &gpu, const Choice &choice) {
   const Workload &workload = plain.getUnder(choice);
+  if (workload.isChained())
+    return ChainModel(workload, gpu, choice).estimate();
   auto finish = [](const auto &estimate) {
     return estimate ? std::optional(estimate->microseconds) : std::nullopt;
   };
@@ -18,7 +21,9 @@ std::optional<double> modelLaunch(const Workload &plain, const Gpu &gpu, const C
 double boundLaunch(const Workload &workload, const Gpu &gpu) {
   double bytes = 0, cycles = 0;
   for (const Workload::Stream &stream : workload.streams)
-    bytes += stream.isArgument && !stream.isRepeat ? stream.bytes : 0;
+    bytes += stream.isArgument && !stream.isRepeat && !stream.isTwin
+                 ? stream.bytes * workload.loops[stream.loop ? 1 : 0].keptShare
+                 : 0;
   if (const std::optional<Workload::Product> &product = workload.product) {
     // The ordinary cores start 128 instructions a cycle.
     double rate = product->isRaised ? getTensorRate(gpu, product->operandType, gpu.hasWgmma) : 128;

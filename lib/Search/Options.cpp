@@ -24,7 +24,9 @@ using Ranked = std::pair<double, Choice *>;
 std::vector<Choice> propose(const Workload &workload, const Gpu &gpu) {
   std::vector<Choice> choices;
   double best = INFINITY;
-  auto proposeTilings = usesTensorCores(workload) ? proposeProductTilings : proposeStreamTilings;
+  auto proposeTilings = workload.isChained()        ? proposeChainTilings
+                        : usesTensorCores(workload) ? proposeProductTilings
+                                                    : proposeStreamTilings;
   proposeTilings(workload, gpu, [&](const Choice &choice) {
     std::optional<double> time = modelLaunch(workload, gpu, choice);
     if (time && (*time < hopelessFactor * best || choices.size() < enoughCount)) {

@@ -138,9 +138,7 @@ public:
   std::optional<ProductEstimate> estimate() {
     placeTiles();
     addMultiplies();
-    if (workload.feeder)
-      addFeeder(*workload.feeder);
-    if ((!left.isFed && failed(addCopies(left))) || failed(addCopies(right)) ||
+    if (failed(addCopies(left)) || failed(addCopies(right)) ||
         copies.loadsInFlight > maxLoadsInFlight)
       return std::nullopt;
     addLatencies();
@@ -176,7 +174,7 @@ private:
     const Workload::Loop &loop = workload.loops[1];
     // The blocks of a split wait for the one that the filter leaves most.
     double outer = workload.countTiles(loop.ownAxes, choice.sizes);
-    outer = std::ceil(outer * std::min(loop.keptShare, 1 / split));
+    outer = std::ceil(std::min(countKeptSteps(workload, choice), outer / split));
     bool isNested = product.loop > 1;
     tilesInTurn = isNested ? each * outer : each;
     steps =
@@ -289,16 +287,6 @@ private:
     else
       step.serial = issueFactor * step.issue + (choice.lhsInRegisters ? operandTime : stepTime);
     step.serial += choice.cluster > 1 ? pairStepTime : 0;
-  }
-
-  /// Its products end before the operand is computed, so only another warpgroup can hide them.
-  void addFeeder(const Workload::Product &feeder) {
-    double inner = countAlong(toSet(feeder.depth), choice.sizes);
-    double cycles = rows * depth * inner / getTensorRate(gpu, feeder.operandType, choice.wgmma);
-    step.tensor += cycles;
-    step.serial += (cycles + loneOperandTime) / (warps / 4 * overlapping);
-    step.sharedMemory += rows * (depth / 64 + 1) * inner * operandBytes * operandByteTime;
-    step.l2 += boxTime + getL2Time(depth * inner * operandBytes);
   }
 
   void addLatencies() {
@@ -611,8 +599,7 @@ private:
     if (isInRegisters(left))
       registers.needed += (choice.spans ? spanWordRegisters : 1) * rows * depth *
                           double(left.operands) * operandBytes / double(128 * choice.rowWarps);
-    if (left.isFed)
-      registers.needed += rows * depth / (64 * warps);
+
     if (!choice.wgmma)
       registers.needed += 0.5 * columns * depth * double(right.operands) * operandBytes /
                           double(128 * choice.columnWarps);

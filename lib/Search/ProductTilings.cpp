@@ -53,6 +53,17 @@ SmallVector<Sizes> factorize(const Workload &workload, ArrayRef<int64_t> axes, i
   return best;
 }
 
+double countKeptSteps(const Workload &workload, const Choice &choice) {
+  const Workload::Loop &loop = workload.loops[1];
+  double all = workload.countTiles(loop.ownAxes, choice.sizes);
+  if (loop.keptShare == 1)
+    return all;
+  // A tile takes the steps that any of its rows needs.
+  double spread =
+      countAlong(loop.movingAxes, choice.sizes) / countAlong(loop.ownAxes, choice.sizes);
+  return std::min(all * loop.keptShare + std::max(spread, 1.0) * (loop.isUneven ? 0.5 : 1), all);
+}
+
 std::pair<double, double> estimateSharedBytes(const Workload &workload, const Choice &choice) {
   const Workload::Product &product = *workload.product;
   double stage = 0, rest = 0, resident = 0;
@@ -80,12 +91,7 @@ std::pair<double, double> estimateSharedBytes(const Workload &workload, const Ch
         (isResident(number) ? resident : stage) += bytes;
     }
   }
-  auto getFeederBytes = [&](const Workload::Side &side) {
-    return 2 * countAlong(toSet(side.axes) | toSet(workload.feeder->depth), choice.sizes);
-  };
-  if (workload.feeder)
-    stage += getFeederBytes(workload.feeder->rhs), resident += getFeederBytes(workload.feeder->lhs);
-  if (product.loop > 1 || workload.feeder)
+  if (product.loop > 1)
     resident *= double(choice.teams + 1);
   for (const Workload::Stream &stream : workload.streams)
     if (stream.isWrite && choice.writes != Staging::None)
@@ -138,8 +144,7 @@ public:
 
   /// Proposes the rows and columns of tiles, with who multiplies them and who copies them.
   void proposeShapes() {
-    if (workload.feeder)
-      return addFedShapes();
+
     if (!base.wgmma) {
       base.copiers = byTma(rows) && byTma(columns) ? 0 : 4;
       // cp.async needs aligned words.
@@ -150,7 +155,7 @@ public:
     }
     for (bool inRegisters : {false, true}) {
       // An operand that several products share is read only once into registers.
-      if (inRegisters && isReady(product, rows) && product.products < 2 * rows.operands)
+      if (inRegisters && workload.isReady(product, rows) && product.products < 2 * rows.operands)
         continue;
       Choice choice = base;
       choice.lhsInRegisters = inRegisters;
@@ -158,8 +163,8 @@ public:
       bool isLoose = llvm::all_of(rows.streams, [&](size_t stream) {
         return workload.streams[stream].suitsTma || workload.streams[stream].looseAxes;
       });
-      bool needsCopiers =
-          !isReady(product, columns) || (inRegisters ? !isLoose : !isReady(product, rows));
+      bool needsCopiers = !workload.isReady(product, columns) ||
+                          (inRegisters ? !isLoose : !workload.isReady(product, rows));
       for (int64_t copiers : needsCopiers ? Sizes{4, 8} : Sizes{0}) {
         choice.copiers = copiers;
         addShapes(choice);
@@ -186,33 +191,6 @@ private:
            });
   }
 
-  /// Whether wgmma can read a side of `owner` as TMA copies it.
-  bool isReady(const Workload::Product &owner, const Workload::Side &side) const {
-    return side.isPlain && byTma(side) && llvm::all_of(side.streams, [&](size_t number) {
-             const Workload::Stream &stream = workload.streams[number];
-             return (stream.contiguous == owner.depth.front() ||
-                     (stream.contiguous == side.axes.front() && getBits() == 16)) &&
-                    workload.givesOperand(stream, side);
-           });
-  }
-
-  /// The feeder takes its whole depth at once, and leaves the rows' operand in registers.
-  void addFedShapes() {
-    const Workload::Product &feeder = *workload.feeder;
-    int64_t axis = feeder.depth.front();
-    if (!rows.isFed || workload.extents[axis] > maxFeederDepth ||
-        contains(workload.dynamicAxes, axis))
-      return;
-    Choice choice = base;
-    choice.sizes[axis] =
-        llvm::alignTo(workload.extents[axis], getInstructionDepth(feeder.operandType));
-    choice.lhsInRegisters = choice.wgmma;
-    choice.copiers =
-        isReady(product, columns) && isReady(feeder, feeder.lhs) && isReady(feeder, feeder.rhs) ? 0
-                                                                                                : 4;
-    addShapes(choice);
-  }
-
   /// Whether the lanes take 8 or more bytes each from what TMA has copied.
   bool loadsWidely(const Choice &choice) const {
     auto isWide = [&](size_t number) {
@@ -221,8 +199,8 @@ private:
                                                  : getBits() == 16 && stream.elementBytes >= 4 &&
                                                        stream.contiguous == product.depth.front());
     };
-    return gpu.hasTma && !rows.isFed && !rows.isDecoded &&
-           (!choice.wgmma || choice.lhsInRegisters) && llvm::any_of(rows.streams, isWide);
+    return gpu.hasTma && !rows.isDecoded && (!choice.wgmma || choice.lhsInRegisters) &&
+           llvm::any_of(rows.streams, isWide);
   }
 
   void addShapes(Choice choice) {
@@ -237,10 +215,9 @@ private:
                                       {128, 2, 2}, {128, 2, 4}, {128, 4, 2}, {256, 4, 2},
                                       {64, 4, 4},  {128, 4, 4}};
     for (auto [count, rowWarps, columnWarps] :
-         choice.wgmma || rows.isFed ? ArrayRef(warpgroups) : ArrayRef(warps)) {
-      if (rows.isFed && columnWarps > 1)
-        continue;
-      if (double(count) >= 2 * height && count > (choice.wgmma || rows.isFed ? 64 : 32))
+         choice.wgmma ? ArrayRef(warpgroups) : ArrayRef(warps)) {
+
+      if (double(count) >= 2 * height && count > (choice.wgmma ? 64 : 32))
         continue;
       choice.rowWarps = rowWarps, choice.columnWarps = columnWarps;
       for (const Sizes &down : factorize(workload, rows.axes, count, 2)) {
@@ -309,7 +286,8 @@ private:
          depth *= 2) {
       bool isThin = depth * 4 < std::min(needed, 8 * least) && product.products == 1 &&
                     product.depth.size() == 1 && getBits() < 64;
-      if (isThin || (isSketch && depth != usual && 2 * depth != usual))
+      if (isThin || (product.needsWholeDepth && depth < needed) ||
+          (isSketch && depth != usual && 2 * depth != usual))
         continue;
       for (int64_t axis : product.depth)
         choice.sizes[axis] = axis == inner ? depth : 1;
@@ -359,8 +337,7 @@ private:
         along > bandedFactor * band && rows.axes.size() == 1 && columns.axes.size() == 1;
 
     for (int64_t split = 2;
-         !product.hasRunningMaximum && split <= std::min(gpu.maxClusterSize, 8) &&
-         double(split) <= steps &&
+         split <= std::min(gpu.maxClusterSize, 8) && double(split) <= steps &&
          tiles * double(split) <= (isDecoding(choice) ? 4 : 2.2) * gpu.multiprocessors;
          split += split < 4 ? 1 : 2) {
       Choice shared = choice;
@@ -440,8 +417,7 @@ private:
     if (choice.lhsInRegisters)
       registers += 8 + height * countAlong(toSet(product.depth), choice.sizes) / 4 *
                            double(rows.operands * getBits()) / 32;
-    if (rows.isFed)
-      registers += height * countAlong(toSet(product.depth), choice.sizes) / 8;
+
     if (!choice.wgmma)
       registers += (height * double(rows.operands) + width / 2 * double(columns.operands)) *
                    (getBits() == 64 ? 4 : 2);
@@ -470,7 +446,7 @@ private:
       auto available =
           double(RegisterShares(32 * warps, 32 * choice.copiers, 0, occupancy, gpu).consumer);
       if (registers > available || (occupancy > 1 && choice.teams > 1) ||
-          (occupancy == 3 && !rows.isFed && !isDecoding(choice)))
+          (occupancy == 3 && !isDecoding(choice)))
         continue;
       choice.occupancy = occupancy;
       choice.earlyReads = !choice.epilogue && earlyWords > 0 && registers + earlyWords <= available;

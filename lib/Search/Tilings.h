@@ -19,6 +19,12 @@ void proposeStreamTilings(const Workload &workload, const Gpu &gpu, Propose prop
 /// For a launch that runs on the tensor cores.
 void proposeProductTilings(const Workload &workload, const Gpu &gpu, Propose propose);
 
+/// For one whose product has an operand that is fed.
+void proposeChainTilings(const Workload &workload, const Gpu &gpu, Propose propose);
+
+/// The mean number of steps that the filter of a product's outer loop leaves a tile.
+double countKeptSteps(const Workload &workload, const Choice &choice);
+
 /// The bytes of one stage of a product's queue, and of the rest of its shared memory.
 std::pair<double, double> estimateSharedBytes(const Workload &workload, const Choice &choice);
 

@@ -4,6 +4,7 @@
 #include "Target/ModuleGpu.h"
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Contraction.h"
+#include "Transforms/Analysis/Fold.h"
 #include "Transforms/Analysis/Launches.h"
 #include "Transforms/Analysis/SumOfProducts.h"
 #include "Transforms/Indexed/Primitives.h"
@@ -77,6 +78,11 @@ double countSideBySide(IndexAnalysis &analysis, MapOp map, ReduceOp reduce) {
 /// Numbers of parts for each reduction, that give the GPU about `blocks` blocks where it has too
 /// few.
 SmallVector<int64_t> getParts(ModuleOp module, double blocks) {
+  // They count the reductions that isaac-rewrite has joined.
+  OwningOpRef<ModuleOp> joined;
+  if (containsOp<WeightOp>(module) &&
+      succeeded(applyPasses(*(joined = module.clone()), "isaac-rewrite")))
+    module = *joined;
   IndexAnalysis analysis;
   auto count = [&](ValueRange indices) {
     double points = 1;
@@ -91,7 +97,13 @@ SmallVector<int64_t> getParts(ModuleOp module, double blocks) {
       continue;
     double results = count(map.getIndices()), terms = std::min(count(reduce.getIndices()), 1e8),
            wanted = 0;
-    if (Contraction::match(reduce))
+    std::optional<Contraction> contraction = Contraction::match(reduce);
+    // The blocks of a weighed product are small, and several fit on a multiprocessor.
+    if (contraction && getWeight(reduce))
+      wanted = std::min(8 * blocks / count(contraction->getIndices(contraction->batch)) /
+                            std::ceil(count(contraction->getIndices(contraction->rows)) / 64),
+                        terms / 256);
+    else if (contraction)
       wanted = std::min(blocks / std::ceil(results / (128 * 128)), terms / 128);
     else if (results * terms > 1 << 17)
       wanted = std::min(
@@ -190,7 +202,7 @@ std::vector<Variant> proposeVariants(ModuleOp specialized) {
     if (getMaps(module).size() > 1)
       passes.append({"isaac-fuse{rows=false}", "isaac-fuse{nest=false}"});
     if (llvm::count_if(getMaps(module), getReduction) > 1)
-      passes.append({"isaac-fuse{chain=true}", "isaac-fuse{chain=true running=true}"});
+      passes.emplace_back("isaac-fuse{chain=true}");
     return passes;
   });
 }

@@ -7,8 +7,8 @@
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/Filter.h"
+#include "Transforms/Analysis/Fold.h"
 #include "Transforms/Analysis/MatrixInstruction.h"
-#include "Transforms/Analysis/RunningMaximum.h"
 #include "Transforms/Analysis/TmaBuffer.h"
 #include "Transforms/Analysis/UnalignedRows.h"
 #include "llvm/ADT/SetVector.h"
@@ -43,12 +43,15 @@ double Workload::Stream::getFootprint(ArrayRef<int64_t> shape) const {
     if (llvm::has_single_bit(walkers) || (walkers & ~left))
       continue;
     int64_t unit = INT64_MAX, span = 0;
+    bool isGathered = false;
     for (SourceSet rest = walkers; rest; rest &= rest - 1) {
       int axis = llvm::countr_zero(rest);
       unit = std::min(unit, std::max<int64_t>(strides[axis], 1));
       span += strides[axis] * (shape[axis] - 1);
+      isGathered |= strides[axis] == 0 && shape[axis] > 1;
     }
-    count *= std::min(double(span) / double(unit) + 1, countAlong(walkers, shape));
+    count *= std::min(isGathered ? INFINITY : double(span) / double(unit) + 1,
+                      countAlong(walkers, shape));
     left &= ~walkers;
   }
   return count * countAlong(left, shape);
@@ -116,6 +119,16 @@ bool Workload::givesOperand(const Stream &stream, const Side &side) const {
          });
 }
 
+bool Workload::isReady(const Product &owner, const Side &side) const {
+  return side.isPlain && llvm::all_of(side.streams, [&](size_t number) {
+           const Stream &stream = streams[number];
+           return stream.suitsTma && givesOperand(stream, side) &&
+                  (stream.contiguous == owner.depth.front() ||
+                   (stream.contiguous == side.axes.front() &&
+                    owner.operandType.getIntOrFloatBitWidth() == 16));
+         });
+}
+
 double Workload::countAccumulators() const {
   const Loop &loop = loops[product->loop];
   bool flushes = product->flush && countAlong(loop.ownAxes, extents) > double(product->flush);
@@ -143,6 +156,8 @@ double countInstructions(Operation *op) {
     return builtin.getApproximate()                    ? 9
            : builtin.getFunction() <= Builtin::Sigmoid ? 25 * width
                                                        : 2;
+  if (isa<WeightOp>(op))
+    return type.isF32() ? 4 : 40;
   if (isa<arith::DivFOp>(op))
     return isApproximate(op) ? 2 : 9 * width;
   if (isa<math::ExpOp, math::Exp2Op, math::RsqrtOp>(op) && type.isF32())
@@ -154,10 +169,12 @@ double countInstructions(Operation *op) {
   return type.isInteger(64) && isa<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op) ? 0 : width;
 }
 
-bool hasNoLoop(Operation *op) {
-  auto reduce = dyn_cast<ReduceOp>(op);
-  std::optional<RunningMaximum> running = reduce ? RunningMaximum::find(reduce) : std::nullopt;
-  return running && running->statistics == reduce;
+/// Those of its instructions that the special-function unit takes, at an eighth of the rate.
+double countFunctions(Operation *op) {
+  if (isa<math::TanhOp>(op) ||
+      (isa<BuiltinOp>(op) && cast<BuiltinOp>(op).getFunction() <= Builtin::Sigmoid))
+    return 2;
+  return isa<WeightOp, math::ExpOp, math::Exp2Op, math::RsqrtOp, math::SqrtOp, math::LogOp>(op);
 }
 
 /// A table stays in the cache or in shared memory, and its loads count as so many instructions.
@@ -205,12 +222,20 @@ private:
     auto isOfIndices = [](const IndexBound &bound) {
       return llvm::all_of(bound.form.terms.keys(), isWalker);
     };
-    // A product's block has one loop for all its rows.
     bool isProduct = hasProduct(reduce);
-    bool isRead = llvm::none_of(bounds, isOfIndices);
-    if (bounds.empty() || (isProduct && !isRead && !llvm::all_of(bounds, isOfIndices)))
+    if (bounds.empty())
       return;
-    loop.keptShare = !isProduct ? 0.875 : isRead ? 1 : 0.6;
+    // An index leaves half of a triangle, and a length that is read from memory a little more.
+    loop.keptShare = isProduct ? 1 : 0.875;
+    for (const IndexBound &bound : isProduct ? ArrayRef(bounds) : ArrayRef<IndexBound>()) {
+      SourceSet moving = dependences.get(llvm::to_vector(bound.form.terms.keys()));
+      if (!moving || (isOfIndices(bound) && bound.form.terms.size() == 1 &&
+                      std::abs(bound.form.terms.front().second) > 1))
+        continue;
+      loop.keptShare *= isOfIndices(bound) ? 0.5 : bound.isUpper ? 0.7 : 0.4;
+      loop.movingAxes |= moving, loop.isUneven = true;
+      loop.isFromMemory |= !isOfIndices(bound);
+    }
     const IndexBound *lower = llvm::find_if_not(bounds, std::mem_fn(&IndexBound::isUpper));
     const IndexBound *upper = llvm::find_if(bounds, std::mem_fn(&IndexBound::isUpper));
     if (lower == bounds.end() || upper == bounds.end())
@@ -231,8 +256,8 @@ private:
     int64_t kept = std::clamp<int64_t>(
         width.isConstant() ? width.constant + upper->slack - lower->slack : share, 1, extent);
     if (isProduct) {
-      double usualTile = isRead ? 64 : 192;
-      loop.keptShare = std::min((double(kept) + usualTile) / double(extent), 1.0);
+      if (width.isConstant())
+        loop.keptShare = double(kept) / double(extent), loop.isUneven = false;
     } else if (llvm::count(llvm::make_second_range(axes.axisOf), axis) == 1) {
       loop.keptShare = 1, loop.slidingAxes = sliding, loop.slide = share;
       extent = kept;
@@ -358,6 +383,8 @@ private:
       stream.isRepeat |= !stream.isWrite && memory == access.buffer.getMemory() &&
                          other.strides == stream.strides &&
                          (other.loop != loop || access.buffer.getOffset() == 0);
+    stream.isTwin = !stream.isWrite && !stream.isRepeat &&
+                    llvm::is_contained(memories, access.buffer.getMemory());
     streamOf[access.op] = workload.streams.size();
     workload.streams.push_back(stream);
     memories.push_back(access.buffer.getMemory());
@@ -402,10 +429,9 @@ private:
       Operation *op = slice[next].getDefiningOp();
       if (auto stream = streamOf.find(op); stream != streamOf.end())
         side.streams.push_back(stream->second);
-      else if (isa_and_nonnull<ReduceOp>(op))
-        side.isFed = true;
       else if (op && !isHostValue(slice[next]) && !op->getNumRegions())
         side.work += countInstructions(op), slice.insert_range(op->getOperands());
+      side.isFed |= isa_and_nonnull<ReduceOp, WeightOp>(op);
     }
     // An index that counts the parts of another is too coarse for a tile.
     for (size_t number : side.streams)
@@ -414,6 +440,25 @@ private:
         if (SmallVector<int64_t> shared = getMembers(walkers & own); shared.size() == 2)
           llvm::erase(side.axes, shared[stream.strides[shared[1]] > stream.strides[shared[0]]]);
     return side;
+  }
+
+  void describeFeeding(ReduceOp reduce, Workload::Product &product) {
+    SourceSet own = toSet(axes.getAxes(reduce.getIndices())),
+              ofStates = dependences.get(reduce.getTerms().drop_front(product.sums));
+    for (Workload::Side *side : {&product.lhs, &product.rhs}) {
+      side->isFed |= bool(ofStates & toSet(side->axes));
+      for (Operation &op : reduce.getBlock()) {
+        SourceSet set = op.getNumResults() == 1 ? dependences.get(op.getResult(0)) : 0;
+        // Most steps have no masks.
+        if (!side->isFed || !(set & own) || !(set & toSet(side->axes)) ||
+            isa<arith::SelectOp, arith::CmpIOp, arith::AndIOp>(op))
+          continue;
+        product.fedWork += isa<arith::TruncFOp>(op) ? 0.5 : countInstructions(&op);
+        product.fedFunctions += countFunctions(&op);
+      }
+    }
+    product.fedWork += double(reduce.getNumResults() - product.sums);
+    product.isWeighed = getWeight(reduce);
   }
 
   void addProduct(ReduceOp reduce, size_t loop) {
@@ -427,8 +472,10 @@ private:
       product.depthLimit = contraction->getDepthLimit();
       for (ArrayRef<SignedProduct> sum : contraction->sums)
         product.products += int64_t(sum.size());
-      if (product.isRaised)
+      if (product.isRaised) {
         product.flush = int64_t(cast<ProductOp>(contraction->sums[0][0].op).getFlush());
+        product.needsWholeDepth = needsWholeDepth(*contraction);
+      }
     } else {
       // Other combiners reuse their reads just as well, if each lacks an axis of another.
       for (ReadOp read : reduce.getOps<ReadOp>()) {
@@ -441,21 +488,20 @@ private:
       product.sums = product.products = reduce.getNumResults();
     }
     SourceSet left = dependences.get(lhs), right = dependences.get(rhs);
+    bool hasFeeder = product.isRaised && !getUnguardedReductions(reduce).empty();
     if (!(left & ~right) || !(right & ~left) ||
-        (workload.product && workload.product->isRaised && !isFed(reduce)))
+        (workload.product && workload.product->isRaised && !hasFeeder))
       return;
-    if (isFed(reduce) && (workload.feeder = workload.product) &&
+    if (hasFeeder && (workload.feeder = workload.product) &&
         (toSet(workload.feeder->lhs.axes) & own))
       std::swap(workload.feeder->lhs, workload.feeder->rhs);
     product.lhs = describeSide(lhs, left & ~right);
     product.rhs = describeSide(rhs, right & ~left);
     if (product.isRaised)
-      describeDecoding(product.lhs, lhs), describeDecoding(product.rhs, rhs);
-    // Each element of the fed operand also enters the maximum and the sum, and some rescaling.
-    constexpr double runningInstructions = 3;
-    product.hasRunningMaximum = RunningMaximum::find(reduce).has_value();
-    (product.lhs.isFed ? product.lhs : product.rhs).work +=
-        product.hasRunningMaximum ? runningInstructions : 0;
+      describeDecoding(product.lhs, lhs), describeDecoding(product.rhs, rhs),
+          describeFeeding(reduce, product);
+    else
+      product.lhs.isFed = product.rhs.isFed = false;
     product.operandType = lhs.front().getType();
     product.loop = loop;
     product.depth = llvm::to_vector<8>(llvm::reverse(getMembers(own)));
@@ -491,8 +537,6 @@ private:
     llvm::SmallMapVector<SourceSet, double, 4> work;
     for (Operation &op : scope.getBlock()) {
       auto inner = dyn_cast<IndexScope>(op);
-      if (hasNoLoop(&op))
-        continue;
       if (isTable(&op))
         work[dependences.get(op.getResult(0))] += lookUpInstructions;
       else if (std::optional<Access> access = Access::of(&op))
@@ -510,10 +554,9 @@ private:
       double &combining = workload.loops[number].combining;
       for (Combiner combiner : reduce.getCombiners()) {
         bool compares = combiner == Combiner::Max || combiner == Combiner::Min;
-        combining += combiner == Combiner::SumExp                           ? 8
-                     : combiner >= Combiner::ArgMax || (compares && isWide) ? 4
-                     : fusesProducts                                        ? 0
-                                                                            : 1;
+        combining += combiner >= Combiner::ArgMax || (compares && isWide) ? 4
+                     : fusesProducts                                      ? 0
+                                                                          : 1;
       }
       work[outer | own] += combining;
 

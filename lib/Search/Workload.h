@@ -59,6 +59,8 @@ struct Workload {
     int64_t unshiftedWidth = 0;
     /// Whether an earlier loop makes the same access.
     bool isRepeat = false;
+    /// Whether an earlier access reads the same memory along other axes.
+    bool isTwin = false;
     /// Which of `loops` it is in.
     size_t loop = 0;
     /// In all.
@@ -80,6 +82,9 @@ struct Workload {
 
     /// The part of its steps that a filter is expected to leave.
     double keptShare = 1;
+    /// Of a product: the axes along which that part moves, and whether its length then changes too.
+    SourceSet movingAxes = 0;
+    bool isUneven = false, isFromMemory = false;
     /// Or the filter leaves a range, as long as the axis counts here, which moves `slide` places
     /// with each step along these axes.
     SourceSet slidingAxes = 0;
@@ -101,7 +106,8 @@ struct Workload {
     bool isPlain = false;
     /// Whether they are decoded from integers, two at a time.
     bool isDecoded = false;
-    /// Whether they are computed from the results of another product.
+    /// Whether they must be computed in the registers of the warps that multiply: from the results
+    /// of another product, under a running maximum, or beside other states.
     bool isFed = false;
     /// The instructions that compute them, for each element.
     double work = 0;
@@ -112,7 +118,9 @@ struct Workload {
 
     /// Whether it is for the tensor cores.
     bool isRaised = false;
-    bool hasRunningMaximum = false;
+    bool isWeighed = false, needsWholeDepth = false;
+    /// For each element of a fed operand: its instructions, and those for special functions.
+    double fedWork = 0, fedFunctions = 0;
     Side lhs, rhs;
     /// Fastest first.
     Sizes depth;
@@ -147,6 +155,9 @@ struct Workload {
   bool isCommon(const Stream &stream, const Choice &choice) const {
     return countTiles(stream.axes & loops.front().axes, choice.sizes) == 1;
   }
+  bool isChained() const { return product && (product->lhs.isFed || product->rhs.isFed); }
+  /// Whether wgmma can read a side of `owner` as TMA copies it.
+  bool isReady(const Product &owner, const Side &side) const;
   /// No summed index of a first layer is as deep as an instruction.
   bool isShallow() const;
   /// Whether the rows that TMA would copy of `stream` could be those of an operand.

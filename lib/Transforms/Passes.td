@@ -44,9 +44,9 @@ def Recognize : Isaac_Pass<"isaac-recognize"> {
   let description = [{
     A sum of products whose factors each lack an index of the other, and are exact in a type that
     the tensor cores take, becomes a sum of `isaac.product`. The factors may come in any order; scales,
-    block scales and zero points are taken out. With `online`, a maximum and the sum of
-    exponentials below it become one `sumexp`, and the squares about a mean are summed beside it as
-    `moments`. Elsewhere a product and a sum are contracted to an FMA, and functions whose error a
+    block scales and zero points are taken out. With `online`, a factor
+    `exp(x - max(x))` of a sum becomes an `isaac.weight`, and the squares about a mean are summed beside
+    it as `moments`. Elsewhere a product and a sum are contracted to an FMA, and functions whose error a
     16-bit result hides are marked as approximate.
   }];
   let options = [
@@ -71,7 +71,7 @@ def Rewrite : Isaac_Pass<"isaac-rewrite"> {
     form that it can. The copy is indexed by the operand's subscripts, so a convolution's input
     stays its own size. With `both`, results whose last index is a batch are stored with that first.
 
-    `parts` cuts a reduction into pieces whose results go to memory and meet in a second launch.
+    Sums that one maximum weighs are then given one loop with it. `parts` cuts a reduction into pieces whose results go to memory and meet in a second launch.
   }];
   let options = [
     Option<"splitF32", "split-f32", "bool", "false", "Put f32 products on the tensor cores">,
@@ -98,9 +98,7 @@ def Fuse : Isaac_Pass<"isaac-fuse"> {
     Option<"rows", "rows", "bool", "true", "Write a row in the launch that reduces it">,
     Option<"nest", "nest", "bool", "true", "Compute a reduction inside the one that consumes it">,
     Option<"chain", "chain", "bool", "false",
-           "Compute a product again in each reduction that consumes it, even in another product">,
-    Option<"running", "running", "bool", "false",
-           "With `chain`, find a softmax's maximum and sum in the loop of the product that it weighs">
+           "Compute a product again in each reduction that consumes it, even in another product">
   ];
 }
 
@@ -118,6 +116,9 @@ def Tile : Isaac_Pass<"isaac-tile"> {
 
     A tile that overhangs an extent is masked. But on a GPU with TMA, a product's last tile moves back
     to overlap the one before, if the launch doesn't read what it writes and vectors stay aligned.
+
+    A product's loop leaves out the steps that its filter rules out, and masks only those that it cuts.
+    The tiles with the longest loops start first.
 
     `realign` follows the rows of the launch's largest access, or write among equals. A row's tiles then
     cover up to a vector more than its extent.
@@ -149,8 +150,9 @@ def Tile : Isaac_Pass<"isaac-tile"> {
 def AssignLayouts : Isaac_Pass<"isaac-assign-layouts"> {
   let summary = "Decides which thread holds each element of each tile";
   let description = [{
-    A launch with an `isaac.gemm` takes the layouts of its matrix instruction. Any other has one
-    layout for all its tiles, given by `threads`, `runs` and `order`.
+    In a launch with an `isaac.gemm`, each tile takes one of the layouts of its matrix instruction, by
+    the axes that it spans. Any other launch has one layout for all its tiles, given by `threads`, `runs`
+    and `order`.
   }];
   let options = [
     LaunchOption,

@@ -32,6 +32,22 @@ void Emitter::lower(SyncOp op) {
   }
 }
 
+/// Each warpgroup has a named barrier, at which it meets the one before. Those of the teams are
+/// below.
+void Emitter::lower(TurnOp op) {
+  constexpr int64_t firstBarrier = 8, warpgroup = 128;
+  int64_t count = team.threadCount / warpgroup;
+  Value number = arith::DivUIOp::create(*this, team.thread, i32(warpgroup));
+  if (op.getPass())
+    number =
+        arith::RemUIOp::create(*this, arith::AddIOp::create(*this, number, i32(1)), i32(count));
+  Value barrier = arith::AddIOp::create(*this, number, i32(firstBarrier));
+  when(op.getStart() ? isEqual(number, i32(0)) : Value(), [&] {
+    ptx(llvm::formatv("bar.{0} $0, {1};", op.getPass() ? "arrive" : "sync", 2 * warpgroup),
+        barrier);
+  });
+}
+
 void Emitter::lower(AwaitLaunchOp op) {
   NVVM::GriddepcontrolOp::create(*this, NVVM::GridDepActionKind::wait);
 }

@@ -186,12 +186,12 @@ private:
               .Case<AllocOp, LoadOp, StoreOp, SendOp, MisalignmentOp, InboxOp, ReceiveOp, CopyOp,
                     PrefetchOp, ShiftOp, ShuffleOp, TmaLoadOp, TmaStoreOp, TmaPrefetchOp, QueueOp,
                     AcquireOp, CommitOp, AwaitOp, ReleaseOp, SkipOp, SyncOp, AwaitLaunchOp,
-                    AllowLaunchOp, LoadMatrixOp, StoreMatrixOp, DescriptorOp, MmaOp, GemmWaitOp>(
-                  [&](auto typed) {
-                    emitter.lower(typed);
-                    lowered.push_back(op);
-                    return success();
-                  })
+                    AllowLaunchOp, LoadMatrixOp, StoreMatrixOp, DescriptorOp, MmaOp, GemmWaitOp,
+                    GemmCommitOp, ViewOp, TurnOp>([&](auto typed) {
+                emitter.lower(typed);
+                lowered.push_back(op);
+                return success();
+              })
               .Case([&](WarpsOp warps) {
                 return llvm::is_contained(lowered, op) ? success() : lowerRoles(warps, 0);
               })

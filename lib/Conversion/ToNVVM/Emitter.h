@@ -43,6 +43,7 @@ public:
 
   // Memory.cpp
   void lower(AllocOp op);
+  void lower(ViewOp op) { pointers[op] = Value(pointers.at(op.getSource())); }
   void lower(LoadOp op);
   void lower(StoreOp op);
   void lower(SendOp op);
@@ -65,6 +66,7 @@ public:
   void lower(InboxOp op);
   void lower(ReceiveOp op);
   void lower(SyncOp op);
+  void lower(TurnOp op);
   void lower(AwaitLaunchOp op);
   void lower(AllowLaunchOp op);
 
@@ -73,6 +75,7 @@ public:
   void lower(StoreMatrixOp op);
   void lower(DescriptorOp op);
   void lower(MmaOp op);
+  void lower(GemmCommitOp op);
   void lower(GemmWaitOp op);
 
   /// The pointer that stands for a memory, a shared tile or a tensor map.
@@ -104,11 +107,13 @@ private:
   void waitForStage(QueueOp queue, Value set, ValueRange tiles);
   void step(QueueOp queue, Value slot);
   void beginBatch(MmaOp first);
+  void endBatch();
   void lowerWgmma(MmaOp op);
 
   DenseMap<std::pair<Operation *, unsigned>, Cursor> cursors;
-  /// The register operands of the wgmma batch that has begun and is not yet committed.
+  /// The register operands of each wgmma that runs before the next wait.
   DenseMap<Operation *, SmallVector<Value>> batch;
+  bool isInBatch = false;
 };
 
 } // namespace mlir::isaac::nvvm

@@ -70,18 +70,21 @@ static std::string getTypeSuffix(MmaOp op, StringRef layouts = "") {
 void Emitter::beginBatch(MmaOp first) {
   auto pin = [&](ValueRange values) { return ptx("", {}, values.getTypes(), values); };
   SmallVector<MmaOp> pinned;
+  bool isOwn = true;
   for (Operation *op = first; op && !isa<GemmWaitOp>(op); op = op->getNextNode()) {
+    isOwn &= !isa<GemmCommitOp>(op);
     auto mma = dyn_cast<MmaOp>(op);
     if (!mma)
       continue;
     auto *same = llvm::find_if(
         pinned, [&](MmaOp other) { return llvm::equal(other.getLhs(), mma.getLhs()); });
     SmallVector<Value> words;
-    if (mma.getLhs().size() > 1)
+    if (mma.getLhs().size() > 1 && !batch.contains(mma))
       words = same != pinned.end() ? batch[*same] : pin(pack(mma.getLhs()));
-    batch[mma] = words;
+    batch.try_emplace(mma, words);
     pinned.push_back(mma);
-    if (!mma.getAccumulator().empty() && !mma.getAccumulator().front().getDefiningOp<MmaOp>() &&
+    if (isOwn && !mma.getAccumulator().empty() &&
+        !mma.getAccumulator().front().getDefiningOp<MmaOp>() &&
         !isa<BlockArgument>(mma.getAccumulator().front()))
       mma.getAccumulatorMutable().assign(pin(mma.getAccumulator()));
   }
@@ -89,7 +92,7 @@ void Emitter::beginBatch(MmaOp first) {
 }
 
 void Emitter::lowerWgmma(MmaOp op) {
-  if (!batch.contains(op))
+  if (!std::exchange(isInBatch, true))
     beginBatch(op);
   SmallVector<Value> inputs = batch[op];
   size_t count = op.getNumResults();
@@ -142,15 +145,19 @@ void Emitter::lower(MmaOp op) {
   replace(op, sums);
 }
 
-void Emitter::lower(GemmWaitOp op) {
-  if (!batch.empty())
+void Emitter::endBatch() {
+  if (std::exchange(isInBatch, false))
     NVVM::WgmmaGroupSyncAlignedOp::create(*this);
+}
+
+void Emitter::lower(GemmCommitOp op) { endBatch(); }
+
+void Emitter::lower(GemmWaitOp op) {
+  endBatch();
   batch.clear();
-  // Once they are finished, nothing may read the accumulators before this.
-  std::string text = llvm::formatv("wgmma.wait_group.sync.aligned {0};", op.getPending());
-  ValueRange held = op.getPending() ? ValueRange() : ValueRange(op.getAccumulators());
-  SmallVector<Value> results = ptx(text, {}, held.getTypes(), held);
-  replace(op, op.getPending() ? op.getAccumulators() : ValueRange(results));
+  // Nothing may read the accumulators before this.
+  replace(op, ptx(llvm::formatv("wgmma.wait_group.sync.aligned {0};", op.getPending()), {},
+                  op.getResultTypes(), op.getAccumulators()));
 }
 
 } // namespace mlir::isaac::nvvm

@@ -1,6 +1,7 @@
 #include "Transforms/Analysis/Conditions.h"
 
 #include "Transforms/Analysis/Access.h"
+#include "Transforms/Analysis/Fold.h"
 #include "Transforms/Analysis/FoldingBuilder.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -28,6 +29,8 @@ SmallVector<Value> getSupport(Value value, unsigned budget) {
   Operation *op = stripConversions(value).getDefiningOp();
   if (auto read = dyn_cast_or_null<ReadOp>(op))
     return getConjuncts(read.getMask());
+  if (auto weight = dyn_cast_or_null<WeightOp>(op))
+    return getConjuncts(getMask(weight));
   if (!op || budget == 0)
     return {};
   if (auto choice = dyn_cast<arith::SelectOp>(op); choice && isZero(choice.getFalseValue())) {

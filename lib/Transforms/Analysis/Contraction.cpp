@@ -28,15 +28,22 @@ SmallVector<SignedProduct> getProducts(Value value) {
 }
 
 std::optional<Contraction> Contraction::match(ReduceOp reduce) {
-  Contraction found{reduce, llvm::map_to_vector(reduce.getTerms(), getProducts), nullptr,
-                    getEnclosingIndices(reduce)};
+  auto sums = llvm::map_to_vector(reduce.getTerms(), getProducts);
+  Value scale;
   if (auto scaling = reduce.getTerms()[0].getDefiningOp<arith::MulFOp>();
       scaling && scaling.getLhs().getDefiningOp<ProductOp>())
-    found.sums[0] = getProducts(scaling.getLhs()), found.scale = scaling.getRhs();
+    sums[0] = getProducts(scaling.getLhs()), scale = scaling.getRhs();
+  auto isRaised = [](ArrayRef<SignedProduct> sum) {
+    return !sum.empty() && isa<ProductOp>(sum.front().op);
+  };
+  if (isRaised(sums.front()))
+    sums.erase(llvm::find_if_not(sums, isRaised), sums.end());
+  Contraction found{reduce, std::move(sums), scale, getEnclosingIndices(reduce)};
   size_t outer = found.indices.size();
   llvm::append_range(found.indices, reduce.getIndices());
   if (found.indices.size() >= Dependences::maxSources || reduce.getGuard() ||
-      llvm::any_of(reduce.getCombiners(), [](Combiner kind) { return kind != Combiner::Sum; }))
+      llvm::any_of(ArrayRef(reduce.getCombiners()).take_front(found.sums.size()),
+                   [](Combiner kind) { return kind != Combiner::Sum; }))
     return std::nullopt;
   found.depth = llvm::maskTrailingOnes<SourceSet>(reduce.getIndices().size()) << outer;
 
@@ -89,14 +96,15 @@ int64_t Contraction::getDepthLimit() const {
   return product ? int64_t(product.getFlush()) * (sums.front().size() > 2 ? 4 : 1) : 0;
 }
 
-bool hasProduct(Operation *op) { return containsOp<ProductOp>(op); }
-
-bool isFed(ReduceOp reduce) {
-  return !reduce.getOps<ProductOp>().empty() && !reduce.getOps<ReduceOp>().empty();
+bool needsWholeDepth(const Contraction &product) {
+  auto first = cast<ProductOp>(product.sums.front().front().op);
+  return first.getRepeated() && (first.getFlush() || product.sums.front().size() > 1);
 }
 
-SmallVector<ReduceOp> getUnguardedReductions(LaunchOp launch) {
-  return llvm::filter_to_vector(launch.getOps<ReduceOp>(),
+bool hasProduct(Operation *op) { return containsOp<ProductOp>(op); }
+
+SmallVector<ReduceOp> getUnguardedReductions(IndexScope scope) {
+  return llvm::filter_to_vector(scope.getBlock().getOps<ReduceOp>(),
                                 [](ReduceOp reduce) { return !reduce.getGuard(); });
 }
 

@@ -27,15 +27,13 @@ struct Contraction {
   SmallVector<Value> getIndices(SourceSet set) const;
   /// Whether the products are `isaac.product`s.
   bool isRaised() const;
-  /// Whether there is one result, whose term is one `isaac.product`.
-  bool isOneProduct() const { return isRaised() && sums.size() == 1 && sums[0].size() == 1; }
-
   /// The most depth that one step may have, or 0 for any. In a step of its own only the largest of
   /// a split's products meet a large sum, so it may be deeper than their `flush`.
   int64_t getDepthLimit() const;
 
   ReduceOp reduce;
-  /// For each result. The left factors are those with the outermost unshared index.
+  /// For each result, but for the narrower states that may follow `isaac.product`s. The left
+  /// factors are those with the outermost unshared index.
   SmallVector<SmallVector<SignedProduct>> sums;
   /// What multiplies the one raised product, and lacks the last summed index. Usually null.
   Value scale;
@@ -44,14 +42,15 @@ struct Contraction {
   SourceSet rows = 0, columns = 0, depth = 0, batch = 0;
 };
 
+/// Whether the launches that repeat a raised `product` agree on its bits only if each takes all its
+/// depth in one step.
+bool needsWholeDepth(const Contraction &product);
+
 /// Whether `op` holds an `isaac.product`.
 bool hasProduct(Operation *op);
 
-/// Whether the terms of `reduce` are products, with a factor that a reduction inside it gives.
-bool isFed(ReduceOp reduce);
-
-/// The reductions directly in `launch`, less the guarded ones that repair them.
-SmallVector<ReduceOp> getUnguardedReductions(LaunchOp launch);
+/// The reductions directly in `scope`, less the guarded ones that repair them.
+SmallVector<ReduceOp> getUnguardedReductions(IndexScope scope);
 
 /// The reduction of a normalized map, or null.
 ReduceOp getReduction(MapOp map);

@@ -1,5 +1,6 @@
 #include "Transforms/Analysis/Dependences.h"
 
+#include "Transforms/Analysis/Fold.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/Transforms/CSE.h"
@@ -20,6 +21,11 @@ SourceSet Dependences::get(Value value) {
     set = get(loop.getLowerBound());
   else if (Operation *op = value.getDefiningOp(); op && !isHostValue(value))
     set = get(getInputs(op));
+  // Each state of a reduction depends only on what its own terms do.
+  if (auto reduce = value.getDefiningOp<ReduceOp>(); set && reduce && reduce.getKinds().size() > 1)
+    for (State state : getStates(reduce.getCombiners()))
+      if (cast<OpResult>(value).getResultNumber() - state.first < state.width)
+        set &= get(reduce.getTerms().slice(state.first, state.width)) | get(reduce->getOperands());
   return sets[value] = set;
 }
 

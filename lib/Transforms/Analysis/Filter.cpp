@@ -2,6 +2,7 @@
 
 #include "Transforms/Analysis/Conditions.h"
 #include "Transforms/Analysis/Contraction.h"
+#include "Transforms/Analysis/Fold.h"
 #include "dialect/Combiner.h"
 #include "dialect/TileOps.h"
 #include "mlir/IR/Matchers.h"
@@ -31,10 +32,6 @@ Value getFilter(ReduceOp reduce) {
   for (auto [term, identity] :
        llvm::zip(reduce.getTerms(), getIdentities(reduce.getCombiners(), reduce.getResultTypes())))
     conditions.push_back(getCondition(term, identity));
-  // The weight of a `sumexp` term doesn't matter where its exponent is -inf.
-  if (reduce.getCombiners().front() == Combiner::SumExp &&
-      matchPattern(reduce.getTerms()[1], m_OneFloat()))
-    conditions.erase(conditions.begin() + 1);
   return llvm::all_equal(conditions) ? conditions.front() : nullptr;
 }
 
@@ -57,20 +54,41 @@ static std::optional<IndexBound> getBound(IndexAnalysis &analysis, Value conditi
                     isUpper == (predicate == sle || predicate == sge), isUpper};
 }
 
-SmallVector<IndexBound> getIndexBounds(IndexAnalysis &analysis, Value mask, Value index) {
+/// The conditions without which a step of the loop may be left out.
+static SmallVector<Value> getSkipConditions(ReduceOp reduce) {
+  WeightOp weight = getWeight(reduce);
+  if (!weight)
+    return getConjuncts(getFilter(reduce));
+  SmallVector<Value> conditions = getConjuncts(getMask(weight));
+  Dependences onWeight(weight.getResult());
+  for (auto [term, identity] : llvm::zip(
+           reduce.getTerms(), getIdentities(reduce.getCombiners(), reduce.getResultTypes()))) {
+    SmallVector<Value> own = getConjuncts(getCondition(term, identity));
+    if (!onWeight.get(term))
+      llvm::erase_if(conditions, [&](Value each) { return !llvm::is_contained(own, each); });
+  }
+  return conditions;
+}
+
+static SmallVector<IndexBound> getBounds(IndexAnalysis &analysis, ArrayRef<Value> conditions,
+                                         Value index) {
   Dependences onIndex(index);
   SmallVector<IndexBound> bounds;
-  for (Value condition : getConjuncts(mask))
+  for (Value condition : conditions)
     if (std::optional<IndexBound> bound = getBound(analysis, condition, index);
         bound && !onIndex.get(llvm::to_vector(bound->form.terms.keys())))
       bounds.push_back(*bound);
   return bounds;
 }
 
+SmallVector<IndexBound> getIndexBounds(IndexAnalysis &analysis, Value mask, Value index) {
+  return getBounds(analysis, getConjuncts(mask), index);
+}
+
 SmallVector<IndexBound> getFilterBounds(IndexAnalysis &analysis, ReduceOp reduce) {
   if (reduce.getIndices().size() != 1)
     return {};
-  return getIndexBounds(analysis, getFilter(reduce), reduce.getIndices()[0]);
+  return getBounds(analysis, getSkipConditions(reduce), reduce.getIndices()[0]);
 }
 
 std::pair<Value, Value> buildKeptRange(FoldingBuilder &builder, ReduceOp reduce,

@@ -22,12 +22,8 @@ static int64_t shuffle(GemmOp gemm, int64_t stride, bool isRow) {
   return isRow ? 4 / stride : stride;
 }
 
-GemmOp getFeeder(ArrayRef<GemmOp> gemms) {
-  if (gemms.size() != 2)
-    return nullptr;
-  GemmOp first = gemms.front(), last = gemms.back();
-  return first.getDepth() != last.getDepth() && first->getBlock() == last->getBlock() ? first
-                                                                                      : nullptr;
+bool isFeeder(GemmOp gemm, ArrayRef<GemmOp> gemms) {
+  return !llvm::is_contained(GemmOp(gemms.back()).getDepth(), gemm.getDepth().front());
 }
 
 int64_t getHalfDepth(GemmOp gemm) {

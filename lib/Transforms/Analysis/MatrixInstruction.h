@@ -14,11 +14,8 @@ namespace mlir::isaac {
 int64_t getPacking(Type operandType);
 inline int64_t getInstructionDepth(Type operandType) { return 8 * getPacking(operandType); }
 
-/// A product that feeds another takes its whole depth in one step.
-inline constexpr int64_t maxFeederDepth = 256;
-
-/// Of a grid's products, the one whose results are an operand of the other, or null.
-GemmOp getFeeder(ArrayRef<GemmOp> gemms);
+/// Of a grid's `gemms`, whether this one runs inside the loop of the last, to give its operand.
+bool isFeeder(GemmOp gemm, ArrayRef<GemmOp> gemms);
 
 /// The depth between a lane's two registers of an operand.
 int64_t getHalfDepth(GemmOp gemm);

@@ -44,41 +44,27 @@ void swapOperands(GemmOp gemm) {
   Signedness::of(gemm).swap().giveTo(gemm);
 }
 
-/// `tile` in the layout of `relayout`. What comes from reads is computed again, and what comes from
-/// a product's results changes in place.
-Value carryLayout(Value tile, Relayout &relayout, ThreadLayoutAttr layout) {
-  if (getShape(tile).empty() || getLayout(tile) == layout)
-    return tile;
-  if (Relayout::isRecomputable(tile))
-    return relayout.clone(tile);
-  auto carry = [&](OpOperand &operand) {
-    operand.set(carryLayout(operand.get(), relayout, layout));
-  };
-  tile.setType(cast<RankedTensorType>(tile.getType()).cloneWithEncoding(layout));
-  // A running maximum has one value for each row, which the same threads hold in either layout.
-  auto broadcast = tile.getDefiningOp<BroadcastOp>();
-  if (auto gemm = tile.getDefiningOp<GemmOp>())
-    carry(gemm.getAccumulatorMutable());
-  else if (!broadcast || !holdsAlike(broadcast.getSource(), layout))
-    llvm::for_each(tile.getDefiningOp()->getOpOperands(), carry);
-  return tile;
-}
-
+/// An operand that isn't in its layout yet comes from reads, and is computed again.
 void setOperandLayouts(TileBuilder &builder, ArrayRef<GemmOp> gemms, const MatrixLayouts &layouts) {
   Relayout left(builder, layouts.lhs), right(builder, layouts.rhs);
   for (GemmOp gemm : gemms) {
-    gemm.getLhsMutable().set(carryLayout(gemm.getLhs(), left, layouts.lhs));
+    if (getLayout(gemm.getLhs()) != layouts.lhs)
+      gemm.getLhsMutable().set(left.clone(gemm.getLhs()));
     gemm.getRhsMutable().set(right.clone(gemm.getRhs()));
   }
 }
 
-/// Beside a fed product, the terms of a row's statistics lie along its depth.
-void setTermLayouts(TileBuilder &builder, GemmOp fed, ThreadLayoutAttr layout) {
-  Relayout relayout(builder, layout);
-  for (AccumulateOp accumulate : fed->getBlock()->getOps<AccumulateOp>())
-    for (OpOperand &term : accumulate.getTermsMutable())
-      if (getShape(term.get()) == getShape(fed.getLhs()))
-        term.set(carryLayout(term.get(), relayout, layout));
+bool spansAny(Value tile, ArrayRef<int64_t> axes) {
+  return llvm::any_of(axes, [&](int64_t axis) { return getShape(tile)[axis] > 1; });
+}
+
+/// Whether the loop of `gemm` has tiles along its depth that can't be computed again, or that other
+/// states are folded from.
+bool isFed(GemmOp gemm) {
+  return !Relayout::isRecomputable(gemm.getLhs()) || !Relayout::isRecomputable(gemm.getRhs()) ||
+         llvm::any_of(gemm->getBlock()->getOps<AccumulateOp>(), [&](AccumulateOp state) {
+           return spansAny(state.getTerms().back(), gemm.getDepth());
+         });
 }
 
 /// Makes each run of products asynchronous, with one wait after it.
@@ -158,8 +144,10 @@ struct AssignLayoutsPass : impl::AssignLayoutsBase<AssignLayoutsPass> {
     return *common;
   }
 
-  LogicalResult setLayouts(GridOp grid, ArrayRef<Value> tiles, ThreadLayoutAttr layout) {
+  LogicalResult setLayouts(GridOp grid, ArrayRef<Value> tiles,
+                           function_ref<ThreadLayoutAttr(Value)> choose) {
     for (Value tile : tiles) {
+      ThreadLayoutAttr layout = choose(tile);
       if (getLayout(tile))
         return grid.emitError("the launch already has its layouts");
       if (!layout.fits(getShape(tile)))
@@ -172,13 +160,65 @@ struct AssignLayoutsPass : impl::AssignLayoutsBase<AssignLayoutsPass> {
       return llvm::all_of(tiles, [&](Value tile) { return getShape(tile)[mode.axis] == 1; });
     };
     auto mergesCopies = [&](MergeOp merge) {
-      return llvm::any_of(layout.getModes(), [&](Mode mode) {
+      return llvm::any_of(getLayout(merge.getResult(0)).getModes(), [&](Mode mode) {
         return mode.extent > 1 && llvm::is_contained(merge.getAxes(), mode.axis) && isCopied(mode);
       });
     };
     if (containsOp<MergeOp>(grid, mergesCopies))
       return grid.emitError("several threads can't share a reduction whose tile has the size 1");
-    grid.setThreadCount(layout.getThreadCount());
+
+    return success();
+  }
+
+  /// Layouts spread from the outermost products. A tile that has their columns lies as their sums
+  /// do. If they are fed, any other lies as their left operands do, and so must the sums of the
+  /// feeders. What has only rows lies alike in both.
+  LogicalResult assignProducts(GridOp grid, ArrayRef<Value> tiles, ArrayRef<GemmOp> gemms,
+                               const Gpu &gpu) {
+    SmallVector<GemmOp> own, feeders;
+    for (GemmOp gemm : gemms)
+      (isFeeder(gemm, gemms) ? feeders : own).push_back(gemm);
+    for (GemmOp gemm : own) {
+      if (swap)
+        swapOperands(gemm);
+      gemm.setShuffled(shuffle);
+    }
+    GemmOp last = own.back();
+    bool fed = llvm::any_of(own, isFed);
+    FailureOr<MatrixLayouts> layouts = getProductLayouts(grid, own, gpu, fed);
+    if (failed(layouts))
+      return failure();
+    auto mixesSides = [&](AccumulateOp state) {
+      return llvm::any_of(state.getTerms(), [&](Value term) {
+        return spansAny(term, last.getDepth()) && spansAny(term, last.getColumns());
+      });
+    };
+    auto isMixed = [&](Value tile) {
+      return spansAny(tile, last.getDepth()) && spansAny(tile, last.getColumns()) &&
+             !Relayout::isRecomputable(tile);
+    };
+    if (fed && (containsOp<AccumulateOp>(grid, mixesSides) || llvm::any_of(tiles, isMixed)))
+      return grid.emitError("only the left operand of a product may be fed");
+    if (failed(setLayouts(grid, tiles, [&](Value tile) {
+          return fed && !spansAny(tile, last.getColumns()) ? layouts->lhs : layouts->accumulator;
+        })))
+      return failure();
+    grid.setThreadCount(layouts->accumulator.getThreadCount());
+
+    TileBuilder builder(grid);
+    if (!feeders.empty()) {
+      for (GemmOp feeder : feeders)
+        if (llvm::is_contained(feeder.getRows(), last.getDepth().front()))
+          swapOperands(feeder);
+      FailureOr<MatrixLayouts> feeding = getProductLayouts(grid, feeders, gpu);
+      if (failed(feeding))
+        return failure();
+      if (!fed || feeding->accumulator != layouts->lhs)
+        return grid.emitError("a product feeds another only as its left operand, and with one warp "
+                              "along the columns");
+      setOperandLayouts(builder, feeders, *feeding);
+    }
+    setOperandLayouts(builder, own, *layouts);
     return success();
   }
 
@@ -192,8 +232,9 @@ struct AssignLayoutsPass : impl::AssignLayoutsBase<AssignLayoutsPass> {
     if (gemms.empty()) {
       FailureOr<ThreadLayoutAttr> layout =
           getPlainLayout(grid, tiles.empty() ? 0 : int64_t(getShape(tiles[0]).size()));
-      if (failed(layout) || failed(setLayouts(grid, tiles, *layout)))
+      if (failed(layout) || failed(setLayouts(grid, tiles, [&](Value) { return *layout; })))
         return failure();
+      grid.setThreadCount(layout->getThreadCount());
       for (Value tile : tiles)
         if (countRegisters(*layout, getShape(tile)) > maxElementsPerThread)
           return grid.emitError("a thread holds at most ")
@@ -201,30 +242,8 @@ struct AssignLayoutsPass : impl::AssignLayoutsBase<AssignLayoutsPass> {
       return success();
     }
 
-    // A product in one step may feed the last, whose depth is then its columns.
-    GemmOp last = gemms.back(), feeder = getFeeder(gemms);
-    ArrayRef<GemmOp> own = ArrayRef(gemms).drop_front(bool(feeder));
-    if (swap)
-      llvm::for_each(own, swapOperands);
-    for (GemmOp gemm : own)
-      gemm.setShuffled(shuffle);
-    FailureOr<MatrixLayouts> layouts = getProductLayouts(grid, own, gpu, bool(feeder));
-    if (failed(layouts) || failed(setLayouts(grid, tiles, layouts->accumulator)))
+    if (failed(assignProducts(grid, tiles, gemms, gpu)))
       return failure();
-    TileBuilder builder(grid);
-    if (feeder) {
-      if (feeder.getColumns() != last.getDepth())
-        swapOperands(feeder);
-      FailureOr<MatrixLayouts> feeding = getProductLayouts(grid, feeder, gpu);
-      if (failed(feeding))
-        return failure();
-      if (feeding->accumulator != layouts->lhs)
-        return grid.emitError("a product feeds another only as its left operand, and with one warp "
-                              "along the columns");
-      setOperandLayouts(builder, feeder, *feeding);
-      setTermLayouts(builder, last, layouts->lhs);
-    }
-    setOperandLayouts(builder, own, *layouts);
     if (wgmma)
       startAsynchronously(gemms);
     eraseDeadOps(grid);

@@ -1,5 +1,6 @@
 #include "Transforms/Analysis/Dependences.h"
 #include "Transforms/Analysis/Launches.h"
+#include "Transforms/Launch/Overlap.h"
 #include "Transforms/Launch/ReadAhead.h"
 #include "Transforms/Launch/Staging.h"
 #include "Transforms/Passes.h"
@@ -41,8 +42,8 @@ Operation *findLastUse(const Stage &stage) {
     if (last->isBeforeInBlock(inBlock))
       last = inBlock;
     auto gemm = dyn_cast<GemmOp>(op);
-    if (isa<AllocOp, GetOp, BroadcastOp, SliceOp>(op) || op->hasTrait<OpTrait::Elementwise>() ||
-        (gemm && gemm.getAsync()))
+    if (isa<AllocOp, ViewOp, GetOp, BroadcastOp, SliceOp>(op) ||
+        op->hasTrait<OpTrait::Elementwise>() || (gemm && gemm.getAsync()))
       users.insert_range(op->getUsers());
   }
   return last;
@@ -82,6 +83,8 @@ private:
   /// Tiles that are computed from one read share its copy.
   DenseMap<Attribute, Relayout> relayouts;
   WarpsOp consumers, producers;
+  /// The waits that later ones have replaced.
+  SmallVector<GemmWaitOp> finished;
   /// The loop over a block's tiles, if it has several.
   scf::ForOp tileLoop;
   int64_t copiers = 0;
@@ -98,9 +101,12 @@ void Pipeliner::findStages(Block &block) {
       findStages(*loop.getBody());
       startsStage = true;
     }
+    // What is needed after a product has finished is released later, and so queues apart.
+    startsStage |= isa<GemmWaitOp>(op);
     auto tile = dyn_cast<AllocOp>(op);
     if (!tile)
       continue;
+    startsStage |= options.overlap && llvm::any_of(tile->getUsers(), llvm::IsaPred<GemmOp>);
     auto fills = llvm::filter_to_vector(tile->getUsers(), llvm::IsaPred<TmaLoadOp, PutOp>);
     if (fills.empty())
       continue;
@@ -183,7 +189,8 @@ void Pipeliner::buildProducer(Block &block, IRMapping &mapping, Value team) {
       return op.isAncestor(candidate.tiles.front()) || llvm::is_contained(candidate.fills, &op);
     });
     if (stage == stages.end()) {
-      if (isPure(&op) && !op.getNumRegions() && llvm::all_of(op.getOperands(), isAvailable))
+      if (isPure(&op) && (!op.getNumRegions() || isa<ReduceOp>(op)) &&
+          llvm::all_of(getInputs(&op), isAvailable))
         builder.clone(op, mapping);
     } else if (auto loop = dyn_cast<scf::ForOp>(op)) {
       Value first = mapping.lookupOrDefault(loop.getLowerBound()),
@@ -227,10 +234,13 @@ void Pipeliner::buildConsumer(Stage &stage) {
   };
   if (wait && loop && options.stages > 1 &&
       llvm::equal(wait.getResults(), loop.getYieldedValues()) &&
+      llvm::hasSingleElement(loop.getOps<GemmWaitOp>()) &&
       llvm::all_of(loop.getOps<GemmOp>(), [&](GemmOp gemm) {
         return isStaged(gemm.getLhs()) && isStaged(gemm.getRhs());
       })) {
-    wait.setPending(1);
+    wait.replaceAllUsesWith(wait.getAccumulators());
+    GemmWaitOp::create(builder, TypeRange(), ValueRange(), 1);
+    finished.push_back(wait);
     release(builder.less(loop.getLowerBound(), loop.getInductionVar()));
     builder.setInsertionPointAfter(loop);
     auto drain = GemmWaitOp::create(builder, loop.getResultTypes(), loop.getResults(), 0);
@@ -323,7 +333,10 @@ LogicalResult Pipeliner::run() {
   buildProducer(consumers.getBlock(), mapping, builder.index(0));
   for (Stage &stage : stages)
     buildConsumer(stage);
-  if (options.teams > 1 && failed(takeTurns()))
+  for (GemmWaitOp wait : finished)
+    wait.erase();
+  if ((options.teams > 1 && failed(takeTurns())) ||
+      (options.overlap && failed(overlapProducts(consumers))))
     return failure();
   shareRegisters();
   readScalesAhead(grid);
@@ -338,7 +351,7 @@ struct PipelinePass : impl::PipelineBase<PipelinePass> {
     auto pipeline = [&](GridOp grid, const Gpu &gpu) -> LogicalResult {
       if (stages < 1 || stages > 32 || teams < 1 || teams > 4 || copiers < 0 || copiers > 16)
         return grid.emitError("'stages' must be 1 to 32, 'teams' 1 to 4, and 'copiers' 0 to 16");
-      return Pipeliner(grid, gpu, {launch, stages, teams, copiers}).run();
+      return Pipeliner(grid, gpu, {launch, stages, teams, copiers, overlap}).run();
     };
     if (failed(changeGrids(getOperation(), launch, pipeline)))
       signalPassFailure();

@@ -62,6 +62,7 @@ private:
   std::optional<Spans> planSpans(const Access &access);
   Value buildMap(const Access &access, const TmaCopy &copy, bool tf32);
   Value loadByTma(ReadOp read, TmaCopy copy, bool tf32);
+  Value shareCopy(Value shared);
   Value loadByThreads(Value value, const Patch &patch, ArrayRef<int64_t> order,
                       int64_t accessBytes);
   LogicalResult stageWrite(WriteOp write);
@@ -73,6 +74,7 @@ private:
   TileBuilder builder;
   Dependences onRank;
   DenseMap<Value, Value> operands;
+  SmallVector<Value> copiedOperands;
   /// Operands that are computed from one read share its copy.
   std::map<std::pair<const void *, Position>, Relayout> relayouts;
   llvm::StringSet<> remarks;
@@ -148,6 +150,27 @@ Value Promoter::loadByTma(ReadOp read, TmaCopy copy, bool tf32) {
   return shared;
 }
 
+/// A tile that TMA has already copied for another product is viewed along this one's axes.
+Value Promoter::shareCopy(Value shared) {
+  auto isSameLoad = [](Operation *lhs, Operation *rhs) {
+    auto own = cast<TmaLoadOp>(lhs), other = cast<TmaLoadOp>(rhs);
+    return own.getMap() == other.getMap() && own.getOffset() == other.getOffset() &&
+           llvm::equal(own.getOrigin(), other.getOrigin());
+  };
+  auto getLoads = [](Value tile) {
+    return llvm::filter_to_vector(tile.getUsers(), llvm::IsaPred<TmaLoadOp>);
+  };
+  for (Value earlier : copiedOperands)
+    if (earlier.getParentBlock() == shared.getParentBlock() &&
+        llvm::equal(getLoads(earlier), getLoads(shared), isSameLoad) &&
+        builder.isVisible(earlier)) {
+      for (Operation *load : getLoads(shared))
+        load->erase();
+      return ViewOp::create(builder, shared.getType(), earlier);
+    }
+  return copiedOperands.emplace_back(shared);
+}
+
 Value Promoter::loadByThreads(Value value, const Patch &patch, ArrayRef<int64_t> order,
                               int64_t accessBytes) {
   OpBuilder::InsertionGuard restore(builder);
@@ -196,7 +219,7 @@ void Promoter::stageOperand(GemmOp gemm, OpOperand &operand, ArrayRef<int64_t> s
     std::optional<TmaCopy> copy = planCopy(options.reads, *Access::of(read), order,
                                            gemm.getUsed().value_or(ArrayRef<int64_t>()));
     if (copy && copy->innerAxis == order.front() && copy->shared.getSwizzle())
-      shared = loadByTma(read, *copy, /*tf32=*/read.getResult() != tile);
+      shared = shareCopy(loadByTma(read, *copy, /*tf32=*/read.getResult() != tile));
   }
   if (!shared) {
     shared = loadByThreads(tile, patch, order, /*accessBytes=*/16);
@@ -295,8 +318,13 @@ LogicalResult Promoter::stageWrite(WriteOp write) {
   Access access = *Access::of(write);
   Grain grain = Grain::of(builder.analysis, access);
   auto isRecomputable = [](Value value) { return !value || Relayout::isRecomputable(value); };
-  if (!grain.isContiguous || !isRecomputable(access.mask) ||
-      !llvm::all_of(access.subscripts, isRecomputable))
+  // A result that lacks an axis of the tile is written by the few threads that hold it.
+  SmallVector<int64_t> walked(getShape(access.value).size(), 1);
+  for (Value subscript : access.subscripts)
+    for (auto [size, own] : llvm::zip(walked, getShape(stripBroadcasts(subscript))))
+      size = std::max(size, own);
+  if (!grain.isContiguous || ArrayRef(walked) != getShape(access.value) ||
+      !isRecomputable(access.mask) || !llvm::all_of(access.subscripts, isRecomputable))
     return success();
 
   // Slices go along an axis where they stay in their threads, and keep rows long if they can.
@@ -353,8 +381,8 @@ LogicalResult Promoter::run() {
       inRegisters.insert_range(getSourceReads(gemm.getRhs()));
     else
       stageOperand(gemm, gemm.getRhsMutable(), gemm.getColumns());
-    // Of two products, the option is for the one that the other feeds.
-    if (!gemm.getAsync() || (options.lhsInRegisters && gemm != getFeeder(gemms)) ||
+    // The option is not for a product that feeds another.
+    if (!gemm.getAsync() || (options.lhsInRegisters && !isFeeder(gemm, gemms)) ||
         !Relayout::isRecomputable(gemm.getLhs()))
       inRegisters.insert_range(getSourceReads(gemm.getLhs()));
     else
@@ -365,8 +393,10 @@ LogicalResult Promoter::run() {
   // Each element of wgmma's left operand is needed by one thread, so copying by hand gains nothing.
   bool onlyWide =
       gemms.empty() ? options.spans : gemms.front().getAsync() && options.reads == Staging::Tma;
-  llvm::copy_if(inRegisters, std::back_inserter(worthy),
-                [&](ReadOp read) { return read->getBlock() == gemms.front()->getBlock(); });
+  llvm::copy_if(inRegisters, std::back_inserter(worthy), [&](ReadOp read) {
+    return read->getBlock() == gemms.front()->getBlock() ||
+           read->getBlock() == gemms.back()->getBlock();
+  });
   if (options.reads != Staging::None)
     for (ReadOp read : gemms.empty() ? worthy : stageGathers(worthy))
       stageRead(read, onlyWide);

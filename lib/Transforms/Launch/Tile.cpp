@@ -71,24 +71,50 @@ bool applyLimits(FoldingBuilder &builder, LaunchOp launch, MutableArrayRef<Value
   return !launch.getOps<LimitOp>().empty();
 }
 
+/// No value has both the depth of a product and the columns of one that it feeds.
+int64_t countLargestTile(LaunchOp launch, ArrayRef<int64_t> shape) {
+  bool isChained = containsOp<ReduceOp>(launch, [](ReduceOp reduce) {
+    return Contraction::match(reduce) && !getUnguardedReductions(reduce).empty();
+  });
+  return countElements(shape.drop_back(isChained && shape.back() <= 1024));
+}
+
+/// How many more terms the loops of a launch's products have, for each step along `index`.
+int64_t getWorkSlope(LaunchOp launch, Value index, IndexAnalysis &analysis) {
+  int64_t slope = 0;
+  for (ReduceOp reduce : getUnguardedReductions(launch))
+    if (hasProduct(reduce))
+      for (const IndexBound &bound : getFilterBounds(analysis, reduce))
+        slope += bound.form.terms.lookup(index) * (bound.isUpper ? 1 : -1);
+  return slope;
+}
+
+/// Resident blocks take the tiles of every other round backwards. Where the tiles get steadily
+/// shorter, that gives each block about the same work.
+Value alternateRounds(TileBuilder &builder, Value number, Value blocks, Value total) {
+  Value round = builder.floorDiv(number, blocks), end = builder.mul(builder.add(round, 1), blocks);
+  Value isBackwards = builder.conjoin(builder.less(builder.index(0), builder.floorMod(round, 2)),
+                                      builder.less(end, builder.add(total, 1)));
+  Value mirrored = builder.sub(builder.add(end, -1), builder.floorMod(number, blocks));
+  return builder.select(isBackwards, builder.min(mirrored, builder.add(total, -1)), number);
+}
+
 struct TilePass : impl::TileBase<TilePass> {
   using TileBase::TileBase;
 
   /// 1. There is a size for each axis, and a tile has at most 2^24 elements.
   /// 2. A cluster has at most 16 blocks, or fewer on some GPUs, and is either of neighbouring
   ///    tiles or a split.
-  /// 3. A split has one cluster for each tile, and no running maximum.
+  /// 3. A split has one cluster for each tile.
   /// 4. A product takes one matrix of a batch at a time, and no more depth than it may sum at once.
+  /// 5. A repeated product takes all its depth at once, if its steps would show in its sums.
   LogicalResult checkOptions(LaunchOp op, const LaunchAxes &axes, ArrayRef<int64_t> shape,
                              const Gpu &gpu) {
     if (shape.size() != axes.axes.size() ||
         llvm::any_of(shape, [](int64_t size) { return size < 1; }))
       return op.emitError("'sizes' needs a positive size for each of ")
              << axes.axes.size() << " axes";
-    // No value has both the depth of a product and the columns of one that it feeds.
-    bool hasFeeder = containsOp<ReduceOp>(op, isFed) && shape.back() <= maxFeederDepth;
-    if (countElements(shape.drop_back(hasFeeder)) > maxTileElements ||
-        shape.size() >= Dependences::maxSources)
+    if (countLargestTile(op, shape) > maxTileElements || shape.size() >= Dependences::maxSources)
       return op.emitError("a tile has at most ") << maxTileElements << " elements, and 63 axes";
     if (std::min<int64_t>(cluster, split) != 1 || cluster * split > 16 || resident < 0 ||
         resident > 64 || band < 0 || interleave < 0)
@@ -104,8 +130,7 @@ struct TilePass : impl::TileBase<TilePass> {
     WalkResult walk = op.walk([&](ReduceOp reduce) -> WalkResult {
       if (interleave && hasProduct(reduce))
         return op.emitError("a product can't be interleaved");
-      if (split > 1 && RunningMaximum::find(reduce))
-        return op.emitError("a product with a running maximum can't be split");
+
       std::optional<Contraction> product = Contraction::match(reduce);
       if (!product || !product->isRaised())
         return success();
@@ -120,6 +145,9 @@ struct TilePass : impl::TileBase<TilePass> {
       }
       if (int64_t limit = product->getDepthLimit(); limit && depth > limit)
         return op.emitError("this product keeps its accuracy only for a depth of up to ") << limit;
+      if (needsWholeDepth(*product) &&
+          depth <= IndexAnalysis().getRange(reduce.getIndices()[0]).max)
+        return op.emitError("a product that is repeated in pieces needs all its depth in one step");
       return success();
     });
     return failure(walk.wasInterrupted());
@@ -200,8 +228,16 @@ struct TilePass : impl::TileBase<TilePass> {
     Tiler tiler(builder, axes, shape, {split, grid.getRank(), interleave},
                 realigner ? &*realigner : nullptr);
     auto buildTile = [&](Value number, ValueRange) {
+      auto slopes = llvm::map_to_vector(*walk, [&](int64_t axis) {
+        return getWorkSlope(op, op.getIndices()[axis], builder.analysis);
+      });
+      if (resident && clusters != total && llvm::any_of(slopes, std::identity()))
+        number = alternateRounds(builder, number, clusters, total);
       SmallVector<Value> numbers = locate(builder, number, counts);
-      for (auto [axis, along] : llvm::zip(*walk, numbers)) {
+      for (auto [axis, along, count, slope] : llvm::zip(*walk, numbers, counts, slopes)) {
+        // The tiles with the longest loops start first.
+        if (slope > 0)
+          along = builder.max(builder.sub(builder.add(count, -1), along), builder.index(0));
         bool isShared = cluster > 1 && axis == walk->front();
         Value tiles = builder.ceilDiv(getCovered(axis), shape[axis]);
         Value index = op.getIndices()[axis],

@@ -100,6 +100,8 @@ bool Relayout::isRecomputable(Value value) {
       slice.insert_range(ValueRange{loop.getLowerBound(), loop.getUpperBound(), loop.getStep()});
     else if (isHostValue(slice[next]) || (!op && getIndexExtent(slice[next])))
       continue;
+    else if (isa_and_nonnull<ReduceOp>(op))
+      slice.insert_range(getInputs(op));
     else if (op && (isa<ReadOp, IotaOp, BroadcastOp, MisalignmentOp>(op) ||
                     op->hasTrait<OpTrait::Elementwise>() || op->hasTrait<OpTrait::ConstantLike>()))
       slice.insert_range(op->getOperands());
@@ -153,6 +155,8 @@ SmallVector<ReadOp> getSourceReads(Value value) {
       reads.push_back(read);
     else if (isa<BroadcastOp>(op) || op->hasTrait<OpTrait::Elementwise>())
       slice.insert_range(op->getOperands());
+    else if (isa<scf::IfOp>(op))
+      slice.insert_range(getInputs(op));
   }
   return reads;
 }

@@ -1,19 +1,17 @@
-// The loop of a reduction, which GEMM and convolution share with every other.
+// The loop of a reduction, which GEMM, convolution and attention share with every other.
 
-#include "Transforms/Analysis/Cloner.h"
+#include "Transforms/Analysis/Access.h"
+#include "Transforms/Analysis/Conditions.h"
+#include "Transforms/Analysis/Fold.h"
 #include "Transforms/Analysis/Signedness.h"
-#include "Transforms/Launch/Staging.h"
 #include "Transforms/Launch/Tiler.h"
 #include "dialect/Combiner.h"
-#include "mlir/IR/Matchers.h"
 
 namespace mlir::isaac {
-namespace {
 
 /// A sum's rounding error grows with the terms that are added one after another.
 constexpr int64_t stepsPerBlock = 32;
 
-/// Whether a result of `reduce` is needed in a later loop, and not only in writes.
 bool feedsLoop(ReduceOp reduce) {
   Dependences dependences(reduce.getResults());
   return llvm::any_of(reduce->getBlock()->getOps<IndexScope>(), [&](IndexScope scope) {
@@ -22,180 +20,217 @@ bool feedsLoop(ReduceOp reduce) {
   });
 }
 
-bool isOwnIndex(ReduceOp reduce, Value term) {
-  return llvm::equal(reduce.getIndices(), ArrayRef(term));
-}
-
-/// Copies a reduction for scalar code, with only the range of its index that its filter leaves.
-class ShorteningCloner : public Cloner {
+/// It carries a tile for each result: first those of the products, if there are any. A weight adds
+/// its maximum, unless that is a result.
+class Tiler::Fold {
 public:
-  using Cloner::Cloner;
+  Fold(Tiler &tiler, ReduceOp reduce);
+
+  SmallVector<Value> build();
 
 private:
-  SmallVector<Value> cloneReduce(ReduceOp reduce) override {
-    if (getFilterBounds(builder.analysis, reduce).empty())
-      return Cloner::cloneReduce(reduce);
-    clone(getInputs(reduce));
-    auto [first, end] = buildKeptRange(builder, reduce, [&](const IndexBound &bound) {
-      LinearForm form{{}, bound.form.constant};
-      for (auto [atom, factor] : bound.form.terms)
-        form.add(builder.form(clone(atom)), factor);
-      return builder.materialize(form);
-    });
-    Value count = builder.max(builder.sub(end, first), builder.index(0));
-    auto buildTerms = [&](ValueRange indices) {
-      mapping.map(reduce.getIndices()[0], builder.add(first, indices[0]));
-      return clone(reduce.getTerms());
-    };
-    return buildReduce(builder, reduce.getCombiners(), count, reduce.getResultTypes(), buildTerms)
-        .getResults();
-  }
+  using Partials = SmallVector<Value>;
+
+  bool isOwnIndex(Value term) { return llvm::equal(reduce.getIndices(), ArrayRef(term)); }
+  size_t countProducts() const { return products ? products->sums.size() : 0; }
+  /// The states that are neither products nor the weight's maximum.
+  SmallVector<State> getPlainStates();
+  Value getTermTile(size_t slot, Value term);
+
+  SmallVector<int64_t> getBlockLengths();
+  Partials buildSteps(const Steps &range, ArrayRef<int64_t> blocks, const Partials &initial);
+  Partials buildStep(Partials partials);
+  void accumulate(ArrayRef<State> states, ArrayRef<Value> tiles, Partials &partials);
+  void accumulateTerms(Partials &partials);
+  void accumulateProducts(Partials &partials);
+  void merge(ArrayRef<State> states, Partials &partials, bool inCluster, bool isWritten);
+  void mergeAll(Partials &partials);
+
+  Value weigh(Value exponent, Value top);
+  /// Moves the sums that are weighed to the new maximum `top`.
+  void raiseTop(Partials &partials, Value top);
+  void weighStep(Partials &partials);
+
+  Tiler &tiler;
+  TileBuilder &builder;
+  ReduceOp reduce;
+  std::optional<Contraction> products;
+  WeightOp weight;
+  /// Of the weight's maximum.
+  State topState{};
+
+  SmallVector<Combiner> combiners;
+  SmallVector<Value> terms;
+  Partials identities;
+  Steps steps;
 };
 
-} // namespace
-
-/// The bound that holds for all the elements of this thread or, if `isUniform`, of the whole block.
-/// Null if there is none.
-Value Tiler::buildHull(const IndexBound &bound, bool isUniform) {
-  Value tile = builder.index(bound.form.constant);
-  for (auto [atom, factor] : bound.form.terms)
-    tile = builder.apply<arith::AddIOp>(
-        {tile, builder.apply<arith::MulIOp>({get(atom), builder.index(factor)})});
-  if (!isa<RankedTensorType>(tile.getType()))
-    return tile;
-  if (!isUniform)
-    return builder.make<HullOp>(tile, /*lowest=*/!bound.isUpper);
-  LinearForm form = builder.form(tile), corner = getCorner(form);
-  // A bound that wraps has its extremes inside the tile.
-  if (llvm::any_of(corner.terms.keys(), [](Value atom) { return !getShape(atom).empty(); }) ||
-      !builder.analysis.getRange(form).isWithin(INT64_MIN / 2, INT64_MAX / 2))
-    return nullptr;
-  Interval places = builder.analysis.getRange(form.add(corner, -1));
-  return builder.add(builder.materialize(corner), bound.isUpper ? places.max : places.min);
-}
-
-void Tiler::shortenByFilter(ReduceOp reduce, Steps &steps) {
-  if (steps.most == 1 || reduce.getIndices().size() != 1)
-    return;
-  // Threads that meet in the loop must agree on its bounds.
-  bool isUniform = hasProduct(reduce) || !reduce.getOps<ReduceOp>().empty();
-  auto [first, end] = buildKeptRange(
-      builder, reduce, [&](const IndexBound &bound) { return buildHull(bound, isUniform); });
-  int64_t size = sizes[axes.axisOf.lookup(reduce.getIndices()[0])];
-  if (end != reduce.getExtents()[0])
-    steps.end = builder.min(steps.end, countTiles(reduce.getIndices()[0], end));
-  if (!isZero(first))
-    steps.first = builder.max(steps.first, builder.floorDiv(first, size));
-}
-
-/// The steps in a block of each level of partial sums, outermost first.
-SmallVector<int64_t> Tiler::getBlockLengths(ReduceOp reduce, const Steps &steps,
-                                            bool isProduct) const {
-  SmallVector<int64_t> lengths;
-  if (isProduct) {
-    // Scaled sums move to ordinary additions at every step.
-    if (Contraction::match(reduce)->scale)
-      return lengths;
-    int64_t flush = 0, depth = countElements(getShapeOver(reduce.getIndices()));
-    for (ProductOp product : reduce.getOps<ProductOp>())
-      flush = std::max<int64_t>(flush, product.getFlush());
-    if (int64_t length = std::max<int64_t>(flush / depth, 1); flush && length < steps.most)
-      lengths.push_back(length);
-    return lengths;
+Tiler::Fold::Fold(Tiler &tiler, ReduceOp reduce)
+    : tiler(tiler), builder(tiler.builder), reduce(reduce), products(Contraction::match(reduce)),
+      weight(getWeight(reduce)), combiners(reduce.getCombiners()), terms(reduce.getTerms()),
+      steps(tiler.planSteps(reduce)) {
+  tiler.shortenByFilter(reduce, steps);
+  if (products && !products->isRaised())
+    products.reset();
+  if (weight) {
+    topState = {Combiner::Max, findTop(weight).value_or(terms.size()), 1};
+    if (topState.first == terms.size())
+      combiners.push_back(Combiner::Max), terms.push_back(weight.getExponent());
   }
-  bool rounds = false;
-  TypeRange types = reduce.getResultTypes();
-  for (Combiner combiner : reduce.getCombiners()) {
-    rounds |= (combiner == Combiner::Sum || combiner == Combiner::SumExp) && types.front().isF32();
-    types = types.drop_front(getCombinerWidth(combiner));
+
+  SmallVector<Value> outer = getEnclosingIndices(reduce);
+  Dependences onOuter(outer);
+  SmallVector<TypedAttr> values = getIdentities(combiners, ValueRange(terms).getTypes());
+  for (State state : getStates(combiners)) {
+    // A state beside a product lacks its columns, and so does a product that feeds one.
+    SourceSet used = onOuter.get(ArrayRef(terms).slice(state.first, state.width));
+    SmallVector<Value> indices = llvm::filter_to_vector(
+        outer, [&](Value index) { return (!products && !weight) || (used & onOuter.get(index)); });
+    for (TypedAttr value : ArrayRef(values).slice(state.first, state.width))
+      identities.push_back(builder.broadcast(builder.constant(value), tiler.getShapeOver(indices)));
   }
-  // Each level costs a tile of registers, so a large tile gets fewer and longer ones.
-  size_t levels = countElements(getShapeOver(getEnclosingIndices(reduce))) > 1024 ? 1 : 3;
-  int64_t length = stepsPerBlock;
-  while (levels == 1 && length * length < std::min<int64_t>(steps.most, 1 << 16))
-    length *= 2;
-  for (; rounds && length < steps.most && lengths.size() < levels; length *= stepsPerBlock)
-    lengths.insert(lengths.begin(), length);
-  return lengths;
 }
 
-SmallVector<Value> Tiler::buildSteps(ReduceOp reduce, const Steps &steps, ArrayRef<int64_t> blocks,
-                                     ValueRange identities, Step step) {
-  if (steps.most == 1) {
-    bindStep(reduce, steps, steps.first);
-    return step(identities);
-  }
-  auto buildBody = [&](Value number, ValueRange partials) -> SmallVector<Value> {
-    if (blocks.empty()) {
-      bindStep(reduce, steps, number);
-      return step(partials);
-    }
-    Steps block{number, builder.min(builder.add(number, blocks.front()), steps.end), steps.counts,
-                blocks.front()};
-    SmallVector<Value> sums = buildSteps(reduce, block, blocks.drop_front(), identities, step);
-    return AccumulateOp::create(builder, partials.getTypes(), reduce.getKindsAttr(), sums, partials)
-        .getResults();
-  };
-  return builder.buildLoop(steps.first, steps.end,
-                           builder.index(blocks.empty() ? 1 : blocks.front()), identities,
-                           buildBody);
+SmallVector<State> Tiler::Fold::getPlainStates() {
+  return llvm::filter_to_vector(getStates(combiners), [&](State state) {
+    return state.first >= countProducts() && !(weight && state.first == topState.first);
+  });
 }
 
-SmallVector<Value> Tiler::accumulateTerms(ReduceOp reduce, ValueRange partials) {
-  Position shape = getShapeOver(getEnclosingIndices(&reduce.getBlock().back()));
-  Value inside = getInside(reduce.getIndices());
+/// `term` over the axes of the state in `slot`, and the reduction's own.
+Value Tiler::Fold::getTermTile(size_t slot, Value term) {
+  Position shape = tiler.getShapeOver(reduce.getIndices());
+  for (auto [size, own] : llvm::zip(shape, getShape(identities[slot])))
+    size = std::max(size, own);
+  return builder.broadcast(term, shape);
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Weights
+//===------------------------------------------------------------------------------------------===//
+
+Value Tiler::Fold::weigh(Value exponent, Value top) {
+  // While every exponent is -inf the weights must be 0.
+  Type type = weight.getType();
+  SmallVector<Value> same = builder.unify(
+      {exponent, builder.apply<arith::MaximumFOp>({top, builder.constant(getLowest(type))})});
+  return buildWeight(builder, weight, same[0], same[1], [&](double number) {
+    return builder.broadcast(builder.number(type, number), getShape(same[0]));
+  });
+}
+
+void Tiler::Fold::raiseTop(Partials &partials, Value top) {
+  Value old = std::exchange(partials[topState.first], top);
+  Dependences onWeight(weight.getResult());
+  for (auto [partial, term] : llvm::zip(partials, terms)) {
+    if (!onWeight.get(term) || isZero(partial))
+      continue;
+    Value scale = weigh(old, top);
+    if (getElementTypeOrSelf(partial) != weight.getType())
+      scale = builder.make<arith::ExtFOp>(
+          withElementType(scale.getType(), getElementTypeOrSelf(partial)), scale);
+    partial = builder.apply<arith::MulFOp>({partial, scale});
+  }
+}
+
+void Tiler::Fold::weighStep(Partials &partials) {
+  Value mask = getMask(weight), exponent = weight.getExponent();
+  Value kept = tiler.get(mask ? exponent.getDefiningOp()->getOperand(1) : exponent);
+  Value tile = tiler.chooseWhereCut(
+      builder.both(tiler.get(mask), tiler.getInside(reduce.getIndices())),
+      getTermTile(topState.first, kept), builder.number(weight.getType(), -INFINITY));
+  Partials raised = partials;
+  accumulate(topState, tile, raised);
+  // The sums of a product's row lie in several threads, which must weigh them alike.
+  if (products)
+    merge(topState, raised, /*inCluster=*/false, /*isWritten=*/false);
+  raiseTop(partials, raised[topState.first]);
+  tiler.tiles[weight] = weigh(tile, raised[topState.first]);
+}
+
+//===------------------------------------------------------------------------------------------===//
+// A step
+//===------------------------------------------------------------------------------------------===//
+
+/// `tiles` has a term for each value of `states`.
+void Tiler::Fold::accumulate(ArrayRef<State> states, ArrayRef<Value> tiles, Partials &partials) {
+  for (State state : states) {
+    MutableArrayRef<Value> own = MutableArrayRef(partials).slice(state.first, state.width);
+    SmallVector<Value> sofar(own);
+    bool isWidened = getElementTypeOrSelf(own[0]) != getElementTypeOrSelf(tiles[0]);
+    if (isWidened)
+      sofar = {builder.broadcast(builder.zero(getElementTypeOrSelf(tiles[0])), getShape(own[0]))};
+    auto next = AccumulateOp::create(builder, ValueRange(sofar).getTypes(),
+                                     packCombiners(builder.getContext(), state.combiner),
+                                     tiles.take_front(state.width), sofar);
+    if (isWidened)
+      own[0] = builder.make<arith::AddFOp>(
+          own[0], builder.make<arith::ExtFOp>(own[0].getType(), next.getResult(0)));
+    else
+      llvm::copy(next.getResults(), own.begin());
+    tiles = tiles.drop_front(state.width);
+  }
+}
+
+/// Whether `value` is zero in spare elements as it stands.
+static bool vanishesOutside(Value value) {
+  return stripConversions(value).getDefiningOp<WeightOp>();
+}
+
+void Tiler::Fold::accumulateTerms(Partials &partials) {
+  Value inside = tiler.getInside(reduce.getIndices());
   // A contraction has far fewer factors than products.
-  if (std::optional<Contraction> contraction = Contraction::match(reduce)) {
+  if (std::optional<Contraction> contraction =
+          products ? std::nullopt : Contraction::match(reduce)) {
     for (bool left : {true, false})
       for (Value factor : contraction->getFactors(left)) {
-        Value masked = builder.choose(inside, get(factor), builder.zero(factor.getType()));
-        tiles[factor] = masked;
+        Value masked = builder.choose(inside, tiler.get(factor), builder.zero(factor.getType()));
+        tiler.tiles[factor] = masked;
       }
     inside = nullptr;
   }
-  SmallVector<TypedAttr> identities = getIdentities(reduce.getCombiners(), reduce.getResultTypes());
-  SmallVector<Value> terms;
-  for (Combiner combiner : reduce.getCombiners())
-    for (unsigned part = 0; part < getCombinerWidth(combiner); ++part) {
-      Value old = reduce.getTerms()[terms.size()], term = get(old);
-      // A spare element's -inf already weighs nothing, and loses ties by its higher index.
-      bool isHarmless =
-          part == 1 && ((combiner == Combiner::SumExp && matchPattern(old, m_OneFloat())) ||
-                        isOwnIndex(reduce, old));
-      if (!isHarmless)
-        term = builder.choose(inside, term, builder.constant(identities[terms.size()]));
-      terms.push_back(builder.broadcast(term, shape));
+  SmallVector<State> states = getPlainStates();
+  SmallVector<TypedAttr> values = getIdentities(combiners, ValueRange(terms).getTypes());
+  SmallVector<Value> tiles;
+  for (State state : states)
+    for (unsigned slot : llvm::seq(state.first, state.first + state.width)) {
+      Value tile = tiler.get(terms[slot]);
+      // A spare element loses ties by its higher index.
+      if (!vanishesOutside(terms[slot]) && !(slot == state.first + 1 && isOwnIndex(terms[slot])))
+        tile = tiler.chooseWhereCut(inside, tile, builder.constant(values[slot]));
+      tiles.push_back(getTermTile(slot, tile));
     }
-  return AccumulateOp::create(builder, partials.getTypes(), reduce.getKindsAttr(), terms, partials)
-      .getResults();
+  accumulate(states, tiles, partials);
 }
 
-SmallVector<Value> Tiler::accumulateProducts(const Contraction &contraction, ValueRange partials) {
-  SmallVector<int64_t> rows = axes.getAxes(contraction.getIndices(contraction.rows));
-  SmallVector<int64_t> columns = axes.getAxes(contraction.getIndices(contraction.columns));
-  SmallVector<int64_t> depth = axes.getAxes(contraction.getIndices(contraction.depth));
+void Tiler::Fold::accumulateProducts(Partials &partials) {
+  auto getAxes = [&](SourceSet set) { return tiler.axes.getAxes(products->getIndices(set)); };
+  SmallVector<int64_t> rows = getAxes(products->rows), columns = getAxes(products->columns),
+                       depth = getAxes(products->depth);
+  const Position &sizes = tiler.sizes;
   llvm::stable_sort(depth, [&](int64_t a, int64_t b) { return sizes[a] > sizes[b]; });
 
-  Value inside = getInside(contraction.getIndices(contraction.depth));
+  Value inside = tiler.getInside(reduce.getIndices());
   DenseMap<Value, Value> operands;
   for (bool left : {true, false})
-    for (Value factor : contraction.getFactors(left))
-      operands[factor] = builder.broadcast(
-          builder.choose(inside, get(factor), builder.zero(factor.getType())),
-          getShapeOver(contraction.getIndices(contraction.depth |
-                                              (left ? contraction.rows : contraction.columns))));
+    for (Value factor : products->getFactors(left))
+      operands[factor] =
+          builder.broadcast(tiler.chooseWhereCut(vanishesOutside(factor) ? nullptr : inside,
+                                                 tiler.get(factor), builder.zero(factor.getType())),
+                            tiler.getShapeOver(products->getIndices(
+                                products->depth | (left ? products->rows : products->columns))));
 
   Position used = sizes;
-  for (Value index : contraction.getIndices(contraction.rows | contraction.columns)) {
-    int64_t &size = used[axes.axisOf.lookup(index)];
+  for (Value index : products->getIndices(products->rows | products->columns)) {
+    int64_t &size = used[tiler.axes.axisOf.lookup(index)];
     size = std::min(size, builder.analysis.getRange(index).max + 1);
   }
   // A scale is read before the products, which hide the wait for it.
-  Value scale = get(contraction.scale), zero = builder.zero(getElementTypeOrSelf(partials[0]));
-  SmallVector<Value> results = partials;
+  Value scale = tiler.get(products->scale), zero = builder.zero(getElementTypeOrSelf(partials[0]));
+  Partials results = partials;
   if (scale)
-    results = {builder.broadcast(zero, getShape(partials[0]))};
-  for (auto [sum, result] : llvm::zip(contraction.sums, results))
+    results[0] = builder.broadcast(zero, getShape(partials[0]));
+  for (auto [sum, result] : llvm::zip(products->sums, results))
     for (const SignedProduct &product : sum) {
       result = GemmOp::create(builder, result.getType(), operands[product.lhs],
                               operands[product.rhs], result, rows, columns, depth, product.negated,
@@ -205,86 +240,155 @@ SmallVector<Value> Tiler::accumulateProducts(const Contraction &contraction, Val
       (product.lhs == product.op->getOperand(0) ? signedness : signedness.swap())
           .giveTo(result.getDefiningOp());
     }
-  if (!scale)
-    return results;
-  ReduceOp reduce = contraction.reduce;
-  scale = builder.choose(getInside(reduce.getIndices().drop_back()), scale, zero);
-  return AccumulateOp::create(builder, partials.getTypes(), reduce.getKindsAttr(),
-                              builder.apply<arith::MulFOp>({results[0], scale}), partials)
-      .getResults();
+  if (!scale) {
+    partials = results;
+    return;
+  }
+  scale = builder.choose(tiler.getInside(reduce.getIndices().drop_back()), scale, zero);
+  accumulate(State{Combiner::Sum, 0, 1}, builder.apply<arith::MulFOp>({results[0], scale}),
+             partials);
 }
 
-SmallVector<Value> Tiler::tileReduce(ReduceOp reduce) {
-  std::optional<Contraction> contraction = Contraction::match(reduce);
-  bool isProduct = contraction && contraction->isRaised();
-  Steps steps = planSteps(reduce);
-  shortenByFilter(reduce, steps);
+Tiler::Fold::Partials Tiler::Fold::buildStep(Partials partials) {
+  if (weight)
+    weighStep(partials);
+  accumulateTerms(partials);
+  if (products)
+    accumulateProducts(partials);
+  return partials;
+}
 
-  // A product that feeds another lacks that one's columns.
-  Position shape =
-      getShapeOver(isProduct ? contraction->getIndices(contraction->rows | contraction->columns)
-                             : getEnclosingIndices(reduce));
-  auto identities = llvm::map_to_vector(
-      getIdentities(reduce.getCombiners(), reduce.getResultTypes()),
-      [&](TypedAttr identity) { return builder.broadcast(builder.constant(identity), shape); });
-  SmallVector<Value> partials = buildSteps(
-      reduce, steps, getBlockLengths(reduce, steps, isProduct), identities, [&](ValueRange sofar) {
-        return isProduct ? accumulateProducts(*contraction, sofar) : accumulateTerms(reduce, sofar);
-      });
+//===------------------------------------------------------------------------------------------===//
+// The loop
+//===------------------------------------------------------------------------------------------===//
 
-  auto launch = dyn_cast<LaunchOp>(reduce->getParentOp());
-  bool isSplit = launch && split.blocks > 1;
-  if (isProduct && !isSplit)
+/// The steps in a block of each level of partial sums, outermost first.
+SmallVector<int64_t> Tiler::Fold::getBlockLengths() {
+  SmallVector<int64_t> lengths;
+  if (products) {
+    // Scaled sums move to ordinary additions at every step.
+    if (products->scale)
+      return lengths;
+    int64_t flush = 0, depth = countElements(tiler.getShapeOver(reduce.getIndices()));
+    for (ProductOp product : reduce.getOps<ProductOp>())
+      flush = std::max<int64_t>(flush, product.getFlush());
+    if (int64_t length = std::max<int64_t>(flush / depth, 1); flush && length < steps.most)
+      lengths.push_back(length);
+    return lengths;
+  }
+  bool rounds = llvm::any_of(getStates(combiners), [&](State state) {
+    return state.combiner == Combiner::Sum && terms[state.first].getType().isF32();
+  });
+  // Each level costs a tile of registers, so a large tile gets fewer and longer ones.
+  size_t levels = countElements(tiler.getShapeOver(getEnclosingIndices(reduce))) > 1024 ? 1 : 3;
+  int64_t length = stepsPerBlock;
+  while (levels == 1 && length * length < std::min<int64_t>(steps.most, 1 << 16))
+    length *= 2;
+  for (; rounds && length < steps.most && lengths.size() < levels; length *= stepsPerBlock)
+    lengths.insert(lengths.begin(), length);
+  return lengths;
+}
+
+Tiler::Fold::Partials Tiler::Fold::buildSteps(const Steps &range, ArrayRef<int64_t> blocks,
+                                              const Partials &initial) {
+  if (range.most == 1) {
+    tiler.bindStep(reduce, range, range.first);
+    return buildStep(initial);
+  }
+  auto buildBody = [&](Value number, ValueRange carried) {
+    Partials partials = carried;
+    if (blocks.empty()) {
+      tiler.bindStep(reduce, range, number);
+      return buildStep(partials);
+    }
+    Steps block{number, builder.min(builder.add(number, blocks.front()), range.end), range.counts,
+                blocks.front()};
+    Partials start = identities;
+    if (weight)
+      start[topState.first] = partials[topState.first];
+    Partials sums = buildSteps(block, blocks.drop_front(), start);
+    if (weight)
+      raiseTop(partials, sums[topState.first]);
+    for (State state : getStates(combiners))
+      if (!weight || state.first != topState.first)
+        accumulate(state, ArrayRef(sums).drop_front(state.first), partials);
     return partials;
+  };
+  return builder.buildLoop(range.first, range.end,
+                           builder.index(blocks.empty() ? 1 : blocks.front()), initial, buildBody);
+}
 
-  SmallVector<Value> results =
-      MergeOp::create(builder, ValueRange(partials).getTypes(), reduce.getKindsAttr(), partials,
-                      builder.getDenseI64ArrayAttr(axes.getAxes(reduce.getIndices())), isSplit,
-                      /*written=*/launch && !feedsLoop(reduce))
+/// The states must have one shape.
+void Tiler::Fold::merge(ArrayRef<State> states, Partials &partials, bool inCluster,
+                        bool isWritten) {
+  SmallVector<Combiner> kinds;
+  SmallVector<Value> values;
+  for (State state : states) {
+    kinds.push_back(state.combiner);
+    llvm::append_range(values, ArrayRef(partials).slice(state.first, state.width));
+  }
+  ValueRange merged =
+      MergeOp::create(builder, ValueRange(values).getTypes(),
+                      packCombiners(builder.getContext(), kinds), values,
+                      builder.getDenseI64ArrayAttr(tiler.axes.getAxes(reduce.getIndices())),
+                      inCluster, isWritten)
           .getResults();
+  for (State state : states) {
+    llvm::copy(merged.take_front(state.width), partials.begin() + state.first);
+    merged = merged.drop_front(state.width);
+  }
+}
+
+void Tiler::Fold::mergeAll(Partials &partials) {
+  auto launch = dyn_cast<LaunchOp>(reduce->getParentOp());
+  bool isSplit = launch && tiler.split.blocks > 1;
+  if (weight && (isSplit || !products)) {
+    Partials raised = partials;
+    merge(topState, raised, isSplit, /*isWritten=*/false);
+    raiseTop(partials, raised[topState.first]);
+  }
+
+  // Only a state of the launch's whole shape can be left to the threads that write it.
+  Position whole = tiler.getShapeOver(getEnclosingIndices(reduce));
+  llvm::MapVector<ArrayRef<int64_t>, SmallVector<State>> byShape;
+  for (State state : getStates(combiners))
+    if ((isSplit || state.first >= countProducts()) && !(weight && state.first == topState.first))
+      byShape[getShape(partials[state.first])].push_back(state);
+  for (auto &[shape, states] : byShape)
+    merge(states, partials, isSplit, launch && shape == ArrayRef(whole) && !feedsLoop(reduce));
+}
+
+SmallVector<Value> Tiler::Fold::build() {
+  SmallVector<int64_t> blocks = getBlockLengths();
+  Partials initial = identities;
+  // A product's loop has no registers for blocks, so a long sum beside it is carried in f64.
+  for (State state : getPlainStates())
+    if (Value &sum = initial[state.first];
+        products && blocks.empty() && steps.most > 2 * stepsPerBlock &&
+        state.combiner == Combiner::Sum && getElementTypeOrSelf(sum).isF32())
+      sum = builder.broadcast(builder.zero(builder.getF64Type()), getShape(sum));
+  Partials results = buildSteps(steps, blocks, initial);
+  for (auto [result, identity] : llvm::zip(results, identities))
+    if (result.getType() != identity.getType())
+      result = builder.make<arith::TruncFOp>(identity.getType(), result);
+  mergeAll(results);
+
+  if (weight)
+    tiler.tops[reduce] = results[topState.first];
   // A spare element before the row wins only where all tie, and then the first is the answer.
-  size_t end = 0;
-  for (Combiner combiner : reduce.getCombiners()) {
-    end += getCombinerWidth(combiner);
-    Value place = reduce.getTerms()[end - 1];
-    if ((combiner == Combiner::ArgMax || combiner == Combiner::ArgMin) &&
-        isOwnIndex(reduce, place) && getMostSkew(place))
-      results[end - 1] = builder.apply<arith::MaxSIOp>({results[end - 1], builder.index(0)});
+  for (State state : getStates(combiners)) {
+    if (state.combiner != Combiner::ArgMax && state.combiner != Combiner::ArgMin)
+      continue;
+    Value &place = results[state.first + 1];
+    if (isOwnIndex(terms[state.first + 1]) && tiler.getMostSkew(terms[state.first + 1]))
+      place = builder.apply<arith::MaxSIOp>({place, builder.index(0)});
   }
   return results;
 }
 
-/// Few elements pass a guard, so each is reduced alone, by scalar code.
-Value Tiler::tileGuarded(Value value, ReduceOp reduce, Value otherwise) {
-  SmallVector<Value> indices = getEnclosingIndices(value.getDefiningOp());
-  // It may be wanted before a loop whose index it doesn't use. A split shares out the launch's.
-  llvm::erase_if(indices, [&](Value index) {
-    bool isShared =
-        isa<LaunchOp>(reduce->getParentOp()) && index.getParentBlock() == reduce->getBlock();
-    return !isShared && !Dependences(index).get(ValueRange{value, otherwise});
-  });
-
-  Position shape = getShapeOver(indices);
-  auto widen = [&](Value tile) { return builder.broadcast(tile, shape); };
-  Value guard = reduce.getGuard(), mask = builder.both(get(guard), getInside(indices));
-  // What another block of a split writes may be anything here.
-  mask = widen(builder.both(mask, feedsLoop(reduce) ? nullptr : getShare(reduce)));
-  Value kept = widen(get(otherwise));
-  // A maximum that the loop has found isn't looked for again.
-  SmallVector<Value> sources = indices;
-  for (Value input : getInputs(reduce))
-    if (auto found = input.getDefiningOp<ReduceOp>(); found && RunningMaximum::find(found))
-      sources.push_back(input);
-  auto sparse = SparseMapOp::create(builder, kept.getType(), mask, kept,
-                                    llvm::map_to_vector(get(sources), widen));
-
-  OpBuilder::InsertionGuard restore(builder);
-  Block *body = builder.createBlock(&sparse.getRegion());
-  ShorteningCloner cloner(builder, guard, builder.constant(builder.getBoolAttr(true)));
-  for (Value source : sources)
-    cloner.mapping.map(source, body->addArgument(source.getType(), builder.getLoc()));
-  YieldOp::create(builder, cloner.clone(value));
-  return sparse;
+SmallVector<Value> Tiler::tileReduce(ReduceOp reduce) {
+  holdsProduct |= hasProduct(reduce);
+  return Fold(*this, reduce).build();
 }
 
 } // namespace mlir::isaac

@@ -91,11 +91,10 @@ Value Tiler::get(Value value) {
     return tiles[value] = tile;
   }
   if (reduce == op) {
-    if (std::optional<RunningMaximum> running = RunningMaximum::find(reduce))
-      tileRunningMaximum(*running);
-    else
-      for (auto [result, tile] : llvm::zip(reduce.getResults(), tileReduce(reduce)))
-        tiles[result] = tile;
+    for (auto [result, tile] : llvm::zip(reduce.getResults(), tileReduce(reduce))) {
+      tiles[result] = tile;
+      onOverhang.addSource(result, 0);
+    }
     return tiles[value];
   }
   Value tile;
@@ -120,6 +119,8 @@ Value Tiler::get(Value value) {
 
 Value Tiler::tileElementwise(Operation *op) {
   SmallVector<Value> operands = builder.unify(get(op->getOperands()));
+  if (isa<arith::SelectOp>(op) && isHostValue(stripBroadcasts(operands[2])))
+    return chooseWhereCut(operands[0], operands[1], operands[2]);
   // An approximation saves nothing where the exact value is at hand.
   if (isApproximate(op))
     for (Operation *exact : operands.front().getUsers())

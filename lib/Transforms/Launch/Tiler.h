@@ -6,7 +6,6 @@
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/Filter.h"
 #include "Transforms/Analysis/Launches.h"
-#include "Transforms/Analysis/RunningMaximum.h"
 #include "Transforms/Launch/Realigner.h"
 
 namespace mlir::isaac {
@@ -46,7 +45,8 @@ private:
     int64_t most = 0;
     bool mayOvershoot = false;
   };
-  using Step = function_ref<SmallVector<Value>(ValueRange partials)>;
+  /// What the loop of a reduction carries.
+  class Fold;
 
   int64_t getMostSkew(Value index) const {
     return realigner ? realigner->getMostSkew(axes.axisOf.lookup(index)) : 0;
@@ -67,20 +67,24 @@ private:
   void tileEach(EachOp each);
 
   Steps planSteps(IndexScope scope);
-  Value buildHull(const IndexBound &bound, bool isUniform);
-  void shortenByFilter(ReduceOp reduce, Steps &steps);
   /// Whether the split takes all of `index` at once, in pieces.
   bool isInterleaved(Value index, const Steps &steps) const;
   void bindInterleaved(Value index);
   void bindStep(IndexScope scope, const Steps &steps, Value step);
+
+  // TileFilters.cpp
+  Value buildHull(const IndexBound &bound, bool isUniform);
+  Value scanHull(const IndexBound &bound);
+  void shortenByFilter(ReduceOp reduce, Steps &steps);
+  Value holdsThroughout(Value condition);
+  /// As `TileBuilder::choose`, but only the steps of a product's loop that `mask` cuts pay for it.
+  Value chooseWhereCut(Value mask, Value kept, Value otherwise);
+
+  // TileReductions.cpp
   SmallVector<Value> tileReduce(ReduceOp reduce);
-  void tileRunningMaximum(RunningMaximum &running);
+
+  // TileRepairs.cpp
   Value tileGuarded(Value value, ReduceOp reduce, Value otherwise);
-  SmallVector<int64_t> getBlockLengths(ReduceOp reduce, const Steps &steps, bool isProduct) const;
-  SmallVector<Value> buildSteps(ReduceOp reduce, const Steps &steps, ArrayRef<int64_t> blocks,
-                                ValueRange identities, Step step);
-  SmallVector<Value> accumulateTerms(ReduceOp reduce, ValueRange partials);
-  SmallVector<Value> accumulateProducts(const Contraction &contraction, ValueRange partials);
 
   TileBuilder &builder;
   const LaunchAxes &axes;
@@ -92,8 +96,15 @@ private:
   DenseMap<Value, Value> tiles;
   /// For an index whose tile may overhang: where it doesn't.
   DenseMap<Value, Value> insides;
+  /// The values that may be out of range in spare elements, or in threads that hold no result.
   Dependences onOverhang;
+  /// For a weighed reduction: its maximum.
+  llvm::MapVector<Operation *, Value> tops;
+  bool holdsProduct = false;
 };
+
+/// Whether a result of `reduce` is needed in a later loop, and not only in writes.
+bool feedsLoop(ReduceOp reduce);
 
 } // namespace mlir::isaac
 

@@ -9,6 +9,7 @@
 #include "Transforms/Analysis/FoldingBuilder.h"
 #include "Transforms/Program/Scopes.h"
 #include "dialect/Contains.h"
+#include "dialect/TileOps.h"
 #include "mlir/IR/Dominance.h"
 
 namespace mlir::isaac {
@@ -71,9 +72,40 @@ Value buildMask(FoldingBuilder &builder, ReadOp read, const DominanceInfo &domin
   return mask;
 }
 
+/// `value`, a read or a conversion of one, with `mask` added to the read's.
+Value addMask(FoldingBuilder &builder, Value value, Value mask) {
+  if (auto read = value.getDefiningOp<ReadOp>())
+    return builder.read(read.getArray(), read.getSubscripts(),
+                        builder.conjoin(read.getMask(), mask));
+  Operation *conversion = value.getDefiningOp();
+  return builder.remake(conversion, addMask(builder, conversion->getOperand(0), mask));
+}
+
+/// An operand that the threads copy to shared memory is cheapest as a masked read, which needs no
+/// registers. They copy what TMA can't, and what is zeroed beside an operand that is fed.
+void maskCopiedOperands(LaunchOp launch) {
+  FoldingBuilder builder(launch);
+  launch.walk([&](ProductOp product) {
+    for (OpOperand &factor : product->getOpOperands().take_front(2)) {
+      auto choice = factor.get().getDefiningOp<arith::SelectOp>();
+      std::optional<Access> access =
+          choice && isZero(choice.getFalseValue())
+              ? Access::of(stripConversions(choice.getTrueValue()).getDefiningOp())
+              : std::nullopt;
+      StringRef reason;
+      if (!access || (matchTma(builder.analysis, *access, reason) &&
+                      cast<ReduceOp>(product->getParentOp()).getOps<WeightOp>().empty()))
+        continue;
+      builder.setInsertionPoint(product);
+      factor.set(addMask(builder, choice.getTrueValue(), choice.getCondition()));
+    }
+  });
+}
+
 } // namespace
 
 void maskFilteredReads(LaunchOp launch) {
+  maskCopiedOperands(launch);
   // TMA takes no such masks.
   if (containsOp<ReduceOp>(launch, [](ReduceOp op) { return Contraction::match(op).has_value(); }))
     return;

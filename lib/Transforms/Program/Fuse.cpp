@@ -1,9 +1,11 @@
 #include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Contraction.h"
+#include "Transforms/Analysis/Fold.h"
 #include "Transforms/Indexed/Primitives.h"
 #include "Transforms/Passes.h"
 #include "Transforms/Program/DecodedProducts.h"
 #include "Transforms/Program/Groups.h"
+#include "Transforms/Program/JointFolds.h"
 #include "Transforms/Program/Scopes.h"
 
 namespace mlir::isaac {
@@ -95,7 +97,9 @@ Value Outliner::buildWorkspace(Value array) {
   SmallVector<Value> strides(extents.size());
   Value count = builder.index(1);
   for (size_t dimension : llvm::reverse(llvm::seq(extents.size())))
-    strides[dimension] = std::exchange(count, builder.mul(count, extents[dimension]));
+    strides[dimension] = getUsedDimensions(array) >> dimension & 1
+                             ? std::exchange(count, builder.mul(count, extents[dimension]))
+                             : builder.index(0);
   Value memory =
       WorkspaceOp::create(builder, builder.mul(count, element.getIntOrFloatBitWidth() / 8));
   return BufferOp::create(builder, ArrayType::get(extents.size(), element), memory, extents,
@@ -111,6 +115,7 @@ bool Outliner::canOverwrite(Value buffer, MapOp writer, const Group &group) {
   bool isExclusive =
       llvm::none_of(group.members, isRow) ||
       llvm::any_of(group.members, [&](auto &m) { return m.map == writer && isRow(m); });
+  isExclusive &= getVarying(writer.getIndices()).size() >= group.extents.size();
   auto isAtOwnElement = [&](ReadOp read) {
     return llvm::all_of_zip(read.getSubscripts(), writer.getIndices(), [](Value at, Value index) {
       return at == index || matchInteger(getIndexExtent(index)) == 1;
@@ -202,8 +207,20 @@ void Outliner::outline(Group &group) {
     SmallVector<Value> values = cloner.clone(getElements(map));
     for (auto [array, value] : llvm::zip(map.getResults(), values)) {
       elements[array] = value;
+      // Of the points that have the same element, the first writes it.
+      Value mask = inside;
+      SourceSet used = getUsedDimensions(array), written = 0;
+      Dependences onLaunch(launch.getIndices());
+      for (auto [dimension, index] : llvm::enumerate(indices))
+        written |= used >> dimension & 1 ? onLaunch.get(index) : 0;
+      for (auto [axis, index] : llvm::enumerate(launch.getIndices()))
+        if (!(written >> axis & 1))
+          mask = builder.conjoin(mask, builder.less(index, builder.index(1)));
+      SmallVector<Value> subscripts = indices;
+      for (auto [dimension, subscript] : llvm::enumerate(subscripts))
+        subscript = used >> dimension & 1 ? subscript : builder.index(0);
       for (Value buffer : destinations[array])
-        writes.emplace_back(builder.getInsertionBlock(), value, buffer, indices, inside);
+        writes.emplace_back(builder.getInsertionBlock(), value, buffer, subscripts, mask);
     }
   }
   // Every read of a buffer's old values comes before the first write.
@@ -222,28 +239,18 @@ void Outliner::buildCopy(Value from, Value to) {
                   /*mask=*/Value());
 }
 
-void joinAllStatistics(KernelOp kernel) {
-  // Launches share a read only if they name its view by one value.
-  mergeEqualOps(kernel);
-  auto launches = llvm::to_vector(kernel.getOps<LaunchOp>());
-  for (size_t next = 1; next < launches.size(); ++next)
-    if (succeeded(joinStatistics(launches[next - 1], launches[next])))
-      ++next; // Both are gone.
-}
-
 struct FusePass : impl::FuseBase<FusePass> {
   using FuseBase::FuseBase;
 
   void runOnOperation() override {
     for (KernelOp kernel : getOperation().getOps<KernelOp>()) {
+      joinWeighedFolds(kernel);
       if (nest)
         nestReductions(kernel, chain);
       Outliner(kernel, formGroups(kernel, rows)).run();
       eraseDeadOps(kernel);
       if (failed(writePoints(kernel)))
         return signalPassFailure();
-      if (running)
-        joinAllStatistics(kernel);
       for (LaunchOp launch : llvm::to_vector(kernel.getOps<LaunchOp>())) {
         if (llvm::any_of(launch.getExtents(), [](Value n) { return matchInteger(n) == 0; })) {
           launch.erase();

@@ -2,6 +2,7 @@
 
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Contraction.h"
+#include "Transforms/Analysis/Fold.h"
 #include "Transforms/Indexed/Primitives.h"
 #include "dialect/TileOps.h"
 #include "llvm/ADT/BitVector.h"
@@ -92,9 +93,11 @@ private:
 /// `map` as a member of the group of `source`, if `read` takes the element that is then at hand.
 std::optional<Group::Member> Grouper::align(MapOp map, ReadOp read, const Group::Member &source) {
   SmallVector<Value> indices = getVarying(map.getIndices()), subscripts, extents;
-  for (auto [subscript, extent] : llvm::zip(read.getSubscripts(), MapOp(source.map).getExtents()))
+  SourceSet used = getUsedDimensions(read.getArray());
+  for (auto [dimension, subscript, extent] :
+       llvm::enumerate(read.getSubscripts(), MapOp(source.map).getExtents()))
     if (matchInteger(extent) != 1)
-      subscripts.push_back(subscript), extents.push_back(extent);
+      subscripts.push_back(used >> dimension & 1 ? subscript : Value()), extents.push_back(extent);
   if (!source.interleavings.empty() || llvm::is_contained(source.axes, Group::inner) ||
       source.map->hasAttr(storedAttrName))
     return std::nullopt;
@@ -104,11 +107,14 @@ std::optional<Group::Member> Grouper::align(MapOp map, ReadOp read, const Group:
     return size_t(llvm::find(indices, index) - indices.begin());
   };
   for (size_t dimension = 0; dimension < subscripts.size(); ++dimension) {
+    if (!subscripts[dimension])
+      continue;
     size_t place = findPlace(subscripts[dimension]);
     if (getIndexExtent(subscripts[dimension]) != extents[dimension]) {
       // It may be an index's quotient, with the remainder next.
       int64_t quotient = source.axes[dimension++];
-      if (read.getMask() || dimension == subscripts.size() || !matchInteger(extents[dimension]))
+      if (read.getMask() || dimension == subscripts.size() || !subscripts[dimension] ||
+          !matchInteger(extents[dimension]))
         return std::nullopt;
       LinearForm whole =
           analysis.getForm(subscripts[dimension])
@@ -131,6 +137,8 @@ std::optional<Group::Member> Grouper::align(MapOp map, ReadOp read, const Group:
 /// `map` as a member of the producer, if all its reads of that group agree on how.
 std::optional<Group::Member> Grouper::align(MapOp map, size_t producer) {
   std::optional<Group::Member> agreed;
+  // A read of a result that lacks some indices says nothing of those.
+  SmallVector<Group::Member> partial;
   WalkResult walk = map.walk([&](ReadOp read) {
     auto *source = llvm::find_if(nodes[producer].members, [&](const Group::Member &candidate) {
       return candidate.map == read.getArray().getDefiningOp();
@@ -138,13 +146,25 @@ std::optional<Group::Member> Grouper::align(MapOp map, size_t producer) {
     if (source == nodes[producer].members.end())
       return WalkResult::advance();
     std::optional<Group::Member> member = align(map, read, *source);
+    if (member && ~getUsedDimensions(read.getArray())) {
+      partial.push_back(*member);
+      return WalkResult::advance();
+    }
     if (!member || (agreed && (member->axes != agreed->axes ||
                                member->interleavings != agreed->interleavings)))
       return WalkResult::interrupt();
     agreed = member;
     return WalkResult::advance();
   });
-  return walk.wasInterrupted() ? std::nullopt : agreed;
+  if (!agreed && !partial.empty() && !llvm::is_contained(partial.front().axes, Group::inner))
+    agreed = partial.front();
+  auto agrees = [&](const Group::Member &member) {
+    return member.interleavings.empty() && agreed->interleavings.empty() &&
+           llvm::all_of_zip(member.axes, agreed->axes, [](int64_t own, int64_t axis) {
+             return own == axis || own == Group::inner;
+           });
+  };
+  return !walk.wasInterrupted() && agreed && llvm::all_of(partial, agrees) ? agreed : std::nullopt;
 }
 
 bool Grouper::canShareLaunch(const Node &lhs, const Node &rhs) const {
@@ -227,7 +247,8 @@ void Grouper::add(MapOp map) {
     if (homes[map] != self) {
       // A second producer joins the first if they see the same indices, and can share one loop.
       SmallVector<int64_t> translation(other.extents.size());
-      bool agree = aligned->interleavings.empty() &&
+      bool agree = aligned->interleavings.empty() && home.extents.size() == other.extents.size() &&
+                   axes.size() - llvm::count(axes, Group::inner) == other.extents.size() &&
                    llvm::all_of_zip(axes, ownAxes, [&](int64_t theirs, int64_t ours) {
                      if (theirs != Group::inner)
                        translation[theirs] = ours;

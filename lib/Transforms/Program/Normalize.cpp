@@ -120,7 +120,7 @@ void dropUnitIndices(KernelOp kernel) {
     auto reduce = dyn_cast<ReduceOp>(scope.getOperation());
     if (!reduce)
       return;
-    if (isUnit.all() && !llvm::is_contained(reduce.getCombiners(), Combiner::SumExp)) {
+    if (isUnit.all() && reduce.getOps<WeightOp>().empty()) {
       reduce.replaceAllUsesWith(reduce.getTerms());
       reduce.getBlock().back().erase();
       reduce->getBlock()->getOperations().splice(reduce->getIterator(),

@@ -3,7 +3,6 @@
 #include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/Dependences.h"
-#include "Transforms/Analysis/Filter.h"
 #include "dialect/Combiner.h"
 
 namespace mlir::isaac {
@@ -12,12 +11,6 @@ namespace {
 bool hasOnly(ReduceOp reduce, Combiner combiner) {
   return reduce && reduce.getCombiners() == SmallVector{combiner} &&
          llvm::equal(reduce.getResults(), getElements(reduce->getParentOfType<MapOp>()));
-}
-
-/// The one term of `reduce`, where its filter holds.
-Value getKeptTerm(ReduceOp reduce) {
-  auto choice = reduce.getTerms()[0].getDefiningOp<arith::SelectOp>();
-  return choice && getFilter(reduce) ? choice.getTrueValue() : reduce.getTerms()[0];
 }
 
 /// Two maps of one shape, whose reductions have the same extents and at least one term.
@@ -79,47 +72,6 @@ private:
 };
 
 } // namespace
-
-void mergeSumOfExponentials(FoldingBuilder &builder, MapOp total) {
-  ReduceOp sum = getReduction(total);
-  auto exp = hasOnly(sum, Combiner::Sum) ? getKeptTerm(sum).getDefiningOp<math::ExpOp>() : nullptr;
-  auto difference = exp ? exp.getOperand().getDefiningOp<arith::SubFOp>() : nullptr;
-  auto top = difference ? difference.getRhs().getDefiningOp<ReadOp>() : nullptr;
-  std::optional<Pair> pair = Pair::match(builder, top, Combiner::Max, total);
-  if (!pair)
-    return;
-
-  ReduceOp max = getReduction(pair->first);
-  Type type = exp.getType();
-  Value filter = getFilter(sum);
-  SmallVector<Combiner> combiners{Combiner::SumExp};
-  SmallVector<Type> types{type, type};
-  if (filter)
-    combiners.push_back(Combiner::Any), types.push_back(filter.getType());
-  // The builder gives equal formulas the same value.
-  bool isSame = false;
-  auto buildTerms = [&](Cloner &ofMax, Cloner &ofSum) -> SmallVector<Value> {
-    Value x = ofMax.clone(max.getTerms()[0]), one = builder.number(type, 1);
-    if (!filter) {
-      isSame = x == ofSum.clone(difference.getLhs());
-      return {x, one};
-    }
-    Value kept = ofSum.clone(filter);
-    isSame = kept == ofMax.clone(getFilter(max)) &&
-             ofMax.clone(getKeptTerm(max)) == ofSum.clone(difference.getLhs());
-    return {x, one, kept};
-  };
-  auto finish = [&](ValueRange both, Cloner &) -> SmallVector<Value> {
-    // Where every x is -inf the source's sum is NaN, as `top - top` is, unless it has no terms.
-    Value poison =
-        builder.select(filter ? both[2] : Value(), builder.make<arith::SubFOp>(both[0], both[0]),
-                       builder.zero(type));
-    return {both[0], builder.make<arith::AddFOp>(both[1], poison)};
-  };
-  MapOp merged = pair->build(combiners, types, buildTerms, finish);
-  if (isSame)
-    pair->replaceBy(merged);
-}
 
 void mergeSumOfSquares(FoldingBuilder &builder, MapOp total) {
   ReduceOp squares = getReduction(total);

@@ -7,8 +7,9 @@
 
 namespace mlir::isaac {
 
-/// Merges `total = sum(exp(x - top))` into `top = max(x)`.
-void mergeSumOfExponentials(FoldingBuilder &builder, MapOp total);
+/// If `maxima` is `top = max(x)`, makes an `isaac.weight` of `exp(x - top)` in each sum that it is
+/// a factor of.
+void weighExponentials(MapOp maxima);
 
 /// Merges `total = sum((x - center) ** 2)` into the `sum(x)` that `center` comes from.
 void mergeSumOfSquares(FoldingBuilder &builder, MapOp total);

@@ -41,11 +41,11 @@ struct RecognizePass : impl::RecognizeBase<RecognizePass> {
       return signalPassFailure();
     for (KernelOp kernel : getOperation().getOps<KernelOp>()) {
       if (online) {
+        for (MapOp map : llvm::to_vector(kernel.getOps<MapOp>()))
+          weighExponentials(map);
         FoldingBuilder builder(&kernel.getBody()->front());
-        for (MapOp map : llvm::to_vector(kernel.getOps<MapOp>())) {
-          mergeSumOfExponentials(builder, map);
+        for (MapOp map : llvm::to_vector(kernel.getOps<MapOp>()))
           mergeSumOfSquares(builder, map);
-        }
         eraseDeadOps(kernel);
       }
       if (products)

@@ -116,6 +116,8 @@ private:
   SmallVector<Value> factors, ownIndices;
   SmallVector<Coordinate> coordinates;
   bool overlaps = false;
+  /// A weight has no value outside its loop.
+  bool isWeighed = false;
 };
 
 void Side::findCoordinates(Value value, DenseSet<Value> &seen) {
@@ -124,6 +126,7 @@ void Side::findCoordinates(Value value, DenseSet<Value> &seen) {
   SmallVector<Value> inputs;
   if (Operation *op = value.getDefiningOp())
     inputs = op->getOperands();
+  isWeighed |= bool(value.getDefiningOp<WeightOp>());
   if (std::optional<Access> access = Access::of(value.getDefiningOp()))
     for (auto [index, step] : access->estimateAddress(builder.analysis).terms)
       if (step == 1 && !contiguousIndex)
@@ -249,7 +252,7 @@ MapOp Side::buildCopy() {
 
 void Side::repack(Value depth) {
   builder.setInsertionPointToStart(&reduce.getBlock());
-  if (overlaps || isReady(depth) || !hasPlainCoordinate(depth) ||
+  if (overlaps || isWeighed || isReady(depth) || !hasPlainCoordinate(depth) ||
       !llvm::all_of(coordinates, [&](Coordinate &coordinate) { return findRange(coordinate); }))
     return;
   joinShortIndices(depth);

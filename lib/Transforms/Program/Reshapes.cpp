@@ -55,13 +55,23 @@ bool takesApart(ReadOp read, Value index) {
   return llvm::count_if(read.getSubscripts(), isDigit) > 1;
 }
 
+/// Whether `quotient` looks up where other reads are, as that of a page does.
+bool picksAddress(FloorDivOp quotient) {
+  return llvm::any_of(quotient->getUsers(), [](Operation *table) {
+    return isa<ReadOp>(table) &&
+           llvm::any_of(table->getBlock()->getOps<ReadOp>(), [&](ReadOp read) {
+             return Dependences(table->getResults()).get(read.getSubscripts());
+           });
+  });
+}
+
 /// The size of the groups of `index`, if `isWanted` holds for a quotient of it, or it is reshaped.
 std::optional<int64_t> findDivisor(Value index, function_ref<bool(FloorDivOp)> isWanted) {
   int64_t count = matchInteger(getIndexExtent(index)).value_or(0);
   for (Operation *user : index.getUsers()) {
     auto quotient = dyn_cast<FloorDivOp>(user);
     int64_t size = quotient ? matchInteger(quotient.getRhs()).value_or(0) : 0;
-    if (size > 1 && count > size && count % size == 0 &&
+    if (size > 1 && count > size && count % size == 0 && !picksAddress(quotient) &&
         (isWanted(quotient) || llvm::any_of(quotient->getUsers(), [&](Operation *reader) {
            auto read = dyn_cast<ReadOp>(reader);
            return read && takesApart(read, index);

@@ -1,6 +1,8 @@
 #include "Transforms/Analysis/Cloner.h"
+#include "Transforms/Analysis/Fold.h"
 #include "Transforms/Passes.h"
 #include "Transforms/Program/Groups.h"
+#include "Transforms/Program/JointFolds.h"
 #include "Transforms/Program/Products.h"
 #include "dialect/Combiner.h"
 #include "dialect/TileOps.h"
@@ -15,19 +17,47 @@ constexpr int64_t maxParts = 1 << 16;
 
 /// The terms of `reduce`, or ones that change nothing outside the cloner's mask.
 SmallVector<Value> cloneMaskedTerms(FoldingBuilder &builder, Cloner &cloner, ReduceOp reduce) {
-  if (hasProduct(reduce)) {
-    for (ProductOp product : reduce.getOps<ProductOp>()) {
-      SmallVector<Value> operands = cloner.clone(product.getOperands());
-      for (Value &factor : MutableArrayRef(operands).take_front(2))
-        factor = builder.select(cloner.mask, factor, builder.zero(factor.getType()));
-      cloner.mapping.map(product.getResult(), builder.remake(product, operands));
-    }
-    return cloner.clone(reduce.getTerms());
+  Value exponent;
+  if (WeightOp weight = getWeight(reduce)) {
+    exponent = weight.getExponent();
+    Value mask = getMask(weight), kept = mask ? exponent.getDefiningOp()->getOperand(1) : exponent;
+    cloner.mapping.map(exponent, builder.select(builder.conjoin(cloner.mask, cloner.clone(mask)),
+                                                cloner.clone(kept),
+                                                builder.number(kept.getType(), -INFINITY)));
   }
+  for (ProductOp product : reduce.getOps<ProductOp>()) {
+    SmallVector<Value> operands = cloner.clone(product.getOperands());
+    for (Value &factor : MutableArrayRef(operands).take_front(2))
+      factor = builder.select(cloner.mask, factor, builder.zero(factor.getType()));
+    cloner.mapping.map(product.getResult(), builder.remake(product, operands));
+  }
+  std::optional<Contraction> products =
+      hasProduct(reduce) ? Contraction::match(reduce) : std::nullopt;
   SmallVector<Value> terms = cloner.clone(reduce.getTerms());
-  for (auto [term, identity] :
-       llvm::zip(terms, getIdentities(reduce.getCombiners(), reduce.getResultTypes())))
-    term = builder.select(cloner.mask, term, builder.constant(identity));
+  for (auto [number, term, identity] :
+       llvm::enumerate(terms, getIdentities(reduce.getCombiners(), reduce.getResultTypes())))
+    if ((!products || number >= products->sums.size()) && reduce.getTerms()[number] != exponent)
+      term = builder.select(cloner.mask, term, builder.constant(identity));
+  return terms;
+}
+
+/// The terms by which the `partials` of `reduce` meet: those of one `part`, with its sums weighed
+/// by its maximum.
+SmallVector<Value> readPart(FoldingBuilder &builder, ReduceOp reduce, MapOp partials, Value part) {
+  SmallVector<Value> terms;
+  for (Value array : partials.getResults()) {
+    SmallVector<Value> subscripts{part};
+    for (Value index : reduce->getParentOfType<MapOp>().getIndices())
+      subscripts.push_back(getUsedDimensions(array) >> subscripts.size() & 1 ? index
+                                                                             : builder.index(0));
+    terms.push_back(builder.read(array, subscripts));
+  }
+  if (WeightOp weight = getWeight(reduce)) {
+    Value scale = builder.remake(weight, terms[*findTop(weight)]);
+    Dependences onWeight(weight.getResult());
+    for (auto [term, old] : llvm::zip(terms, reduce.getTerms()))
+      term = onWeight.get(old) ? builder.make<arith::MulFOp>(term, scale) : term;
+  }
   return terms;
 }
 
@@ -68,11 +98,7 @@ void cutReduction(FoldingBuilder &builder, MapOp map, int64_t parts) {
   });
   partials->setDiscardableAttr(storedAttrName, builder.getUnitAttr());
 
-  auto readPartials = [&](ValueRange part) {
-    SmallVector<Value> subscripts = part;
-    llvm::append_range(subscripts, map.getIndices());
-    return readAll(builder, partials, subscripts);
-  };
+  auto readPartials = [&](ValueRange part) { return readPart(builder, reduce, partials, part[0]); };
   reduce.replaceAllUsesWith(
       buildReduce(builder, reduce.getCombiners(), count, reduce.getResultTypes(), readPartials));
 }
@@ -82,7 +108,7 @@ void cutReduction(FoldingBuilder &builder, MapOp map, int64_t parts) {
 void storeBatchFirst(FoldingBuilder &builder, MapOp map) {
   std::optional<Contraction> contraction = Contraction::match(getReduction(map));
   size_t rank = map.getIndices().size();
-  if (!contraction || !contraction->isRaised() ||
+  if (!contraction || !contraction->isRaised() || getWeight(contraction->reduce) ||
       ((contraction->rows | contraction->columns) >> (rank - 1) & 1) ||
       !llvm::all_of(map->getUsers(), llvm::IsaPred<ReadOp>))
     return;
@@ -127,7 +153,8 @@ struct RewritePass : impl::RewriteBase<RewritePass> {
     for (KernelOp kernel : getOperation().getOps<KernelOp>()) {
       if (band)
         forEachReduction(kernel, [](FoldingBuilder &builder, MapOp map) {
-          spreadFilter(builder, getReduction(map));
+          if (!getWeight(getReduction(map)))
+            spreadFilter(builder, getReduction(map));
         });
       if (splitF32)
         forEachReduction(kernel, [](FoldingBuilder &builder, MapOp map) {
@@ -136,7 +163,8 @@ struct RewritePass : impl::RewriteBase<RewritePass> {
         });
       if (foldsTaps)
         forEachReduction(kernel, [](FoldingBuilder &builder, MapOp map) {
-          foldTaps(builder, getReduction(map));
+          if (!getWeight(getReduction(map)))
+            foldTaps(builder, getReduction(map));
         });
       if (repack != Repack::None)
         forEachReduction(kernel, [&](FoldingBuilder &builder, MapOp map) {
@@ -144,9 +172,12 @@ struct RewritePass : impl::RewriteBase<RewritePass> {
         });
       if (repack == Repack::Both)
         forEachReduction(kernel, storeBatchFirst);
+      joinWeighedFolds(kernel);
       size_t number = 0;
       forEachReduction(kernel, [&](FoldingBuilder &builder, MapOp map) {
-        if (number < parts.size() && parts[number] > 1 && !getReduction(map).getExtents().empty())
+        WeightOp weight = getWeight(getReduction(map));
+        if (number < parts.size() && parts[number] > 1 && !getReduction(map).getExtents().empty() &&
+            (!weight || findTop(weight)))
           cutReduction(builder, map, parts[number]);
         ++number;
       });

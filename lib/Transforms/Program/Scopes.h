@@ -17,11 +17,7 @@ void joinComplexReads(LaunchOp launch);
 void maskFilteredReads(LaunchOp launch);
 
 /// Joins the independent reductions of a scope that have the same extents.
-void mergeSiblingReductions(LaunchOp launch);
-
-/// Computes the results of `source` in `target`, if they are the statistics of a running maximum
-/// there and nothing else needs them.
-LogicalResult joinStatistics(LaunchOp source, LaunchOp target);
+void mergeSiblingReductions(IndexScope scope);
 
 } // namespace mlir::isaac
 

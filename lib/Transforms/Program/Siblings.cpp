@@ -2,6 +2,7 @@
 
 #include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Contraction.h"
+#include "Transforms/Analysis/Fold.h"
 #include "Transforms/Program/Scopes.h"
 #include "mlir/Analysis/TopologicalSortUtils.h"
 
@@ -29,13 +30,26 @@ static void joinReductions(ReduceOp first, ReduceOp second) {
   sortTopologically(joined->getBlock());
 }
 
-static bool joinOnePair(LaunchOp launch) {
-  SmallVector<ReduceOp> reduces = getUnguardedReductions(launch);
+/// Products share a loop only with others of the same sides, and a loop has one weight at most.
+static bool areAlike(ReduceOp first, ReduceOp second) {
+  if (!llvm::equal(first.getExtents(), second.getExtents()) ||
+      (getWeight(first) && getWeight(second)))
+    return false;
+  if (!hasProduct(first) && !hasProduct(second))
+    return true;
+  std::optional<Contraction> lhs = Contraction::match(first), rhs = Contraction::match(second);
+  if (!lhs || !rhs)
+    return hasProduct(first) && hasProduct(second) && !lhs && !rhs;
+  return lhs->rows == rhs->rows && lhs->columns == rhs->columns && lhs->batch == rhs->batch &&
+         lhs->sums.size() == first.getNumResults() && lhs->isRaised() && rhs->isRaised();
+}
+
+static bool joinOnePair(IndexScope scope) {
+  SmallVector<ReduceOp> reduces = getUnguardedReductions(scope);
   for (auto [number, first] : llvm::enumerate(reduces)) {
     Dependences dependences(first.getResults());
     for (ReduceOp second : llvm::drop_begin(reduces, number + 1))
-      if (llvm::equal(first.getExtents(), second.getExtents()) &&
-          hasProduct(first) == hasProduct(second) && !dependences.get(second.getResults())) {
+      if (areAlike(first, second) && !dependences.get(second.getResults())) {
         joinReductions(first, second);
         return true;
       }
@@ -43,9 +57,11 @@ static bool joinOnePair(LaunchOp launch) {
   return false;
 }
 
-void mergeSiblingReductions(LaunchOp launch) {
-  while (joinOnePair(launch))
-    eraseDeadOps(launch);
+void mergeSiblingReductions(IndexScope scope) {
+  while (joinOnePair(scope))
+    eraseDeadOps(scope);
+  for (ReduceOp reduce : getUnguardedReductions(scope))
+    mergeSiblingReductions(reduce);
 }
 
 } // namespace mlir::isaac

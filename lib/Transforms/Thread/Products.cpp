@@ -49,12 +49,15 @@ Value buildDescriptor(Unroller &unroller, GemmOp gemm, Value operand, const Shar
                                     fields.leading, fields.stride);
 }
 
-/// No register of a batch of wgmma may change once it has begun.
+/// No register of a batch of wgmma may change once it has begun. The operands of the batches that
+/// run beside it come first too, which frees the registers that they are computed from.
 void prepareBatch(Unroller &unroller, GemmOp first) {
+  for (Operation *op = first; op && !isa<GemmWaitOp>(op); op = op->getNextNode())
+    if (auto gemm = dyn_cast<GemmOp>(op); gemm && getLayout(gemm.getLhs()))
+      unroller.getAll(gemm.getLhs());
   for (auto gemm = first; gemm; gemm = dyn_cast<GemmOp>(gemm->getNextNode()))
-    for (Value operand : {gemm.getLhs(), Value(gemm.getAccumulator())})
-      if (!operand.getDefiningOp<GemmOp>())
-        unroller.getAll(operand);
+    if (!gemm.getAccumulator().getDefiningOp<GemmOp>())
+      unroller.getAll(gemm.getAccumulator());
 }
 
 } // namespace

@@ -26,15 +26,6 @@ Value getBest(FoldingBuilder &builder, Combiner order, ArrayRef<Term> terms) {
                     llvm::map_to_vector(terms, [](const Term &term) { return Term{term[0]}; }))[0];
 }
 
-/// One exponential for each term: the maximum comes first.
-Term combineExponentials(FoldingBuilder &builder, ArrayRef<Term> terms) {
-  Value top = getBest(builder, Combiner::Max, terms);
-  auto weights = llvm::map_to_vector(terms, [&](const Term &term) {
-    return Term{buildRescaledWeight(builder, builder.getLoc(), term[0], term[1], top)};
-  });
-  return {top, combineAll(builder, Combiner::Sum, weights)[0]};
-}
-
 /// Just above the `f32` minimum `least`, or -inf if that is NaN. A term attains the minimum unless
 /// it is at least this, which takes one comparison where equality and a test for NaN take two.
 Value buildBoundAbove(FoldingBuilder &builder, Value least) {
@@ -92,7 +83,7 @@ Term combineInThread(FoldingBuilder &builder, Combiner combiner, SmallVector<Ter
   if (combiner == Combiner::ArgMax || combiner == Combiner::ArgMin)
     if (std::optional<Term> best = combineRising(builder, combiner, terms))
       terms = {*best};
-  if (combiner == Combiner::SumExp || combiner == Combiner::Moments) {
+  if (combiner == Combiner::Moments) {
     if (!isFirst)
       terms.push_back(partial);
     return combineTerms(builder, combiner, terms);
@@ -187,8 +178,7 @@ void unrollAccumulate(Unroller &unroller, AccumulateOp op) {
 Term combineTerms(FoldingBuilder &builder, Combiner combiner, ArrayRef<Term> terms) {
   if (combiner == Combiner::Moments)
     return Term(combineMoments(builder, builder.getLoc(), llvm::to_vector_of<ValueRange>(terms)));
-  return combiner == Combiner::SumExp ? combineExponentials(builder, terms)
-                                      : combineAll(builder, combiner, terms);
+  return combineAll(builder, combiner, terms);
 }
 
 } // namespace mlir::isaac

@@ -15,6 +15,7 @@ public:
   Unroller(GridOp grid, bool hasStoreMatrix) : builder(grid), hasStoreMatrix(hasStoreMatrix) {}
 
   LogicalResult unrollScope(IndexScope old, IndexScope fresh);
+  LogicalResult unrollBlock(Block &block);
 
   /// A scalar has one element, at the empty position.
   Value get(Value value, const Position &reg = {});
@@ -48,11 +49,12 @@ private:
   static Key getKey(Value value, const Position &reg);
 
   void finishReadsBefore(Operation *op);
-  LogicalResult unrollBlock(Block &block);
+
   LogicalResult unroll(Operation *op);
+  /// Those that the regions of `op` use from outside, so that they are computed once.
+  void computeFloats(Operation *op);
   LogicalResult unrollLoop(scf::ForOp loop);
-  LogicalResult unrollSparseMap(SparseMapOp op);
-  LogicalResult unrollScalarReduce(ReduceOp reduce);
+
   void unrollHull(HullOp hull);
   Value compute(Operation *op, const Position &reg);
 
@@ -85,6 +87,10 @@ LogicalResult unrollSharedDivision(Unroller &unroller, arith::DivFOp op, const P
 using Term = SmallVector<Value, 2>;
 Term combineTerms(FoldingBuilder &builder, Combiner combiner, ArrayRef<Term> terms);
 void unrollAccumulate(Unroller &unroller, AccumulateOp op);
+
+// ScalarCode.cpp
+LogicalResult unrollScalarReduce(Unroller &unroller, ReduceOp reduce);
+LogicalResult unrollSparseMap(Unroller &unroller, SparseMapOp op);
 
 // Merges.cpp
 void unrollMerge(Unroller &unroller, MergeOp op);

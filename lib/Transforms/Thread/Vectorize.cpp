@@ -3,7 +3,6 @@
 #include "Transforms/Analysis/Launches.h"
 #include "Transforms/Passes.h"
 #include "Transforms/Thread/Unroller.h"
-#include "dialect/Combiner.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace mlir::isaac {
@@ -147,11 +146,15 @@ void Unroller::when(Value condition, function_ref<void()> build) {
   build();
 }
 
-LogicalResult Unroller::unrollLoop(scf::ForOp loop) {
-  // What the loop doesn't change is computed once. Indices are cheaper to compute than to keep.
-  for (Value input : getInputs(loop))
+/// Indices are cheaper to compute than to keep.
+void Unroller::computeFloats(Operation *op) {
+  for (Value input : getInputs(op))
     if (isa<FloatType>(getElementTypeOrSelf(input)))
       getAll(input);
+}
+
+LogicalResult Unroller::unrollLoop(scf::ForOp loop) {
+  computeFloats(loop);
   auto fresh = scf::ForOp::create(builder, get(loop.getLowerBound()), get(loop.getUpperBound()),
                                   get(loop.getStep()), getAll(loop.getInitArgs()), buildNoBody);
   setAll(loop.getBody()->getArguments(), fresh.getBody()->getArguments());
@@ -170,86 +173,6 @@ void Unroller::unrollHull(HullOp hull) {
   set(hull, {}, bound);
 }
 
-LogicalResult Unroller::unrollScalarReduce(ReduceOp reduce) {
-  SmallVector<Value> radices = getAll(llvm::to_vector(llvm::reverse(reduce.getExtents())));
-  Value count = builder.index(1);
-  for (Value radix : radices)
-    count = builder.mul(count, radix);
-  auto identities =
-      llvm::map_to_vector(getIdentities(reduce.getCombiners(), reduce.getResultTypes()),
-                          [&](TypedAttr identity) { return builder.constant(identity); });
-  auto loop = scf::ForOp::create(builder, builder.index(0), count, builder.index(1), identities,
-                                 buildNoBody);
-  setAll(reduce.getResults(), loop.getResults());
-  OpBuilder::InsertionGuard restore(builder);
-  builder.setInsertionPointToEnd(loop.getBody());
-  setAll(llvm::to_vector_of<Value>(llvm::reverse(reduce.getIndices())),
-         builder.getDigits(loop.getInductionVar(), radices));
-  if (failed(unrollBlock(reduce.getBlock())))
-    return failure();
-  SmallVector<Value> terms = getAll(reduce.getTerms()), next;
-  for (Combiner combiner : reduce.getCombiners())
-    next.append(buildCombination(builder, builder.getLoc(), combiner,
-                                 loop.getRegionIterArgs().drop_front(next.size()),
-                                 ArrayRef(terms).drop_front(next.size())));
-  scf::YieldOp::create(builder, next);
-  return success();
-}
-
-/// One loop over the thread's elements, which usually has no steps, so that the code is small.
-LogicalResult Unroller::unrollSparseMap(SparseMapOp op) {
-  SmallVector<Value> flags = getAll(op.getMask());
-  auto count = int64_t(flags.size());
-  SmallVector<Value> words(llvm::divideCeil(count, 32), builder.zero(builder.getI32Type()));
-  Value none = words.front(), any = none;
-  for (auto [number, flag] : llvm::enumerate(flags)) {
-    Value bit = builder.constant(builder.getI32IntegerAttr(int32_t(1U << number % 32)));
-    words[number / 32] =
-        builder.make<arith::OrIOp>(words[number / 32], builder.select(flag, bit, none));
-  }
-  for (Value word : words)
-    any = builder.make<arith::OrIOp>(any, word);
-
-  Value end = builder.select(builder.make<arith::CmpIOp>(arith::CmpIPredicate::ne, any, none),
-                             builder.index(count), builder.index(0));
-  auto loop = scf::ForOp::create(builder, builder.index(0), end, builder.index(1),
-                                 getAll(op.getOtherwise()), buildNoBody);
-  setAll(op.getResult(), loop.getResults());
-
-  OpBuilder::InsertionGuard restore(builder);
-  builder.setInsertionPointToEnd(loop.getBody());
-  Value number = loop.getInductionVar();
-  auto pick = [&](ArrayRef<Value> choices, Value which) {
-    Value picked = choices.front();
-    for (size_t next = 1; next < choices.size(); ++next)
-      if (choices[next] != choices[next - 1])
-        picked = builder.select(builder.less(which, builder.index(int64_t(next))), picked,
-                                choices[next]);
-    return picked;
-  };
-  for (auto [argument, source] : llvm::zip(op.getBody()->getArguments(), op.getSources()))
-    set(argument, {}, pick(getAll(source), number));
-  Value shift = builder.make<arith::TruncIOp>(builder.getI32Type(), builder.floorMod(number, 32));
-  Value isSet = builder.make<arith::TruncIOp>(
-      builder.getI1Type(),
-      builder.make<arith::ShRUIOp>(pick(words, builder.floorDiv(number, 32)), shift));
-  auto branch = scf::IfOp::create(builder, loop.getResultTypes(), isSet, /*withElseRegion=*/true);
-  scf::YieldOp::create(builder, branch.getResults());
-  builder.setInsertionPointToEnd(branch.elseBlock());
-  scf::YieldOp::create(builder, loop.getRegionIterArgs());
-
-  builder.setInsertionPointToEnd(branch.thenBlock());
-  if (failed(unrollBlock(*op.getBody())))
-    return failure();
-  SmallVector<Value> next;
-  for (Value value : getAll(op.getBody()->back().getOperands()))
-    for (int64_t place = 0; place < count; ++place)
-      next.push_back(builder.select(builder.equal(number, builder.index(place)), value,
-                                    loop.getRegionIterArg(next.size())));
-  scf::YieldOp::create(builder, next);
-  return success();
-}
-
 LogicalResult Unroller::unroll(Operation *op) {
   auto always = [&](auto function) {
     return [this,
@@ -266,8 +189,8 @@ LogicalResult Unroller::unroll(Operation *op) {
       .Case(always(unrollMerge))
       .Case([&](GemmOp gemm) { return unrollGemm(*this, gemm); })
       .Case([&](scf::ForOp loop) { return unrollLoop(loop); })
-      .Case([&](SparseMapOp sparse) { return unrollSparseMap(sparse); })
-      .Case([&](ReduceOp reduce) { return unrollScalarReduce(reduce); })
+      .Case([&](SparseMapOp sparse) { return unrollSparseMap(*this, sparse); })
+      .Case([&](ReduceOp reduce) { return unrollScalarReduce(*this, reduce); })
       .Case([&](HullOp hull) { return unrollHull(hull), success(); })
       .Case([](YieldOp) { return success(); })
       .Case([&](WarpsOp warps) {
@@ -285,6 +208,9 @@ LogicalResult Unroller::unroll(Operation *op) {
           return op->emitOpError("can't be split among threads");
         if (auto load = dyn_cast<TmaLoadOp>(op); load && !load.getQueue())
           return op->emitError("a TMA load needs a queue: run isaac-pipeline");
+        // A branch that changes a tile changes it in place.
+        if (isa<scf::IfOp>(op) && op->getNumResults())
+          computeFloats(op);
         SmallVector<Type> types;
         for (Value result : op->getResults())
           types.append(getRegisters(result).size(), getElementTypeOrSelf(result));

@@ -11,7 +11,7 @@ ATTENTION = """kernel f<T>(q: T[B, M, D], k: T[B, N, D], v: T[B, N, E], bias: T[
   let p[b, i, j] = exp(s[b, i, j] - top[b, i])
   o[b, i, e] = sum(T(p[b, i, j]) * v[b, j, e] for j FILTER) / sum(p[b, i, j] for j FILTER)
 }"""
-ONE_LOOP = "isaac-normalize,isaac-recognize{online=true},isaac-rewrite,isaac-fuse{chain=true running=true}"
+ONE_LOOP = "isaac-normalize,isaac-recognize{online=true},isaac-rewrite,isaac-fuse{chain=true}"
 MLP = """kernel f<T>(x: T[M, K], up: T[H, K], down: T[N, H]) -> (y: T[N, M]) {
   y[n, m] = sum(down[n, j] * T(relu(sum(x[m, k] * up[j, k] * 0.25 for k))) for j)
 }"""
@@ -38,7 +38,13 @@ def test_attention(ptx_device, condition, queries, keys, depth, width):
 @pytest.mark.parametrize("condition", ["", "if j < i", "if i - 150 < j and j <= i", "if bias[0, j] < 1"])
 @pytest.mark.parametrize("divides", [True, False])
 @pytest.mark.parametrize(
-    "tile, layouts, reads", [("128,32,64,32", "wgmma=true warps=8,1", "tma"), ("32,16,48,32", "warps=2,1", "none")]
+    "tile, layouts, reads",
+    [
+        ("128,32,64,32", "wgmma=true warps=8,1", "tma"),
+        ("128,32,64,32", "wgmma=true warps=8,1", "overlap"),
+        ("64,32,32,32 split=4", "wgmma=true warps=4,1", "tma"),
+        ("32,16,48,32", "warps=2,1", "none"),
+    ],
 )
 def test_a_running_maximum_meets_any_scores(ptx_device, condition, divides, tile, layouts, reads):
     q, k, v = (sample("bf16", 1, 400, 32, salt=name) for name in "qkv")
@@ -53,39 +59,153 @@ def test_a_running_maximum_meets_any_scores(ptx_device, condition, divides, tile
         else ATTENTION.replace(" / sum(p[b, i, j] for j FILTER)", " + 0 * sum(p[b, i, j] for j FILTER)")
     )
     source = source.replace("FILTER", condition)
-    pinned = (
-        f"{ONE_LOOP},isaac-tile{{sizes={tile}}},isaac-assign-layouts{{{layouts}}},isaac-promote-shared{{reads={reads}}}"
-    )
-    pinned += ",isaac-pipeline" * (reads == "tma")
+    pinned = f"{ONE_LOOP},isaac-tile{{sizes={tile}}},isaac-assign-layouts{{{layouts}}}"
+    if reads != "none":
+        overlaps = str(reads == "overlap").lower()
+        pinned += f",isaac-promote-shared{{reads=tma}},isaac-pipeline{{overlap={overlaps}}}"
     assert_matches(
         isaac.compile(source, device=ptx_device)(q, k, v, bias, schedule=pinned),
         isaac.compile(source, device="cpu")(q, k, v, bias),
     )
 
 
+def count_launches(source, *specs):
+    return isaac.compile(source, device="sim").ptx(*specs).count(".entry")
+
+
 @pytest.mark.parametrize(
-    "old, new",
+    "old, new, joins",
     [
-        ("v[b, j, e] for j FILTER", "v[b, j, e] for j if j > 3"),
-        ("T(p[b, i, j])", "T(p[b, i, j] + 1)"),
-        ("T(p[b, i, j])", "T(p[b, i, j] * bias[0, j])"),
-        ("T(p[b, i, j])", "T(where(bias[i, j] > 0, p[b, i, j], 0))"),
-        ("T(p[b, i, j])", "T(p[b, i, j] * top[b, i])"),
-        ("T(p[b, i, j])", "T(exp(s[b, i, j] / 2 - top[b, i]))"),
+        ("T(p[b, i, j])", "T(p[b, i, j] * bias[0, j])", True),
+        ("T(p[b, i, j])", "T(where(bias[i, j] > 0, p[b, i, j] * 1.25, 0))", True),
+        ("T(p[b, i, j])", "T(p[b, i, j] / sum(p[b, i, l] for l))", True),
+        ("T(p[b, i, j])", "T(exp(s[b, i, j] - logsumexp(s[b, i, l] for l)))", True),
+        ("exp(s[b, i, j] - top[b, i])", "exp2((s[b, i, j] - top[b, i]) * 3)", True),
+        ("v[b, j, e] for j FILTER", "v[b, j, e] for j if j > 3", True),
+        ("T(p[b, i, j])", "T(p[b, i, j] + 1)", False),
+        ("T(p[b, i, j])", "T(p[b, i, j] * top[b, i])", False),
+        ("T(p[b, i, j])", "T(exp(s[b, i, j] / 2 - top[b, i]))", False),
     ],
 )
-def test_other_weights_wait_for_their_maximum(old, new):
-    head = isaac.Spec((8, 1024, 64), "bf16")
-    kernel = isaac.compile(ATTENTION.replace(old, new).replace("FILTER", ""), device="sim")
-    assert not any("running" in each for each in kernel.schedules(head, head, head, isaac.Spec((1024, 1024), "bf16")))
+def test_any_term_that_is_proportional_to_its_weight_joins_the_loop(ptx_device, old, new, joins):
+    source = ATTENTION.replace(old, new).replace("FILTER", "")
+    head = isaac.Spec((64, 1024, 64), "f16")
+    assert (count_launches(source, head, head, head, isaac.Spec((1024, 1024), "f16")) == 1) == joins
+    arguments = (*(sample("f16", 1, 150, 32, salt=name) for name in "qkv"), sample("f16", 150, 150))
+    kernel = isaac.compile(source, device=ptx_device)
+    schedule = next(each for each in kernel.schedules(*arguments) if "online=true" in each)
+    assert_matches(kernel(*arguments, schedule=schedule), isaac.compile(source, device="cpu")(*arguments))
 
 
-@pytest.mark.parametrize("sign, runs", [("/", True), ("+", False)])
-def test_a_sum_of_weights_that_shows_in_f32_is_blocked(sign, runs):
-    source = ATTENTION.replace("o: T[", "o: f32[").replace("FILTER) / sum", f") {sign} sum").replace("FILTER", "")
-    head = isaac.Spec((8, 16384, 64), "bf16")
-    schedules = isaac.compile(source, device="sim").schedules(head, head, head, isaac.Spec((16384, 16384), "bf16"))
-    assert any("running" in each for each in schedules) == runs
+def test_the_total_of_a_long_row_keeps_its_accuracy(ptx_device):
+    source = ATTENTION.replace("E]) {", "E], total: f32[B, M]) {").replace("FILTER", "")
+    source = source.replace("\n}", "\n  total[b, i] = sum(p[b, i, j] for j)\n}")
+    keys = 16384
+    q, k, v = np.zeros((1, 16, 16), np.float16), np.zeros((1, keys, 16), np.float16), sample("f16", 1, keys, 16)
+    bias = np.full((16, keys), -0.1, np.float16)
+    bias[:, 0] = 0
+    pinned = f"{ONE_LOOP},isaac-tile{{sizes=16,16,16,16}},isaac-assign-layouts{{warps=1,1}}"
+    total = isaac.compile(source, device=ptx_device)(q, k, v, bias, schedule=pinned)[1]
+    np.testing.assert_allclose(total, np.exp(bias.astype(np.float64)).sum(1)[None], rtol=1e-6)
+
+
+DECODE = """kernel f(q: f16[B, G, D], k: f16[P, 16, D], v: f16[P, 16, D], page: i32[B, S], length: i32[B])
+    -> (o: f16[B, G, D]) {
+  let s[b, g, j < S * 16] = sum(q[b, g, d] * pad(k[page[b, j // 16], j % 16, d], 0) for d) * rsqrt(D)
+  let top[b, g] = max(s[b, g, j] for j if j < length[b])
+  let e[b, g, j] = exp(s[b, g, j] - top[b, g])
+  o[b, g, d] = sum(f16(e[b, g, j] / sum(e[b, g, l] for l if l < length[b])) * pad(v[page[b, j // 16], j % 16, d], 0)
+                   for j if j < length[b])
+}"""
+
+
+@pytest.mark.parametrize("heads", [1, 4])
+def test_decoding_ignores_what_lies_past_a_length(ptx_device, heads):
+    q, k, v = sample("f16", 3, heads, 32), sample("f16", 192, 16, 32), sample("f16", 192, 16, 32, salt="v")
+    page, length = np.arange(192, dtype=np.int32)[::-1].reshape(3, 64).copy(), np.array([1000, 0, 37], np.int32)
+    for pages, used in zip(page, length, strict=True):
+        for j in range(used, 1024):
+            k[pages[j // 16], j % 16] = v[pages[j // 16], j % 16] = np.nan
+    expected = isaac.compile(DECODE, device="cpu")(q, k, v, page, length)
+    kernel = isaac.compile(DECODE, device=ptx_device)
+    variants = {each.partition(",isaac-tile")[0]: each for each in reversed(kernel.schedules(q, k, v, page, length))}
+    for schedule in list(variants.values())[-4:]:
+        assert_matches(kernel(q, k, v, page, length, schedule=schedule), expected)
+
+
+def test_ranges_that_are_read_from_memory(ptx_device):
+    source = ATTENTION.replace("FILTER", "if first[i] <= j <= i").replace("N]) ->", "N], first: i32[M]) ->")
+    q, k, v = (sample("f16", 1, 450, 32, salt=name) for name in "qkv")
+    first = np.repeat(np.array([0, 200, -5, 230], np.int32), [200, 30, 1, 219])
+    assert_chains_agree(ptx_device, source, q, k, v, sample("f16", 450, 450), first)
+
+
+BACKWARD = """kernel f<T>(q: T[N, D], k: T[N, D], v: T[N, D], do: T[N, D], level: f32[N], delta: f32[N])
+    -> (dq: T[N, D], dk: T[N, D], dv: T[N, D]) {
+  let p[i, j] = exp(sum(q[i, d] * k[j, d] for d) * rsqrt(D) - level[i])
+  let ds[i, j] = T(p[i, j] * (sum(do[i, d] * v[j, d] for d) - delta[i]))
+  dq[i, d] = sum(ds[i, j] * k[j, d] for j FILTER)
+  dk[j, d] = sum(ds[i, j] * q[i, d] for i FILTER)
+  dv[j, d] = sum(T(p[i, j]) * do[i, d] for i FILTER)
+}"""
+
+
+@pytest.mark.parametrize("condition", ["", "if j <= i"])
+def test_a_loop_holds_several_feeders_and_products(ptx_device, condition):
+    source = BACKWARD.replace("FILTER", condition)
+    head, row = isaac.Spec((16384, 64), "bf16"), isaac.Spec((16384,), "f32")
+    assert count_launches(source, *[head] * 4, row, row) == 2
+    arguments = (*(sample("bf16", 200, 64, salt=name) for name in "qkvo"), sample("f32", 200) + 4, sample("f32", 200))
+    assert_chains_agree(ptx_device, source, *arguments)
+
+
+def test_f32_attention_stores_no_scores(ptx_device):
+    source = ATTENTION.replace("FILTER", "")
+    head = isaac.Spec((8, 16384, 64), "f32")
+    kernel = isaac.compile(source, device=ptx_device)
+    assert kernel.workspace_bytes(head, head, head, isaac.Spec((16384, 16384), "f32")) < 1 << 28
+    arguments = (*(sample("f32", 1, 140, 32, salt=name) for name in "qkv"), sample("f32", 140, 140))
+    pinned = (
+        "isaac-normalize,isaac-recognize{online=true},isaac-rewrite{split-f32=true},isaac-fuse{chain=true},"
+        "isaac-tile{sizes=32,32,32,32},isaac-assign-layouts{warps=2,1}"
+    )
+    assert_matches(kernel(*arguments, schedule=pinned), isaac.compile(source, device="cpu")(*arguments))
+
+
+def test_a_loss_picks_the_very_logit_that_it_sums(ptx_device):
+    source = """kernel f(x: bf16[M, K], w: bf16[V, K], label: i64[M]) -> (y: f32[M]) {
+      let z[m, v] = sum(x[m, k] * w[v, k] for k)
+      y[m] = logsumexp(z[m, v] for v) - pad(z[m, label[m]], 0)
+    }"""
+    kernel = isaac.compile(source, device=ptx_device)
+    large = isaac.Spec((16384, 512), "bf16"), isaac.Spec((65536, 512), "bf16"), isaac.Spec((16384,), "i64")
+    assert kernel.workspace_bytes(*large) < 1 << 24
+    x, w, label = sample("bf16", 130, 64), sample("bf16", 700, 64), np.arange(130) * 6 - 1
+    expected = isaac.compile(source, device="cpu")(x, w, label)
+    assert_matches(kernel(x, w, label, schedule=kernel.schedule(*large)), expected)
+
+
+def test_a_let_that_is_computed_twice_has_one_value(ptx_device):
+    source = """kernel f(q: f32[M, D], k: f32[N, D]) -> (y: f32[M]) {
+      let s[i, j] = sum(q[i, d] * k[j, d] for d)
+      let best[i] = max(s[i, j] for j)
+      y[i] = sum(f32(s[i, j] == best[i]) for j)
+    }"""
+    kernel = isaac.compile(source, device=ptx_device, dynamic={"M": range(1, 50001)})
+    q, k = sample("f32", 64, 56), sample("f32", 128, 56)
+    for schedule in kernel.schedules(q, k)[:4]:
+        assert (kernel(q, k, schedule=schedule) == 1).all(), schedule
+
+
+def test_a_repair_weighs_by_its_own_maximum(ptx_device):
+    source = ATTENTION.replace("FILTER", "if j <= i")
+    q, k = ((sample("f32", 1, 136, 64, salt=name) * 3000).astype(sample("bf16", 1).dtype) for name in "qk")
+    v, bias = np.ones_like(q), np.zeros((136, 136), q.dtype)
+    v[0, -1] = np.nan
+    kernel = isaac.compile(source, device=ptx_device)
+    variants = {each.partition(",isaac-tile")[0]: each for each in reversed(kernel.schedules(q, k, v, bias))}
+    for schedule in variants.values():
+        np.testing.assert_allclose(kernel(q, k, v, bias, schedule=schedule)[0, :-1].astype(np.float32), 1, rtol=0.02)
 
 
 def test_no_score_exceeds_its_maximum(ptx_device):

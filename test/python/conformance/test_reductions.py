@@ -134,3 +134,12 @@ def test_a_filter_on_indices_keeps_each_of_its_terms(run, length, window):
     kept = np.vectorize(lambda r, c: eval(window))(r, c)
     source = f"kernel f(x: f16[R, C]) -> (y: f32[R]) {{ y[r] = sum(x[r, c] for c if {window}) }}"
     assert_matches(run(source, x), (exact(x) * kept).sum(1))
+
+
+@pytest.mark.parametrize("shape", [(2, 9000), (128, 2100)])
+def test_a_read_at_an_argmax_stays_in_bounds_in_every_thread(ptx_device, shape):
+    source = "kernel f(x: f32[M, N], id: i32[N]) -> (y: i32[M]) { y[i] = id[argmax(x[i, j] for j)] }"
+    x = sample("f32", *shape).copy("F")
+    for dynamic in ({}, {"N": range(1, 10000)}):
+        kernel = isaac.compile(source, device=ptx_device, dynamic=dynamic)
+        assert (kernel(x, np.arange(shape[1], dtype=np.int32)) == x.argmax(1)).all()

@@ -1,0 +1,157 @@
+// A step runs the feeders on the tensor cores, computes the fed operands on the ordinary ones, and
+// runs the fed products. The warpgroups of a multiprocessor share those units, and each also waits
+// for its own parts in turn.
+
+#include "Search/ChainCost.h"
+
+#include "Search/Hardware.h"
+#include "Search/Tilings.h"
+#include "Transforms/Analysis/Launches.h"
+
+namespace mlir::isaac {
+namespace {
+
+// Times are in cycles.
+
+/// The launch's start. Then what a tile costs besides its steps: if its block loops over tiles, and
+/// if it is a new block, whose first copies nothing hides.
+constexpr double setUpTime = 2600, tileTime = 900, newBlockTime = 3000;
+/// What a warpgroup waits in a step for barriers and for the tensor cores to drain.
+constexpr double stepLatency = 330, overlappedStepLatency = 220;
+/// The instructions of a warp for each step, and for each result in the epilogue.
+constexpr double stepInstructions = 90, resultInstructions = 5;
+/// The part of their peak that the tensor cores keep up at their power limit.
+constexpr double sustainedShare = 0.9;
+/// What a multiprocessor can take from the L2 cache in a cycle, and how long a copy takes to land.
+constexpr double l2Bytes = 48, copyLatency = 1300;
+/// For a warp of copiers to issue an instruction, and to wait for its loads in a step.
+constexpr double copierInstructionTime = 3, copierLatency = 700;
+constexpr double mergeTime = 1500;
+constexpr double chainRegisters = 34;
+
+} // namespace
+
+ChainModel::ChainModel(const Workload &workload, const Gpu &gpu, const Choice &choice)
+    : workload(workload), product(*workload.product), gpu(gpu), choice(choice) {
+  const Workload::Side &left = choice.swap ? product.rhs : product.lhs,
+                       &right = choice.swap ? product.lhs : product.rhs;
+  rows = countAlong(toSet(left.axes), choice.sizes);
+  columns = countAlong(toSet(right.axes), choice.sizes);
+  depth = countAlong(toSet(product.depth), choice.sizes);
+  if (const std::optional<Workload::Product> &feeder = workload.feeder) {
+    inner = countAlong(toSet(feeder->depth), choice.sizes);
+    addCopies(*feeder, feeder->lhs, /*isInLoop=*/false);
+    addCopies(*feeder, feeder->rhs, /*isInLoop=*/true);
+  }
+  addCopies(product, right, /*isInLoop=*/true);
+  for (size_t number : left.streams) {
+    const Workload::Stream &stream = workload.streams[number];
+    double bytes = stream.getFootprint(choice.sizes) * double(stream.elementBytes);
+    if (stream.axes & toSet(product.depth))
+      copiedBytes += bytes, stageBytes += stream.suitsTma ? std::max(bytes, 1024.0) : 0;
+  }
+  for (const Workload::Stream &stream : workload.streams)
+    if (stream.isWrite && choice.writes != Staging::None && (stream.axes & toSet(right.axes)))
+      otherBytes += rows * columns *
+                    double(stream.elementBytes * std::min<int64_t>(choice.chunks, 2)) /
+                    double(choice.chunks);
+  otherBytes += 2048 + (choice.split > 1 ? 4 * rows * columns * double(product.sums) : 0);
+}
+
+void ChainModel::addCopies(const Workload::Product &owner, const Workload::Side &side,
+                           bool isInLoop) {
+  double elements = countAlong(toSet(side.axes) | toSet(owner.depth), choice.sizes),
+         bytes = 2 * elements * double(side.operands);
+  if (!isInLoop) {
+    // The next tile's arrive during the loop.
+    otherBytes += bytes * (choice.resident ? 2 : 1);
+    return;
+  }
+  bool isReady = gpu.hasTma && workload.isReady(owner, side);
+  if (isReady && choice.wgmma && columns == inner &&
+      workload.countTiles(toSet(side.axes), choice.sizes) == 1 &&
+      llvm::all_of(side.streams, [&](size_t number) { return workload.streams[number].isTwin; }))
+    return;
+  stageBytes += bytes;
+  for (size_t number : side.streams) {
+    const Workload::Stream &stream = workload.streams[number];
+    copiedBytes += elements * double(stream.elementBytes);
+    double vectors = elements / double(stream.width);
+    copyInstructions += isReady ? 0 : 6 * vectors + (side.isPlain ? 0 : elements * side.work / 2);
+    if (!side.isPlain && choice.copiers)
+      heldWords += elements * double(stream.elementBytes) / 128 / double(choice.copiers);
+  }
+}
+
+double ChainModel::countRegisters() const {
+  const Workload::Side &left = choice.swap ? product.rhs : product.lhs;
+  double share = rows / double(32 * choice.rowWarps);
+  double sums = share * columns * double(product.sums) * (product.flush ? 2 : 1),
+         fed = share * depth * double(workload.feeder ? workload.feeder->sums : 1),
+         operands = share * depth * double(left.operands) / 2;
+  // Without `overlap` the operands take the place of what they are computed from.
+  return chainRegisters + sums +
+         (choice.overlap ? fed + operands : std::max(fed, operands) + operands / 4) +
+         (choice.wgmma ? 0 : share * inner / 2 + 16);
+}
+
+double ChainModel::getStepTime(double together) const {
+  double rate = getTensorRate(gpu, product.operandType, choice.wgmma) * sustainedShare;
+  // A narrow wgmma waits for its left operand to come from shared memory.
+  double feeding = workload.feeder ? inner * double(workload.feeder->products) *
+                                         (choice.wgmma ? std::max(0.6 + 38 / depth, 1.0) : 1)
+                                   : 0;
+  double tensor = rows * depth * (columns * double(product.products) + feeding) / rate;
+  double issue = (rows * depth * product.fedWork + (product.isWeighed ? rows * columns : 0)) / 128 +
+                 stepInstructions * double(choice.rowWarps) / 4 + copyInstructions / 128;
+  double ordinary = combineLimits({issue, rows * depth * product.fedFunctions / 16});
+
+  double groups = double(choice.rowWarps) / 4;
+  double own = choice.overlap ? (0.5 * tensor + std::max(0.5 * tensor, ordinary)) / groups +
+                                    overlappedStepLatency
+                              : (tensor + ordinary) / groups + stepLatency;
+  double copiers = choice.copiers
+                       ? copierInstructionTime * copyInstructions / 32 / double(choice.copiers) +
+                             (heldWords > 0 ? copierLatency : 0)
+                       : 0;
+  double waiting = (copyLatency + copiedBytes / l2Bytes) / (double(choice.stages) - 0.3);
+  return combineLimits({together * tensor, 0.8 * together * ordinary, 0.8 * own, copiers,
+                        0.7 * together * copiedBytes / l2Bytes, 0.7 * waiting});
+}
+
+std::optional<double> ChainModel::estimate() const {
+  RegisterShares shares(32 * choice.rowWarps, 32 * choice.copiers, int64_t(heldWords),
+                        choice.occupancy, gpu);
+  if (countRegisters() > double(shares.consumer) || 24 + heldWords > double(shares.producer))
+    return std::nullopt;
+
+  const Workload::Loop &loop = workload.loops[1];
+  auto split = double(choice.split), occupancy = double(choice.occupancy);
+  double tiles = workload.countTiles(workload.loops.front().axes, choice.sizes) * split;
+  double steps = std::min(countKeptSteps(workload, choice),
+                          std::ceil(workload.countTiles(loop.ownAxes, choice.sizes) / split));
+  double slots = countSlots(gpu, choice.split, occupancy), each = tiles / slots;
+  double together = std::min(std::ceil(each * occupancy), occupancy);
+  // Resident blocks can even out only what the indices tell of a tile's length.
+  double rounds = !loop.isUneven ? std::ceil(each)
+                  : choice.resident && loop.isFromMemory
+                      ? std::max(each + 0.7 * std::sqrt(each), 1.4)
+                      : std::max(each + 0.4, 1.4);
+  double epilogue = rows * columns * double(product.sums) / 128 * resultInstructions *
+                    (choice.writes == Staging::None ? 1.5 : 1);
+  double between =
+      (choice.resident ? tileTime : newBlockTime) + epilogue + (choice.split > 1 ? mergeTime : 0);
+  double step = getStepTime(together);
+  // Another block's steps hide most of that.
+  double working = rounds * (steps * step + between * (together > 1 ? 0.6 : 1));
+
+  double bytes = 0;
+  for (const Workload::Stream &stream : workload.streams)
+    if (!stream.isRepeat && !stream.isTwin)
+      bytes += stream.bytes * getMemoryShare(stream, gpu) *
+               (stream.loop && !(loop.movingAxes & ~stream.axes) ? loop.keptShare : 1);
+  double memory = getMemoryMicroseconds(gpu, bytes) * cyclesPerMicrosecond;
+  return (setUpTime + combineLimits({working, memory})) / cyclesPerMicrosecond;
+}
+
+} // namespace mlir::isaac

@@ -1,0 +1,192 @@
+// The choices for a product whose left operand is fed. Each warp has whole rows, and a feeder takes
+// all its depth at once.
+
+#include "Search/ChainCost.h"
+#include "Search/Hardware.h"
+#include "Search/Tilings.h"
+#include "Transforms/Analysis/MatrixInstruction.h"
+
+namespace mlir::isaac {
+namespace {
+
+constexpr int64_t widestInstruction = 256, longestQueue = 6;
+
+class ChainTiler {
+public:
+  ChainTiler(const Workload &workload, const Gpu &gpu, Propose propose)
+      : workload(workload), product(*workload.product), gpu(gpu), propose(propose),
+        rows(product.lhs.isFed ? product.lhs : product.rhs),
+        columns(product.lhs.isFed ? product.rhs : product.lhs), rowAxes(rows.axes) {
+    if (workload.feeder)
+      llvm::erase_if(rowAxes, [&](int64_t axis) {
+        return !llvm::is_contained(workload.feeder->lhs.axes, axis);
+      });
+  }
+
+  void run() {
+    const std::optional<Workload::Product> &feeder = workload.feeder;
+    if (columns.isFed || rowAxes.empty() || product.loop != 1 ||
+        (feeder && (toSet(feeder->depth) & workload.dynamicAxes)))
+      return;
+    Choice choice;
+    choice.sizes.assign(workload.getRank(), 1);
+    choice.swap = product.rhs.isFed;
+    choice.lhsInRegisters = choice.wgmma = gpu.hasWgmma;
+    choice.reads = gpu.hasTma ? Staging::Tma : Staging::Threads;
+    choice.columnWarps = 1;
+    bool isReady = gpu.hasTma && workload.isReady(product, columns) &&
+                   (!feeder || (workload.isReady(*feeder, feeder->lhs) &&
+                                workload.isReady(*feeder, feeder->rhs)));
+    for (int64_t copiers : isReady ? Sizes{0} : Sizes{4, 8})
+      for (int64_t inner : feeder ? pad(workload.extents[feeder->depth.front()]) : Sizes{0}) {
+        choice.copiers = copiers;
+        if (feeder)
+          choice.sizes[feeder->depth.front()] = inner;
+        addRows(choice);
+      }
+  }
+
+private:
+  /// To whole instructions, and to rows of whole cache lines.
+  static Sizes pad(int64_t extent) {
+    auto tight = int64_t(llvm::alignTo(extent, 16)), wide = int64_t(llvm::alignTo(extent, 64));
+    return extent <= 32 || tight == wide ? Sizes{tight} : Sizes{tight, wide};
+  }
+
+  void addRows(Choice choice) {
+    static constexpr std::pair<int, int> warpgroups[] = {{64, 4}, {128, 8}, {192, 12}, {256, 8}},
+                                         warps[] = {{16, 1}, {32, 2}, {64, 4}, {128, 4}, {128, 8}};
+    double height = countAlong(toSet(rowAxes), workload.extents);
+    for (auto [count, rowWarps] : choice.wgmma ? ArrayRef(warpgroups) : ArrayRef(warps)) {
+      if (count >= 2 * height && count > (choice.wgmma ? 64 : 16))
+        break;
+      choice.rowWarps = rowWarps;
+      for (const Sizes &down : factorize(workload, rowAxes, count, 2)) {
+        for (auto [axis, size] : llvm::zip(rowAxes, down))
+          choice.sizes[axis] = size;
+        addColumns(choice);
+      }
+    }
+  }
+
+  /// Each tile of columns computes the operand again.
+  void addColumns(Choice choice) {
+    auto width = int64_t(countAlong(toSet(columns.axes), workload.extents));
+    for (int64_t tiles : {1, 2, 4}) {
+      int64_t share = std::min(llvm::divideCeilSigned(width, tiles), widestInstruction / tiles * 2);
+      if (share > widestInstruction || (tiles > 1 && share < 64))
+        continue;
+      for (int64_t across : pad(share)) {
+        Sizes sizes = factorize(workload, columns.axes, across, 1).front();
+        for (auto [axis, size] : llvm::zip(columns.axes, sizes))
+          choice.sizes[axis] = size;
+        addDepths(choice);
+      }
+    }
+  }
+
+  void addDepths(Choice choice) {
+    int64_t axis = product.depth.front(), extent = workload.extents[axis], previous = INT64_MAX;
+    for (int64_t depth = 16; depth <= widestInstruction && previous > 1; depth += 16) {
+      // A deeper step must save a step. Under a filter it is better a power of two.
+      int64_t steps = llvm::divideCeilSigned(extent, depth);
+      bool isUseful =
+          (depth >= 32 || steps == 1) &&
+          (llvm::isPowerOf2_64(depth) || (steps < previous && (depth > 64 || steps < 4)));
+      choice.sizes[axis] = depth;
+      if (isUseful && (!product.flush || depth <= product.depthLimit))
+        addGrids(choice);
+      previous = steps;
+    }
+  }
+
+  /// Tiles that read the same operands run together. Where their loops differ in length, as many
+  /// others as the L2 cache has room for come before the next shorter ones.
+  void setOrder(Choice &choice) const {
+    const Workload::Loop &loop = workload.loops[1];
+    SourceSet moving = loop.isUneven && !loop.isFromMemory ? loop.movingAxes : 0;
+    Sizes sharing, others, last;
+    for (int64_t axis : llvm::concat<const int64_t>(columns.axes, rows.axes))
+      if (workload.extents[axis] > choice.sizes[axis])
+        (contains(moving, axis) ? last : sharing).push_back(axis);
+    for (int64_t axis : llvm::reverse(getMembers(workload.loops.front().axes)))
+      if (!llvm::is_contained(columns.axes, axis) && !llvm::is_contained(rows.axes, axis))
+        others.push_back(axis);
+    double bytes = 0;
+    for (const Workload::Stream &stream : workload.streams)
+      bytes += (stream.axes & loop.ownAxes) && !stream.isTwin ? stream.bytes : 0;
+    double fitting =
+        0.55 * double(gpu.l2Bytes) / bytes * countAlong(toSet(others), workload.extents);
+
+    choice.tileOrder = sharing;
+    if (fitting >= countAlong(toSet(others), workload.extents)) {
+      choice.tileOrder.append(others);
+    } else if (sharing.empty() && !last.empty() && !others.empty()) {
+      choice.tileOrder.push_back(others.front());
+      choice.band = int64_t(llvm::bit_floor(uint64_t(std::max(fitting, 1.0))));
+    }
+    choice.tileOrder.append(last);
+  }
+
+  void addGrids(Choice choice) {
+    setOrder(choice);
+    double tiles = workload.countTiles(workload.loops.front().axes, choice.sizes),
+           steps = workload.countTiles(workload.loops[1].ownAxes, choice.sizes);
+    for (int64_t split = 2; split <= std::min(gpu.maxClusterSize, 8) && 2 * split <= steps &&
+                            tiles * double(split) <= 3 * gpu.multiprocessors;
+         split *= 2) {
+      Choice shared = choice;
+      shared.split = split;
+      addStages(shared);
+    }
+    bool suitsTma =
+        gpu.hasTma && llvm::all_of(workload.streams, [&](const auto &stream) {
+          return !stream.isWrite || stream.suitsTma || !(stream.axes & toSet(columns.axes));
+        });
+    bool hasFewRows = countAlong(toSet(rowAxes), workload.extents) <= 16;
+    for (int64_t resident : {1, 0}) {
+      choice.resident = resident;
+      choice.writes = Staging::None;
+      addStages(choice);
+      choice.writes = suitsTma ? Staging::Tma : Staging::Threads;
+      if (!hasFewRows)
+        addStages(choice);
+    }
+  }
+
+  void addStages(Choice choice) {
+    double steps = countKeptSteps(workload, choice);
+    ChainModel model(workload, gpu, choice);
+    for (int64_t occupancy : {1, 2, 3, 4}) {
+      choice.occupancy = occupancy;
+      choice.resident = choice.resident ? occupancy : 0;
+      double room = std::min(double(gpu.sharedBytesPerMultiprocessor) / double(occupancy) - 1024,
+                             double(gpu.sharedBytesPerBlock));
+      choice.stages = std::min(int64_t((room - model.otherBytes) / model.stageBytes), longestQueue);
+      if (choice.stages < 1)
+        return;
+      for (bool overlap : {false, true}) {
+        choice.overlap = overlap;
+        if (!overlap || (workload.feeder && choice.wgmma && !product.flush && steps >= 3 &&
+                         choice.stages > 1 && product.sums == 1))
+          propose(choice);
+      }
+    }
+  }
+
+  const Workload &workload;
+  const Workload::Product &product;
+  const Gpu &gpu;
+  Propose propose;
+  const Workload::Side &rows, &columns;
+  /// Those of `rows` that are no batch of the feeder's.
+  Sizes rowAxes;
+};
+
+} // namespace
+
+void proposeChainTilings(const Workload &workload, const Gpu &gpu, Propose propose) {
+  ChainTiler(workload, gpu, propose).run();
+}
+
+} // namespace mlir::isaac
