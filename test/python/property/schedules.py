@@ -14,7 +14,7 @@ OPTIONS = {
         "repack": ["lhs", "rhs", "both"],
         "parts": [2, 3, "1,4", "7,2,2", 300],
     },
-    "isaac-fuse": {"rows": FLAGS, "nest": FLAGS, "chain": FLAGS, "running": FLAGS},
+    "isaac-fuse": {"rows": FLAGS, "nest": FLAGS, "chain": FLAGS},
     "isaac-tile": {
         "prefetch": [0, 1, 4],
         "band": [1, 2, 3],

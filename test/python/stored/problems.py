@@ -38,7 +38,7 @@ PROBLEMS = [
     Stored("energy", "f32", [(4, 20_000)], ("split=",)),
     Stored("probabilities", "bf16", [(32, 1000)]),
     Stored("normalize", "f32", [(8, 4096), (4096,)], ("online=true",)),
-    Stored("attention", "f16", [(2, 256, 64)] * 3, ("chain=true", "running=true")),
+    Stored("attention", "f16", [(2, 256, 64)] * 3, ("chain=true",)),
     Stored("mlp", "f16", [(64, 64), (128, 64), (64, 128)], ("launch=1",)),
     Stored("gemm", "bf16", [(128, 128), (128, 192)]),
     Stored("gemm_update", "f16", [(128, 128), (128, 64), (128, 64)], keywords={"alpha": 2, "beta": 0.5}),
