@@ -17,9 +17,9 @@ namespace {
 /// if it is a new block, whose first copies nothing hides.
 constexpr double setUpTime = 2600, tileTime = 900, newBlockTime = 3000;
 /// What a warpgroup waits in a step for barriers and for the tensor cores to drain.
-constexpr double stepLatency = 330, overlappedStepLatency = 220;
+constexpr double stepLatency = 420, overlappedStepLatency = 220;
 /// The instructions of a warp for each step, and for each result in the epilogue.
-constexpr double stepInstructions = 90, resultInstructions = 5;
+constexpr double stepInstructions = 120, resultInstructions = 5;
 /// The part of their peak that the tensor cores keep up at their power limit.
 constexpr double sustainedShare = 0.9;
 /// What a multiprocessor can take from the L2 cache in a cycle, and how long a copy takes to land.
@@ -27,7 +27,10 @@ constexpr double l2Bytes = 48, copyLatency = 1300;
 /// For a warp of copiers to issue an instruction, and to wait for its loads in a step.
 constexpr double copierInstructionTime = 3, copierLatency = 700;
 constexpr double mergeTime = 1500;
-constexpr double chainRegisters = 34;
+/// With `overlap` ptxas can move no register that a product has in flight, and so needs room.
+constexpr double chainRegisters = 34, overlapRegisters = 25, overlapSlack = 1.55;
+/// TMA takes this much longer over rows that end within a sector.
+constexpr double raggedRowFactor = 6;
 
 } // namespace
 
@@ -75,7 +78,9 @@ void ChainModel::addCopies(const Workload::Product &owner, const Workload::Side 
   stageBytes += bytes;
   for (size_t number : side.streams) {
     const Workload::Stream &stream = workload.streams[number];
-    copiedBytes += elements * double(stream.elementBytes);
+    bool isRagged = isReady && stream.contiguous >= 0 &&
+        workload.extents[stream.contiguous] < 64 && workload.extents[stream.contiguous] % 16 != 0;
+    copiedBytes += elements * double(stream.elementBytes) * (isRagged ? raggedRowFactor : 1);
     double vectors = elements / double(stream.width);
     copyInstructions += isReady ? 0 : 6 * vectors + (side.isPlain ? 0 : elements * side.work / 2);
     if (!side.isPlain && choice.copiers)
@@ -89,10 +94,10 @@ double ChainModel::countRegisters() const {
   double sums = share * columns * double(product.sums) * (product.flush ? 2 : 1),
          fed = share * depth * double(workload.feeder ? workload.feeder->sums : 1),
          operands = share * depth * double(left.operands) / 2;
-  // Without `overlap` the operands take the place of what they are computed from.
-  return chainRegisters + sums +
-         (choice.overlap ? fed + operands : std::max(fed, operands) + operands / 4) +
-         (choice.wgmma ? 0 : share * inner / 2 + 16);
+  if (choice.overlap)
+    return overlapRegisters + 0.9 * sums + overlapSlack * (fed + operands);
+  // The operands take the place of what they are computed from.
+  return chainRegisters + sums + std::max(fed, operands) + operands / 4 + (choice.wgmma ? 0 : share * inner / 2 + 16);
 }
 
 double ChainModel::getStepTime(double together) const {
@@ -115,7 +120,7 @@ double ChainModel::getStepTime(double together) const {
                              (heldWords > 0 ? copierLatency : 0)
                        : 0;
   double waiting = (copyLatency + copiedBytes / l2Bytes) / (double(choice.stages) - 0.3);
-  return combineLimits({together * tensor, 0.8 * together * ordinary, 0.8 * own, copiers,
+  return combineLimits({together * tensor, 0.8 * together * ordinary, (choice.overlap ? 0.8 : 0.9) * own, copiers,
                         0.7 * together * copiedBytes / l2Bytes, 0.7 * waiting});
 }
 

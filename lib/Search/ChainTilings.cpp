@@ -101,8 +101,9 @@ private:
   }
 
   /// Tiles that read the same operands run together. Where their loops differ in length, as many
-  /// others as the L2 cache has room for come before the next shorter ones.
-  void setOrder(Choice &choice) const {
+  /// others as the L2 cache has room for come before the next shorter ones. Says whether the
+  /// tiles only ever get shorter.
+  bool setOrder(Choice &choice) const {
     const Workload::Loop &loop = workload.loops[1];
     SourceSet moving = loop.isUneven && !loop.isFromMemory ? loop.movingAxes : 0;
     Sizes sharing, others, last;
@@ -119,18 +120,21 @@ private:
         0.55 * double(gpu.l2Bytes) / bytes * countAlong(toSet(others), workload.extents);
 
     choice.tileOrder = sharing;
-    if (fitting >= countAlong(toSet(others), workload.extents)) {
+    bool fits = fitting >= countAlong(toSet(others), workload.extents);
+ if (fits) {
       choice.tileOrder.append(others);
     } else if (sharing.empty() && !last.empty() && !others.empty()) {
       choice.tileOrder.push_back(others.front());
       choice.band = int64_t(llvm::bit_floor(uint64_t(std::max(fitting, 1.0))));
     }
     choice.tileOrder.append(last);
+ return fits || last.empty();
   }
 
   void addGrids(Choice choice) {
-    setOrder(choice);
-    double tiles = workload.countTiles(workload.loops.front().axes, choice.sizes),
+    // Where long and short tiles alternate, only the GPU's own dispatch evens out the blocks' work.
+ bool isSorted = setOrder(choice);
+ double tiles = workload.countTiles(workload.loops.front().axes, choice.sizes),
            steps = workload.countTiles(workload.loops[1].ownAxes, choice.sizes);
     for (int64_t split = 2; split <= std::min(gpu.maxClusterSize, 8) && 2 * split <= steps &&
                             tiles * double(split) <= 3 * gpu.multiprocessors;
@@ -144,7 +148,7 @@ private:
           return !stream.isWrite || stream.suitsTma || !(stream.axes & toSet(columns.axes));
         });
     bool hasFewRows = countAlong(toSet(rowAxes), workload.extents) <= 16;
-    for (int64_t resident : {1, 0}) {
+    for (int64_t resident : isSorted ? Sizes{1, 0} : Sizes{0}) {
       choice.resident = resident;
       choice.writes = Staging::None;
       addStages(choice);

@@ -181,7 +181,7 @@ LogicalResult overlapProducts(WarpsOp consumers) {
   scf::ForOp loop;
   consumers.walk([&](GemmWaitOp wait) { loop = dyn_cast<scf::ForOp>(wait->getParentOp()); });
   bool takesTurns =
-      consumers.getTeamCount() == 1 && consumers.getThreadCount() > 128 && !getenv("NO_TURNS");
+      consumers.getTeamCount() == 1 && consumers.getThreadCount() > 128 ;
   std::optional<Rotation> rotation;
   if (!loop || failed(rotation.emplace(loop, takesTurns).findLateOps()))
     return consumers.emitError("'overlap' needs a loop in which products by wgmma feed others, "
