@@ -83,6 +83,9 @@ def retile(tile, layout, random):
 
 
 def edit(text, random):
+    if regions := list(re.finditer(r"passes=\{((?:[^{}]|\{[^{}]*\})+)\}", text)):
+        region = random.choice(regions)
+        return text[: region.start(1)] + edit(region[1], random) + text[region.end(1) :]
     passes = parse(text)
     for _ in range(random.choice([1, 1, 2, 3])):
         tiles = [i for i, (name, options) in enumerate(passes[:-1]) if name == "isaac-tile" and "sizes" in options]
