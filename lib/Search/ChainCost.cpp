@@ -28,7 +28,7 @@ constexpr double l2Bytes = 48, copyLatency = 1300;
 constexpr double copierInstructionTime = 3, copierLatency = 700;
 constexpr double mergeTime = 1500;
 /// With `overlap` ptxas can move no register that a product has in flight, and so needs room.
-constexpr double chainRegisters = 34, overlapRegisters = 25, overlapSlack = 1.55;
+constexpr double chainRegisters = 32, overlapRegisters = 25, overlapSlack = 1.55;
 /// TMA takes this much longer over rows that end within a sector.
 constexpr double raggedRowFactor = 6;
 
@@ -78,8 +78,8 @@ void ChainModel::addCopies(const Workload::Product &owner, const Workload::Side 
   stageBytes += bytes;
   for (size_t number : side.streams) {
     const Workload::Stream &stream = workload.streams[number];
-    bool isRagged = isReady && stream.contiguous >= 0 &&
-        workload.extents[stream.contiguous] < 64 && workload.extents[stream.contiguous] % 16 != 0;
+    bool isRagged = isReady && stream.contiguous >= 0 && workload.extents[stream.contiguous] < 64 &&
+                    workload.extents[stream.contiguous] % 16 != 0;
     copiedBytes += elements * double(stream.elementBytes) * (isRagged ? raggedRowFactor : 1);
     double vectors = elements / double(stream.width);
     copyInstructions += isReady ? 0 : 6 * vectors + (side.isPlain ? 0 : elements * side.work / 2);
@@ -97,7 +97,8 @@ double ChainModel::countRegisters() const {
   if (choice.overlap)
     return overlapRegisters + 0.9 * sums + overlapSlack * (fed + operands);
   // The operands take the place of what they are computed from.
-  return chainRegisters + sums + std::max(fed, operands) + operands / 4 + (choice.wgmma ? 0 : share * inner / 2 + 16);
+  return chainRegisters + sums + std::max(fed, operands) + operands / 4 +
+         (choice.wgmma ? 0 : share * inner / 2 + 16);
 }
 
 double ChainModel::getStepTime(double together) const {
@@ -120,7 +121,8 @@ double ChainModel::getStepTime(double together) const {
                              (heldWords > 0 ? copierLatency : 0)
                        : 0;
   double waiting = (copyLatency + copiedBytes / l2Bytes) / (double(choice.stages) - 0.3);
-  return combineLimits({together * tensor, 0.8 * together * ordinary, (choice.overlap ? 0.8 : 0.9) * own, copiers,
+  return combineLimits({together * tensor, 0.8 * together * ordinary,
+                        (choice.overlap ? 0.8 : 0.9) * own, copiers,
                         0.7 * together * copiedBytes / l2Bytes, 0.7 * waiting});
 }
 

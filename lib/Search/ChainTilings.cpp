@@ -92,7 +92,7 @@ private:
       int64_t steps = llvm::divideCeilSigned(extent, depth);
       bool isUseful =
           (depth >= 32 || steps == 1) &&
-          (llvm::isPowerOf2_64(depth) || (steps < previous && (depth > 64 || steps < 4)));
+          (llvm::isPowerOf2_64(depth) || (steps < previous && (depth > 32 || steps < 4)));
       choice.sizes[axis] = depth;
       if (isUseful && (!product.flush || depth <= product.depthLimit))
         addGrids(choice);
@@ -121,20 +121,20 @@ private:
 
     choice.tileOrder = sharing;
     bool fits = fitting >= countAlong(toSet(others), workload.extents);
- if (fits) {
+    if (fits) {
       choice.tileOrder.append(others);
     } else if (sharing.empty() && !last.empty() && !others.empty()) {
       choice.tileOrder.push_back(others.front());
       choice.band = int64_t(llvm::bit_floor(uint64_t(std::max(fitting, 1.0))));
     }
     choice.tileOrder.append(last);
- return fits || last.empty();
+    return fits || last.empty();
   }
 
   void addGrids(Choice choice) {
     // Where long and short tiles alternate, only the GPU's own dispatch evens out the blocks' work.
- bool isSorted = setOrder(choice);
- double tiles = workload.countTiles(workload.loops.front().axes, choice.sizes),
+    bool isSorted = setOrder(choice);
+    double tiles = workload.countTiles(workload.loops.front().axes, choice.sizes),
            steps = workload.countTiles(workload.loops[1].ownAxes, choice.sizes);
     for (int64_t split = 2; split <= std::min(gpu.maxClusterSize, 8) && 2 * split <= steps &&
                             tiles * double(split) <= 3 * gpu.multiprocessors;

@@ -258,6 +258,8 @@ private:
     if (isProduct) {
       if (width.isConstant())
         loop.keptShare = double(kept) / double(extent), loop.isUneven = false;
+      else if (llvm::none_of(bounds, isOfIndices))
+        loop.keptShare = std::min(double(kept + 64) / double(extent), 1.0);
     } else if (llvm::count(llvm::make_second_range(axes.axisOf), axis) == 1) {
       loop.keptShare = 1, loop.slidingAxes = sliding, loop.slide = share;
       extent = kept;

@@ -86,9 +86,15 @@ SmallVector<IndexBound> getIndexBounds(IndexAnalysis &analysis, Value mask, Valu
 }
 
 SmallVector<IndexBound> getFilterBounds(IndexAnalysis &analysis, ReduceOp reduce) {
-  if (reduce.getIndices().size() != 1)
+  ValueRange indices = reduce.getIndices();
+  if (indices.empty() || (indices.size() > 1 && !hasProduct(reduce)))
     return {};
-  return getBounds(analysis, getSkipConditions(reduce), reduce.getIndices()[0]);
+  SmallVector<IndexBound> bounds = getBounds(analysis, getSkipConditions(reduce), indices.front());
+  Dependences onOthers(indices.drop_front());
+  llvm::erase_if(bounds, [&](const IndexBound &bound) {
+    return onOthers.get(llvm::to_vector(bound.form.terms.keys()));
+  });
+  return bounds;
 }
 
 std::pair<Value, Value> buildKeptRange(FoldingBuilder &builder, ReduceOp reduce,

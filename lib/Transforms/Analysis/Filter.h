@@ -20,7 +20,7 @@ struct IndexBound {
 
 /// What the conjuncts of `mask` say of `index`.
 SmallVector<IndexBound> getIndexBounds(IndexAnalysis &analysis, Value mask, Value index);
-/// What the filter of a reduction over one index says of that index.
+/// What the filter of a reduction says of its one index, or that of a product of its first.
 SmallVector<IndexBound> getFilterBounds(IndexAnalysis &analysis, ReduceOp reduce);
 
 /// The start and end of the range that those bounds leave. `buildForm` gives the value of a

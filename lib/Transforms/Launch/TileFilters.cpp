@@ -73,17 +73,20 @@ Value Tiler::buildHull(const IndexBound &bound, bool isUniform) {
 }
 
 void Tiler::shortenByFilter(ReduceOp reduce, Steps &steps) {
-  if (steps.most == 1 || reduce.getIndices().size() != 1)
+  if (steps.most == 1 || reduce.getIndices().empty())
     return;
   // Threads that meet in the loop must agree on its bounds.
   bool isUniform = hasProduct(reduce) || !reduce.getOps<ReduceOp>().empty();
   auto [first, end] = buildKeptRange(
       builder, reduce, [&](const IndexBound &bound) { return buildHull(bound, isUniform); });
   int64_t size = sizes[axes.axisOf.lookup(reduce.getIndices()[0])];
+  Value inner = builder.index(1);
+  for (Value count : llvm::drop_begin(steps.counts))
+    inner = builder.mul(inner, count);
   if (end != reduce.getExtents()[0])
-    steps.end = builder.min(steps.end, countTiles(reduce.getIndices()[0], end));
+    steps.end = builder.min(steps.end, builder.mul(countTiles(reduce.getIndices()[0], end), inner));
   if (!isZero(first))
-    steps.first = builder.max(steps.first, builder.floorDiv(first, size));
+    steps.first = builder.max(steps.first, builder.mul(builder.floorDiv(first, size), inner));
 }
 
 /// A scalar that is true only if `condition` is for all this thread's elements, or null if that

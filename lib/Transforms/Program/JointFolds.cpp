@@ -124,8 +124,10 @@ LogicalResult Joiner::addFinishers() {
     for (Operation *user : map->getUsers()) {
       auto reader = user->getParentOfType<MapOp>();
       auto read = cast<ReadOp>(user);
-      if (siblings.contains(reader) && (user->getParentOp() != reader || read.getMask() ||
-                                        translate(reader, read.getSubscripts()) != siblings[map]))
+      if (siblings.contains(reader) &&
+          (user->getParentOp() != reader || read.getMask() ||
+           translate(reader, read.getSubscripts()) != siblings[map] ||
+           Dependences(read.getResult()).get(getReduction(reader).getTerms())))
         return failure();
     }
   return success();

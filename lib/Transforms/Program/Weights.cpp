@@ -361,6 +361,19 @@ bool isAtOwnIndices(ReadOp read, MapOp map) {
                           });
 }
 
+/// Gives the loop of a map its own copy of a read that is made before it.
+void sinkIntoLoop(Operation *read) {
+  auto map = dyn_cast<MapOp>(read->getParentOp());
+  ReduceOp reduce = map && isa<ReadOp>(read) ? getReduction(map) : nullptr;
+  auto isInside = [&](OpOperand &use) { return reduce->isProperAncestor(use.getOwner()); };
+  if (!reduce || llvm::none_of(read->getUses(), isInside))
+    return;
+  read->replaceUsesWithIf(OpBuilder::atBlockBegin(&reduce.getBlock()).clone(*read)->getResults(),
+                          isInside);
+  if (read->use_empty())
+    read->erase();
+}
+
 /// Gives the maximum the term that its weights have.
 void unscale(FoldingBuilder &builder, ReduceOp max) {
   builder.setInsertionPoint(max);
@@ -379,6 +392,8 @@ void weighExponentials(MapOp maxima) {
   ReduceOp max = getOnly(maxima, Combiner::Max);
   if (!max || getElements(maxima).front() != max.getResult(0))
     return;
+  for (Operation *user : llvm::to_vector(maxima->getUsers()))
+    sinkIntoLoop(user);
   llvm::MapVector<MapOp, ReadOp> readers;
   for (Operation *user : maxima->getUsers())
     if (auto sum = dyn_cast<ReduceOp>(user->getParentOp()))
