@@ -48,8 +48,7 @@ class Index:
         return self * -1
 
     def __sub__(self, other: Index | Size) -> Index:
-        difference: Index = self + -Index.of(other)
-        return difference
+        return self + -Index.of(other)
 
     def __divmod__(self, divisor: Size) -> tuple[Index, Index]:
         high, low = self._separate(divisor)
@@ -63,7 +62,7 @@ class Index:
         return high + low.over(divisor), Index.opaque(f"({low.operand} % {text(divisor)})", divisor)
 
     def __floordiv__(self, divisor: Size) -> Index:
-        return divmod(self, divisor)[0]
+        return self.__divmod__(divisor)[0]
 
     def over(self, divisor: Size, size: Size | None = None) -> Index:
         """The quotient as it is written, with no loop split for it. It is known to lie below `size`."""
