@@ -260,3 +260,9 @@ def test_under_a_cuda_graph():
             tensor.mul_(2)
             graph.replay()
             torch.testing.assert_close(y, model(x))
+
+
+def test_an_operator_with_a_derived_gradient():
+    source = "kernel soft<T>(x: T[M, N]) -> (y: T[M, N]) { y[m, n] = x[m, n] / sum(exp(x[m, j]) for j) }"
+    soft = isaac.torch.custom_op("fused::soft", isaac.compile(source))
+    assert_like_eager(lambda x: soft(x * 2).tanh(), leaf(3, 4), fallback=True)
