@@ -265,4 +265,4 @@ def test_under_a_cuda_graph():
 def test_an_operator_with_a_derived_gradient():
     source = "kernel soft<T>(x: T[M, N]) -> (y: T[M, N]) { y[m, n] = x[m, n] / sum(exp(x[m, j]) for j) }"
     soft = isaac.torch.custom_op("fused::soft", isaac.compile(source))
-    assert_like_eager(lambda x: soft(x * 2).tanh(), leaf(3, 4), fallback=True)
+    assert_like_eager(lambda x: soft(x * 2).tanh(), leaf(3, 4))
