@@ -33,7 +33,7 @@ void appendNew(std::vector<T> &list, const T &item) {
 
 std::vector<std::string> findStatements(Operation *launch) {
   llvm::SetVector<StringRef> names;
-  launch->walk([&](Operation *op) {
+  launch->getRegion(0).walk([&](Operation *op) {
     // Index arithmetic is shared among statements.
     if (op->getNumResults() != 1 || !op->getResult(0).getType().isInteger(64) || isa<ReadOp>(op))
       names.insert(getStatementName(op->getLoc()));

@@ -35,7 +35,7 @@ void parsePipeline(llvm::StringRef text, mlir::PassManager &passes) {
 /// The other passes have their fixed places before and after a schedule.
 bool belongsInSchedule(llvm::StringRef pass) {
   return llvm::is_contained({"isaac-normalize", "isaac-index", "isaac-recognize", "isaac-rewrite",
-                             "isaac-fuse", "isaac-tile", "isaac-assign-layouts",
+                             "isaac-combine", "isaac-fuse", "isaac-tile", "isaac-assign-layouts",
                              "isaac-promote-shared", "isaac-pipeline", "canonicalize", "cse"},
                             pass);
 }

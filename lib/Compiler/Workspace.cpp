@@ -3,7 +3,6 @@
 #include "Launch/Plan.h"
 
 #include <algorithm>
-#include <map>
 
 namespace isaac {
 namespace {
@@ -14,37 +13,46 @@ Expr roundUp(Expr bytes) {
          unit;
 }
 
-/// For pieces of constant size. Each takes the smallest gap that it fits.
-class Heap {
-public:
-  int64_t place(int64_t bytes, const WorkspacePiece &piece) {
-    std::erase_if(live, [&](const auto &entry) { return entry.second.lastStep < piece.firstStep; });
-    int64_t end = 0, best = -1, bestGap = INT64_MAX;
-    for (const auto &[start, block] : live) {
-      if (int64_t gap = start - end; bytes <= gap && gap < bestGap)
-        best = end, bestGap = gap;
-      end = block.end;
-    }
-    int64_t offset = best < 0 ? end : best;
-    // Throws where the sum overflows.
-    end = (Expr::constant(offset) + Expr::constant(bytes)).evaluate({});
-    if (bytes > 0)
-      live[offset] = {end, piece.lastStep};
-    size = std::max(size, end);
-    return offset;
-  }
-
-  int64_t size = 0;
-
-private:
-  struct Block {
-    int64_t end;
-    size_t lastStep;
-  };
-
-  /// By their offsets.
-  std::map<int64_t, Block> live;
+/// A piece of constant size.
+struct Block {
+  size_t number = 0;
+  int64_t bytes = 0;
+  /// The blocks whose lives overlap its own.
+  std::vector<const Block *> rivals;
+  std::optional<int64_t> offset;
 };
+
+/// The largest choose first, and each takes the lowest place that its rivals leave. Gives the
+/// total.
+int64_t placeBlocks(std::vector<Block> &blocks, std::span<const WorkspacePiece> pieces) {
+  std::vector<Block *> live, bySize;
+  for (Block &block : blocks) {
+    std::erase_if(live, [&](Block *other) {
+      return pieces[other->number].lastStep < pieces[block.number].firstStep;
+    });
+    for (Block *other : live) {
+      other->rivals.push_back(&block);
+      block.rivals.push_back(other);
+    }
+    live.push_back(&block);
+    bySize.push_back(&block);
+  }
+  std::ranges::sort(bySize, {},
+                    [](Block *block) { return std::pair(-block->bytes, block->number); });
+  int64_t total = 0;
+  for (Block *block : bySize) {
+    std::erase_if(block->rivals, [](const Block *rival) { return !rival->offset; });
+    std::ranges::sort(block->rivals, {}, &Block::offset);
+    int64_t offset = 0;
+    for (const Block *rival : block->rivals)
+      if (*rival->offset - offset < block->bytes)
+        offset = std::max(offset, *rival->offset + rival->bytes);
+    block->offset = offset;
+    // Throws where the sum overflows.
+    total = std::max(total, addOffsets(Expr::constant(offset), Expr::constant(block->bytes)).value);
+  }
+  return total;
+}
 
 /// Pieces of one size that is known only at launch.
 struct Shelf {
@@ -72,12 +80,12 @@ Expr addOffsets(const Expr &lhs, const Expr &rhs) {
 }
 
 WorkspaceLayout::WorkspaceLayout(std::span<const WorkspacePiece> pieces) : offsets(pieces.size()) {
-  Heap heap;
+  std::vector<Block> blocks;
   std::vector<Shelf> shelves;
   for (size_t number = 0; number < pieces.size(); ++number) {
     const WorkspacePiece &piece = pieces[number];
     if (piece.bytes.isConstant()) {
-      offsets[number] = Expr::constant(heap.place(roundUp(piece.bytes).evaluate({}), piece));
+      blocks.push_back({number, roundUp(piece.bytes).evaluate({})});
       continue;
     }
     auto shelf = std::ranges::find(shelves, piece.bytes, &Shelf::bytes);
@@ -85,7 +93,9 @@ WorkspaceLayout::WorkspaceLayout(std::span<const WorkspacePiece> pieces) : offse
       shelf = shelves.insert(shelf, {piece.bytes});
     shelf->places.emplace_back(number, shelf->place(piece));
   }
-  bytes = Expr::constant(heap.size);
+  bytes = Expr::constant(placeBlocks(blocks, pieces));
+  for (const Block &block : blocks)
+    offsets[block.number] = Expr::constant(*block.offset);
   for (const Shelf &shelf : shelves) {
     auto getEnd = [&](size_t slots) {
       return bytes + roundUp(shelf.bytes) * Expr::constant(int64_t(slots));

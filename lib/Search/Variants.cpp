@@ -202,7 +202,7 @@ std::vector<Variant> proposeVariants(ModuleOp specialized) {
     if (getMaps(module).size() > 1)
       passes.append({"isaac-fuse{rows=false}", "isaac-fuse{nest=false}"});
     if (llvm::count_if(getMaps(module), getReduction) > 1)
-      passes.emplace_back("isaac-fuse{chain=true}");
+      passes.append({"isaac-fuse{chain=true}", "isaac-combine,isaac-fuse"});
     return passes;
   });
 }

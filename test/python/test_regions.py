@@ -28,7 +28,8 @@ def assert_as_on_cpu(source, device, *args, tolerance=1e-4, **options):
 
 def stack(layers, rows="16", width=16, element="f32"):
     body = "".join(
-        f"let x{n + 1}[m, n] = {element}(x{n}[m, n] + tanh(sum(x{n}[m, k] * w[{n}, n, k] for k)))\n" for n in range(layers)
+        f"let x{n + 1}[m, n] = {element}(x{n}[m, n] + tanh(sum(x{n}[m, k] * w[{n}, n, k] for k)))\n"
+        for n in range(layers)
     )
     return f"""kernel stack(x0: {element}[{rows}, {width}], w: {element}[{layers}, {width}, {width}])
       -> (y: {element}[{rows}, {width}]) {{\n{body} y[m, n] = x{layers}[m, n]\n}}"""
@@ -90,3 +91,36 @@ def draw_program(rng):
 def test_random_programs(ptx_device, seed):
     source = draw_program(random.Random(seed))
     assert_as_on_cpu(source, ptx_device, values(8, 8), values(8, 8, seed=1), values(3, 8, 8), 0.5, tolerance=1e-3)
+
+
+def network(rows):
+    """Two layers of a transformer and a gated MLP, in the statements that a framework would give."""
+    layer = """
+      let power{n}[m] = mean(x{n}[m, k] ** 2 for k)
+      let h{n}[m, k] = f16(x{n}[m, k] * rsqrt(power{n}[m] + 0.01))
+      let q{n}[m, c < 32] = f16(sum(h{n}[m, k] * w[{n}, c, k] for k < 32) / 4)
+      let k{n}[m, c < 32] = f16(sum(h{n}[m, k] * w[{n}, c + 32, k] for k < 32))
+      let s{n}[h < 2, i, j] = sum(q{n}[i, h * 16 + d] * k{n}[j, h * 16 + d] for d < 16)
+      let top{n}[h, i] = max(s{n}[h, i, j] for j)
+      let e{n}[h, i, j] = exp(s{n}[h, i, j] - top{n}[h, i])
+      let a{n}[h, i, d < 16] = f16(sum(f16(e{n}[h, i, j]) * k{n}[j, h * 16 + d] for j) / sum(e{n}[h, i, j] for j))
+      let up{n}[m, c < 64] = f16(sum(a{n}[k // 16, m, k % 16] * w[{n}, c, k] for k < 32))
+      let x{next}[m, c < 32] = f16(x{n}[m, c] + silu(up{n}[m, c]) * up{n}[m, c + 32])"""
+    body = "".join(layer.format(n=n, next=n + 1) for n in range(2))
+    return f"kernel f(x0: f16[{rows}, 32], w: f16[2, 64, 32]) -> (y: f16[{rows}, 32]) {{{body}\n y[m, c] = x2[m, c]\n}}"
+
+
+@pytest.mark.parametrize("rows", [1, 32])
+def test_a_transformer(ptx_device, rows):
+    x, w = values(rows, 32).astype(np.float16), (values(2, 64, 32) / 6).astype(np.float16)
+    assert_as_on_cpu(network(rows), ptx_device, x, w, tolerance=2e-2)
+
+
+def test_convolutions_pass_their_images_on_with_the_channels_last(ptx_device):
+    window = "pad(x{n}[c, p + r - 1, q + s - 1], 0) * w[{n}, k, c, r, s] for c, r, s"
+    layer = "let x{next}[k, p < 8, q < 8] = f16(relu(sum(" + window + ")))\n"
+    body = "".join(layer.format(n=n, next=n + 1) for n in range(7))
+    head = "kernel f(x0: f16[16, 8, 8], w: f16[7, 16, 16, 3, 3]) -> (y: f16[16, 8, 8])"
+    source = head + f" {{\n{body} y[k, p, q] = x7[k, p, q]\n}}"
+    x, w = values(16, 8, 8).astype(np.float16), (values(7, 16, 16, 3, 3) / 9).astype(np.float16)
+    assert_as_on_cpu(source, ptx_device, x, w, tolerance=2e-2)

@@ -39,14 +39,18 @@ static size_t findDimension(const Access &access, Value index) {
   return llvm::find(access.subscripts, index) - access.subscripts.begin();
 }
 
-/// Adds the ops that use `value`, or a sum that holds it.
-static void findUsers(IndexAnalysis &analysis, Value value, SetVector<Operation *> &users) {
-  for (Operation *user : value.getUsers()) {
-    if (isa<arith::AddIOp, arith::SubIOp, arith::MulIOp>(user) &&
-        !analysis.getForm(user->getResult(0)).terms.contains(user->getResult(0)))
-      findUsers(analysis, user->getResult(0), users);
-    else
-      users.insert(user);
+/// Whether the result of `op` is a linear form of its operands.
+static bool isSum(IndexAnalysis &analysis, Operation *op) {
+  return isa<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op) &&
+         !analysis.getForm(op->getResult(0)).terms.contains(op->getResult(0));
+}
+
+/// Adds the uses of `value`, or of a sum that holds it.
+static void findUses(IndexAnalysis &analysis, Value value, SetVector<OpOperand *> &uses) {
+  for (OpOperand &use : value.getUses()) {
+    Operation *user = use.getOwner();
+    if (uses.insert(&use) && isSum(analysis, user))
+      findUses(analysis, user->getResult(0), uses);
   }
 }
 
@@ -58,30 +62,39 @@ public:
   IndexPair(FoldingBuilder &builder, IndexScope scope, unsigned outerNumber, unsigned innerNumber)
       : builder(builder), scope(scope), outer(scope.getIndices()[outerNumber]),
         inner(scope.getIndices()[innerNumber]) {
-    findUsers(builder.analysis, outer, users);
-    findUsers(builder.analysis, inner, users);
+    findUses(builder.analysis, outer, uses);
+    findUses(builder.analysis, inner, uses);
   }
 
   /// Whether they are used only in subscripts, always together and as one index would be.
   bool walksAsOne() {
-    return llvm::all_of(users, [&](Operation *user) {
-      std::optional<Access> access = Access::of(user);
-      if (!access || (access->value.getType().isInteger(64) && holdsEither(access->value)))
-        return false;
-      return areDimensions(*access) || llvm::all_of(access->subscripts, [&](Value subscript) {
-               LinearForm form = builder.form(subscript);
-               std::optional<int64_t> extent = matchInteger(getIndexExtent(inner));
-               int64_t row = 0;
-               return extent && !llvm::MulOverflow(form.terms.lookup(inner), *extent, row) &&
-                      form.terms.lookup(outer) == row;
-             });
+    std::optional<int64_t> extent = matchInteger(getIndexExtent(inner));
+    auto holdsAsOne = [&](Value subscript) {
+      LinearForm form = builder.form(subscript);
+      int64_t row = 0;
+      return extent && !llvm::MulOverflow(form.terms.lookup(inner), *extent, row) &&
+             form.terms.lookup(outer) == row;
+    };
+    return llvm::all_of(uses, [&](OpOperand *use) {
+      std::optional<Access> access = Access::of(use->getOwner());
+      if (!access)
+        return isSum(builder.analysis, use->getOwner());
+      return use->get() != access->value &&
+             (areDimensions(*access) || llvm::all_of(access->subscripts, holdsAsOne));
     });
   }
 
   /// Leaves `outer` unused.
   void collapse() {
     Value extent = builder.mul(getIndexExtent(outer), getIndexExtent(inner));
-    for (Operation *user : users) {
+    SetVector<Operation *> accesses;
+    DenseSet<Value> sums;
+    for (OpOperand *use : uses) {
+      sums.insert(use->get());
+      if (Access::of(use->getOwner()))
+        accesses.insert(use->getOwner());
+    }
+    for (Operation *user : accesses) {
       Access access = *Access::of(user);
       SmallVector<Value> extents = access.buffer.getExtents(), strides = access.buffer.getStrides();
       SmallVector<Value> subscripts = access.subscripts;
@@ -89,13 +102,14 @@ public:
         extents[findDimension(access, inner)] = extent;
         for (SmallVector<Value> *list : {&extents, &strides, &subscripts})
           list->erase(list->begin() + findDimension(access, outer));
-      } else {
-        OpBuilder::InsertionGuard restore(builder);
-        builder.setInsertionPoint(user);
-        for (Value &subscript : subscripts)
-          if (LinearForm form = builder.form(subscript); form.terms.erase(outer))
-            subscript = builder.materialize(form);
       }
+      OpBuilder::InsertionGuard restore(builder);
+      builder.setInsertionPoint(user);
+      for (Value &subscript : subscripts)
+        if (LinearForm form = builder.form(subscript); sums.contains(subscript)) {
+          form.terms.erase(outer);
+          subscript = builder.materialize(form);
+        }
       replaceView(access, extents, strides, subscripts);
     }
     getMutableExtents(scope)[inner.getArgNumber()].set(extent);
@@ -122,7 +136,7 @@ private:
   FoldingBuilder &builder;
   IndexScope scope;
   BlockArgument outer, inner;
-  SetVector<Operation *> users;
+  SetVector<OpOperand *> uses;
 };
 
 } // namespace

@@ -19,6 +19,14 @@ Value getMemory(Value array) {
   return buffer ? buffer.getMemory() : nullptr;
 }
 
+/// A map that a rewrite stores lies at its reader's statement, but its element at the one it is of.
+Location locateWrite(Value array, Value buffer) {
+  Value element =
+      getElements(array.getDefiningOp<MapOp>())[cast<OpResult>(array).getResultNumber()];
+  bool isOwn = getMemory(buffer).getDefiningOp<ArgumentOp>() || isHostValue(element);
+  return isOwn || !element.getDefiningOp() ? array.getLoc() : element.getLoc();
+}
+
 /// Turns groups into launches, and the arrays that pass between them into buffers.
 class Outliner {
 public:
@@ -161,7 +169,7 @@ void Outliner::outline(Group &group) {
   for (Group::Member &member : group.members)
     for (Value array : member.map.getResults())
       for (Value buffer : destinations[array] = getDestinations(array, group))
-        locations.try_emplace(buffer, array.getLoc());
+        locations.try_emplace(buffer, locateWrite(array, buffer));
 
   LaunchOp launch = buildLaunch(group.extents);
   // Members with a row come last, since no member reads them, and share a loop where they can.

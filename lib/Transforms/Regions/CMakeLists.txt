@@ -2,7 +2,9 @@ isaac_tablegen(Passes.td Passes.h.inc -gen-pass-decls -name Regions)
 
 isaac_add_library(regions MLIR
   Clusters.cpp
+  Combine.cpp
   Flow.cpp
+  Operands.cpp
   Outline.cpp
   Passes.cpp
   Stores.cpp

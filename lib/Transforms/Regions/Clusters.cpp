@@ -12,8 +12,7 @@ using Kind = Node::Kind;
 
 /// How far a look back from one map goes, which keeps the time linear.
 constexpr size_t maxSliceNodes = 48, maxJoinDistance = 512;
-/// Limits on a cluster: its loops, and its products where they only share an operand.
-constexpr size_t maxMembers = 12, maxSiblingProducts = 3;
+constexpr size_t maxMembers = 12;
 /// A chain of elementwise maps is cut after about this many instructions.
 constexpr double maxChainWork = 1024;
 constexpr double farLarger = 8;
@@ -37,14 +36,10 @@ std::vector<double> markBulges(Flow &flow) {
   }
   for (Node &node : flow.nodes) {
     double most = 0;
-    bool follows = false;
-    for (const Node::Input &input : node.inputs) {
+    for (const Node::Input &input : node.inputs)
       most = std::max(most, input.source ? before[input.source->number] : input.points);
-      follows |= input.source && input.source->isTransient && node.isPointwise() &&
-                 !shrinks(node, *input.source);
-    }
     node.isTransient = node.kind != Kind::Indexed && 4 * after[node.number] <= node.points &&
-                       node.points > 0 && (follows || farLarger * most <= node.points);
+                       node.points > 0 && farLarger * most <= node.points;
     before[node.number] = node.isTransient || node.kind == Kind::Elementwise
                               ? std::min(most, node.points)
                               : node.points;
@@ -87,12 +82,36 @@ void markSoftmax(Node &weighed, Node &weights) {
     });
 }
 
+/// Marks a wide product, with its epilogue, whose only use is as the operand of a narrow one. The
+/// search may then keep it in registers.
+void markChain(Node &product) {
+  constexpr double widerFactor = 4, mostColumns = 256;
+  SmallVector<Node *> chain{&product};
+  auto hasOneUser = [](Node *node) { return !node->isOutput && node->users.size() == 1; };
+  while (hasOneUser(chain.back()) && chain.back()->users[0]->kind == Kind::Elementwise &&
+         chain.back()->users[0]->points == product.points)
+    chain.push_back(chain.back()->users[0]);
+  if (!hasOneUser(chain.back()))
+    return;
+  Node &next = *chain.back()->users[0];
+  bool isWider = llvm::all_of(product.inputs, [&](const Node::Input &input) {
+    return widerFactor * input.points <= product.points;
+  });
+  if (isWider && next.kind == Kind::Product && widerFactor * next.points <= product.points &&
+      next.terms <= mostColumns * product.points)
+    for (Node *node : chain)
+      node->isTransient = true;
+}
+
 void markTransients(Flow &flow) {
   std::vector<double> before = markBulges(flow);
   for (Node &node : flow.nodes)
     for (const Node::Input &input : node.inputs)
       if (input.isOperand && input.source && !input.source->isTransient)
         markSoftmax(node, *input.source);
+  for (Node &node : flow.nodes)
+    if (node.kind == Kind::Product)
+      markChain(node);
   // A mask of scores stays a formula, in which the passes can see what it rules out.
   for (Node &node : llvm::reverse(flow.nodes))
     node.isTransient |= node.kind == Kind::Elementwise && !node.isOutput &&
@@ -113,6 +132,8 @@ public:
       if (startsRegion(node)) {
         unit.members.push_back(&node);
         joinPartners(node);
+      } else if (!node.isTransient) {
+        joinSummands(node);
       }
     }
   }
@@ -131,6 +152,16 @@ private:
     SmallVector<Node *, 1> nodes;
     Cluster members;
     size_t place = 0;
+  };
+
+  /// Why two loops should share a region.
+  enum class Bond : uint8_t {
+    /// They need the same transient, which is worth reordering other clusters for.
+    Transient,
+    /// One can take the other's data or results from registers.
+    Rows,
+    /// They are independent, and can share a loop.
+    Siblings,
   };
 
   bool startsRegion(Node &node) {
@@ -152,9 +183,26 @@ private:
     return llvm::is_contained(unitOf[node.number]->members, &node);
   }
 
+  /// Adds the short reductions to one value that the operands of `node` are made with.
+  void findStatistics(Node &node, SetVector<Node *> &found) {
+    for (const Node::Input &input : node.inputs) {
+      if (!input.isOperand || !input.source || input.points > maxRepeatedTerms)
+        continue;
+      SetVector<Node *> slice;
+      slice.insert(input.source);
+      for (size_t next = 0; next < std::min(slice.size(), maxSliceNodes); ++next) {
+        Node &each = *slice[next];
+        if (!isMember(each))
+          slice.insert_range(each.getSources());
+        else if (each.kind == Kind::Reduction && each.points == 1 && each.terms == input.points)
+          found.insert(&each);
+      }
+    }
+  }
+
   /// Joins the latest loops that need a transient of `node`, or that walk the same data as it does.
   void joinPartners(Node &node) {
-    SetVector<Node *> slice, partners, siblings;
+    SetVector<Node *> slice, sharers, partners, siblings;
     auto meet = [&](Operation *shared, double points, double terms, SetVector<Node *> &found) {
       if (Node *last = std::exchange(lastReaders[{shared, points, terms}], &node); last != &node)
         if (last)
@@ -167,7 +215,7 @@ private:
         Node *source = input.source;
         bool isTransient = source && source->isTransient;
         if (isTransient && (source->kind != Kind::Elementwise || source->points >= node.terms))
-          hasTransient = true, meet(input.definition, 0, 0, partners);
+          hasTransient = true, meet(input.definition, 0, 0, sharers);
         else if (node.kind == Kind::Reduction && input.points == node.terms)
           meet(input.definition, node.points, node.terms, partners);
         if (isTransient || (source && !isMember(*source) && 4 * source->points >= node.terms))
@@ -178,15 +226,39 @@ private:
           (node.kind == Kind::Product || input.points * node.points == node.terms))
         meet(input.definition, node.points, -node.terms, siblings);
 
+    if (node.kind == Kind::Reduction)
+      findStatistics(node, partners);
+
+    for (Node *sharer : sharers)
+      join(*sharer, node, Bond::Transient);
     for (Node *partner : partners)
-      join(*partner, node, maxMembers, /*mayDepend=*/true);
+      join(*partner, node, Bond::Rows);
     for (Node *sibling : siblings)
       if (llvm::equal(sibling->map.getExtents(), node.map.getExtents()))
-        join(*sibling, node, maxSiblingProducts, /*mayDepend=*/false);
+        join(*sibling, node, Bond::Siblings);
+  }
+
+  /// Joins two products of one size whose results go only into `node`, so that neither is stored.
+  void joinSummands(Node &node) {
+    SmallVector<Node *> products;
+    for (const Node::Input &input : node.inputs) {
+      Node *source = input.isAligned ? input.source : nullptr;
+      for (size_t steps = 0; source && source->users.size() == 1 && !source->isOutput && steps < 4;
+           ++steps) {
+        if (source->kind == Kind::Product && !source->isTransient)
+          products.push_back(source);
+        const auto *next = llvm::find_if(source->inputs, std::mem_fn(&Node::Input::isAligned));
+        source = source->kind == Kind::Elementwise && next != source->inputs.end() ? next->source
+                                                                                   : nullptr;
+      }
+    }
+    if (products.size() == 2 && products[0]->terms == products[1]->terms)
+      join(*products[0], *products[1], Bond::Siblings);
   }
 
   /// Makes one unit of two, unless another cluster would have to run in the middle of it.
-  void join(Node &one, Node &other, size_t mostMembers, bool mayDepend) {
+  void join(Node &one, Node &other, Bond bond) {
+    size_t mostMembers = bond == Bond::Siblings ? maxSiblingProducts : maxMembers;
     auto [first, second] = std::minmax(unitOf[one.number], unitOf[other.number],
                                        [](Unit *a, Unit *b) { return a->place < b->place; });
     Unit *early = first, *late = second;
@@ -208,13 +280,13 @@ private:
     for (Unit *unit : between)
       if (needsEarly(unit))
         follows.insert(unit);
-    if (!mayDepend && needsEarly(late))
+    if (bond == Bond::Siblings && needsEarly(late))
       return;
     precedes.insert_range(getNeeds(late));
     for (Unit *unit : llvm::reverse(between)) {
       if (!precedes.contains(unit))
         continue;
-      if (follows.contains(unit) && !unit->members.empty())
+      if (!unit->members.empty() && (follows.contains(unit) || bond != Bond::Transient))
         return;
       precedes.insert_range(getNeeds(unit));
     }

@@ -28,6 +28,8 @@ struct PartitionPass : impl::PartitionPassBase<PartitionPass> {
       if (kernel.getOps<MapOp>().empty() || (!always && isSmall(kernel)))
         continue;
       removeViews(kernel);
+      narrowElements(kernel);
+      separateOperands(kernel);
       DimensionOrders orders = chooseDimensionOrders(kernel);
       Flow flow(kernel);
       outlineRegions(kernel, chooseStores(flow, formClusters(flow)), orders);

@@ -8,8 +8,19 @@
 
 namespace mlir::isaac {
 
+/// What isaac-combine can bring into one launch, and so what isaac-partition keeps in one region:
+/// so many products with a common operand, and a statistic of so many terms with its reader.
+inline constexpr size_t maxSiblingProducts = 3;
+inline constexpr double maxRepeatedTerms = 1 << 14;
+
 /// Inlines the maps that only move elements, and assigns outputs from behind them.
 void removeViews(KernelOp kernel);
+
+/// Has each `f32` map that only picks among narrower numbers give those, as a concatenation does.
+void narrowElements(KernelOp kernel);
+
+/// Gives a map of its own to each factor that a product rounds from the results of other maps.
+void separateOperands(KernelOp kernel);
 
 /// For a map: its dimensions as they would lie in memory, the outermost first.
 using DimensionOrders = DenseMap<Operation *, SmallVector<unsigned>>;

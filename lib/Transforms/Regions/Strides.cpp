@@ -25,6 +25,8 @@ public:
 private:
   /// How far each index moves the address, where it does.
   using Steps = llvm::SmallDenseMap<Value, double>;
+  /// What an order goes back to. Among inputs of one size, the later of these prevails.
+  enum class Origin : uint8_t { Declaration, Argument, Product };
 
   double countPoints(Value array) {
     return estimatePoints(builder.analysis, getArrayExtents(array));
@@ -64,11 +66,15 @@ private:
     return steps;
   }
 
-  /// Of equals, an intermediate counts for more than an argument.
+  Origin getOrigin(Value array) {
+    return array.getDefiningOp<BufferOp>() ? Origin::Argument
+                                           : origins.lookup(array.getDefiningOp());
+  }
+
   ReadOp findLargestRead(MapOp map) {
     ReadOp largest;
     auto merit = [&](ReadOp read) {
-      return std::pair(countPoints(read.getArray()), !dependsOnlyOnArguments(read.getArray()));
+      return std::pair(countPoints(read.getArray()), getOrigin(read.getArray()));
     };
     map.walk([&](ReadOp read) {
       if (!largest || merit(read) > merit(largest))
@@ -134,8 +140,12 @@ private:
       return isUnit(index) ? INFINITY : steps.lookup(index);
     };
     auto order = llvm::to_vector(llvm::seq<unsigned>(map.getIndices().size()));
-    if (factors || llvm::all_of(order, [&](unsigned dimension) { return getStep(dimension) > 0; }))
+    if (factors || (guide && llvm::all_of(order, [&](unsigned dimension) {
+                      return getStep(dimension) > 0;
+                    }))) {
       llvm::stable_sort(order, [&](unsigned a, unsigned b) { return getStep(a) > getStep(b); });
+      origins[map] = factors ? Origin::Product : getOrigin(guide.getArray());
+    }
     orders[map] = order;
 
     if (factors) {
@@ -155,6 +165,7 @@ private:
   }
 
   FoldingBuilder builder;
+  DenseMap<Operation *, Origin> origins;
   /// The elementwise maps that no reduction comes before.
   DenseSet<Operation *> ofArguments;
 };

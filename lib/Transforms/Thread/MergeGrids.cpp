@@ -16,6 +16,7 @@ struct Footprint {
       // Those of other ops would be the largest needs of the two, for every block.
       isPlain &= !isa<WarpsOp, MmaOp, TmaStoreOp, ReadOp, WriteOp, FetchAddOp, LaneValueOp>(op);
       meets |= isa<SyncOp>(op);
+      ++ops;
       for (Value operand : op->getOperands())
         if (isa<MemoryType>(operand.getType()))
           (isa<StoreOp>(op) ? written : read).insert(operand);
@@ -31,14 +32,22 @@ struct Footprint {
   /// Whether it has barriers, which count all the block's threads.
   bool meets = false;
   DenseSet<Value> read, written;
+  size_t ops = 0;
 };
 
-bool canMerge(GridOp first, GridOp second) {
+/// `first` is made of so many grids already.
+bool canMerge(GridOp first, GridOp second, unsigned merged) {
+  // A kernel's code and parameters grow with each grid that joins it.
+  constexpr size_t alwaysMerged = 4, mostOps = 8192, mostTensors = 128;
   // A barrier doesn't wait for the spare warps, which exit at once.
   auto canMeet = [](GridOp grid, GridOp other) {
     return grid.getThreadCount() >= other.getThreadCount() || grid.getThreadCount() % 32 == 0;
   };
   Footprint a(first), b(second);
+  if (merged >= alwaysMerged &&
+      (a.ops + b.ops > mostOps ||
+       a.read.size() + a.written.size() + b.read.size() + b.written.size() > mostTensors))
+    return false;
   IndexAnalysis analysis;
   return a.isPlain && b.isPlain && !a.writesWhatIsTouchedBy(b) && !b.writesWhatIsTouchedBy(a) &&
          (!a.meets || canMeet(first, second)) && (!b.meets || canMeet(second, first)) &&
@@ -72,13 +81,11 @@ GridOp merge(GridOp first, GridOp second) {
 
 struct MergeGridsPass : impl::MergeGridsBase<MergeGridsPass> {
   void runOnOperation() override {
-    // A kernel's code and parameters grow with each grid that joins it.
-    constexpr unsigned maxMerged = 4;
     for (KernelOp kernel : getOperation().getOps<KernelOp>()) {
       GridOp previous;
       unsigned merged = 0;
       for (GridOp grid : llvm::to_vector(kernel.getOps<GridOp>())) {
-        bool joins = previous && ++merged < maxMerged && canMerge(previous, grid);
+        bool joins = previous && canMerge(previous, grid, ++merged);
         previous = joins ? merge(previous, grid) : grid;
         merged = joins ? merged : 0;
       }
