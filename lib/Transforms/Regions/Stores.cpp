@@ -192,7 +192,9 @@ private:
     // A product with few rows is better off computing a large operand as it goes.
     constexpr double someReuse = 32, muchReuse = 256;
     double reuse = input.reads / node.points;
-    return reader.kind == Kind::Product && (at(node).latest < 0 || countReaders(node) > 1) &&
+    // A chain of products has no time to spare for its operands.
+    bool gains = at(node).latest < 0 || countReaders(node) > 1 || reader.isTransient;
+    return reader.kind == Kind::Product && gains &&
            (node.bytes <= mebibyte || reuse >= (node.bytes <= formula ? someReuse : muchReuse));
   }
 
