@@ -1,10 +1,10 @@
+// Chooses which maps share a launch, among the ways that Membership.h allows.
+
 #include "Transforms/Program/Groups.h"
 
-#include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Contraction.h"
-#include "Transforms/Analysis/Fold.h"
 #include "Transforms/Indexed/Primitives.h"
-#include "dialect/TileOps.h"
+#include "Transforms/Program/Membership.h"
 #include "llvm/ADT/BitVector.h"
 
 namespace mlir::isaac {
@@ -77,9 +77,9 @@ private:
   }
 
   void add(MapOp map);
-  std::optional<Group::Member> align(MapOp map, ReadOp read, const Group::Member &source);
-  std::optional<Group::Member> align(MapOp map, size_t producer);
-  bool canShareLaunch(const Node &lhs, const Node &rhs) const;
+  void joinProducers(MapOp map, ArrayRef<size_t> producers);
+  bool isWorthJoining(const Group::Member &member, const Node &own, const Node &producer);
+  static bool fitsLaunch(const Node &lhs, const Node &rhs);
   bool hasNodeBetween(size_t first, size_t second) const;
   void absorb(size_t into, size_t from, ArrayRef<int64_t> axes);
   bool joinSiblings(size_t first, size_t second);
@@ -90,88 +90,10 @@ private:
   DenseMap<Operation *, size_t> homes;
 };
 
-/// `map` as a member of the group of `source`, if `read` takes the element that is then at hand.
-std::optional<Group::Member> Grouper::align(MapOp map, ReadOp read, const Group::Member &source) {
-  SmallVector<Value> indices = getVarying(map.getIndices()), subscripts, extents;
-  SourceSet used = getUsedDimensions(read.getArray());
-  for (auto [dimension, subscript, extent] :
-       llvm::enumerate(read.getSubscripts(), MapOp(source.map).getExtents()))
-    if (matchInteger(extent) != 1)
-      subscripts.push_back(used >> dimension & 1 ? subscript : Value()), extents.push_back(extent);
-  if (!source.interleavings.empty() || llvm::is_contained(source.axes, Group::inner) ||
-      source.map->hasAttr(storedAttrName))
-    return std::nullopt;
-
-  Group::Member member{map, SmallVector<int64_t>(indices.size(), Group::inner)};
-  auto findPlace = [&](Value index) {
-    return size_t(llvm::find(indices, index) - indices.begin());
-  };
-  for (size_t dimension = 0; dimension < subscripts.size(); ++dimension) {
-    if (!subscripts[dimension])
-      continue;
-    size_t place = findPlace(subscripts[dimension]);
-    if (getIndexExtent(subscripts[dimension]) != extents[dimension]) {
-      // It may be an index's quotient, with the remainder next.
-      int64_t quotient = source.axes[dimension++];
-      if (read.getMask() || dimension == subscripts.size() || !subscripts[dimension] ||
-          !matchInteger(extents[dimension]))
-        return std::nullopt;
-      LinearForm whole =
-          analysis.getForm(subscripts[dimension])
-              .add(analysis.getForm(subscripts[dimension - 1]), *matchInteger(extents[dimension]));
-      analysis.recombine(whole);
-      if (whole.terms.size() != 1 || whole.terms.front().second != 1)
-        return std::nullopt;
-      place = findPlace(whole.terms.front().first);
-      member.interleavings.push_back({place, quotient, whole.constant});
-    }
-    if (place == indices.size() || member.axes[place] != Group::inner)
-      return std::nullopt;
-    member.axes[place] = source.axes[dimension];
-  }
-  if (!member.interleavings.empty() && llvm::is_contained(member.axes, Group::inner))
-    return std::nullopt;
-  return member;
-}
-
-/// `map` as a member of the producer, if all its reads of that group agree on how.
-std::optional<Group::Member> Grouper::align(MapOp map, size_t producer) {
-  std::optional<Group::Member> agreed;
-  // A read of a result that lacks some indices says nothing of those.
-  SmallVector<Group::Member> partial;
-  WalkResult walk = map.walk([&](ReadOp read) {
-    auto *source = llvm::find_if(nodes[producer].members, [&](const Group::Member &candidate) {
-      return candidate.map == read.getArray().getDefiningOp();
-    });
-    if (source == nodes[producer].members.end())
-      return WalkResult::advance();
-    std::optional<Group::Member> member = align(map, read, *source);
-    if (member && ~getUsedDimensions(read.getArray())) {
-      partial.push_back(*member);
-      return WalkResult::advance();
-    }
-    if (!member || (agreed && (member->axes != agreed->axes ||
-                               member->interleavings != agreed->interleavings)))
-      return WalkResult::interrupt();
-    agreed = member;
-    return WalkResult::advance();
-  });
-  if (!agreed && !partial.empty() && !llvm::is_contained(partial.front().axes, Group::inner))
-    agreed = partial.front();
-  auto agrees = [&](const Group::Member &member) {
-    return member.interleavings.empty() && agreed->interleavings.empty() &&
-           llvm::all_of_zip(member.axes, agreed->axes, [](int64_t own, int64_t axis) {
-             return own == axis || own == Group::inner;
-           });
-  };
-  return !walk.wasInterrupted() && agreed && llvm::all_of(partial, agrees) ? agreed : std::nullopt;
-}
-
-bool Grouper::canShareLaunch(const Node &lhs, const Node &rhs) const {
-  if (lhs.members.size() + rhs.members.size() > maxMembers || lhs.ops + rhs.ops > maxOps)
-    return false;
-  return lhs.loop.extents.empty() || rhs.loop.extents.empty() ||
-         (lhs.loop.isPlain() && rhs.loop.isPlain());
+/// Whether one launch could hold both, and stay within its limits.
+bool Grouper::fitsLaunch(const Node &lhs, const Node &rhs) {
+  return lhs.members.size() + rhs.members.size() <= maxMembers && lhs.ops + rhs.ops <= maxOps &&
+         canShareLayout(lhs.loop, rhs.loop);
 }
 
 bool Grouper::hasNodeBetween(size_t first, size_t second) const {
@@ -237,54 +159,47 @@ void Grouper::add(MapOp map) {
     return std::pair(nodes[producer].extents.size(), !nodes[producer].loop.isPlain());
   };
   llvm::stable_sort(ranked, [&](size_t a, size_t b) { return merit(a) > merit(b); });
-  SmallVector<int64_t> ownAxes;
-  for (size_t producer : ranked) {
-    std::optional<Group::Member> aligned = align(map, producer);
+  joinProducers(map, ranked);
+}
+
+/// Whether `member`, alone in its `own` node, should be part of the launch of `producer`.
+bool Grouper::isWorthJoining(const Group::Member &member, const Node &own, const Node &producer) {
+  // Nothing comes before a product in its launch.
+  if (!own.loop.isPlain() || !fitsLaunch(own, producer))
+    return false;
+  SmallVector<Value> row;
+  for (auto [index, axis] : llvm::zip(getVarying(MapOp(member.map).getIndices()), member.axes))
+    if (axis == Group::inner)
+      row.push_back(index);
+  // A block that reduces a row can also write one of about that length.
+  double reduced = 1;
+  for (Value extent : producer.loop.extents)
+    reduced *= double(analysis.getRange(extent).max);
+  return row.empty() || (rows && canWriteRow(member.map, producer.loop) &&
+                         countPoints(analysis, row) <= 4 * reduced);
+}
+
+/// Puts `map` in the first of the `producers` that it can join, and others in there with it.
+void Grouper::joinProducers(MapOp map, ArrayRef<size_t> producers) {
+  constexpr size_t mostTwins = 4;
+  std::optional<Group::Member> joined;
+  for (size_t producer : producers) {
     const Node &home = nodes[homes[map]], &other = nodes[producer];
+    std::optional<Group::Member> aligned = alignReader(analysis, map, other);
     if (!aligned || hasNodeBetween(producer, homes[map]))
       continue;
-    ArrayRef<int64_t> axes = aligned->axes;
-    if (homes[map] != self) {
-      // A second producer joins the first if they see the same indices, and can share one loop.
-      SmallVector<int64_t> translation(other.extents.size());
-      bool agree = aligned->interleavings.empty() && home.extents.size() == other.extents.size() &&
-                   axes.size() - llvm::count(axes, Group::inner) == other.extents.size() &&
-                   llvm::all_of_zip(axes, ownAxes, [&](int64_t theirs, int64_t ours) {
-                     if (theirs != Group::inner)
-                       translation[theirs] = ours;
-                     return (theirs == Group::inner) == (ours == Group::inner);
-                   });
-      bool areTwins = !home.loop.isNested && !other.loop.isNested &&
-                      home.loop.operandType == other.loop.operandType &&
-                      home.loop.extents == other.loop.extents && home.members.size() < 4;
-      bool feedsOnlyMap = llvm::all_of(home.members, [&](const Group::Member &member) {
-        return member.map == map || llvm::none_of(other.members, [&](const Group::Member &source) {
-                 return llvm::any_of(source.map->getUsers(),
-                                     [&](Operation *user) { return member.map->isAncestor(user); });
-               });
-      });
-      if (agree && feedsOnlyMap &&
-          (canShareLaunch(home, other) || (areTwins && !getReduction(map))))
-        absorb(homes[map], producer, translation);
-      continue;
-    }
-    // A block that reduces a row can also write one of about that length.
-    SmallVector<Value> row;
-    for (auto [index, axis] : llvm::zip(indices, axes))
-      if (axis == Group::inner)
-        row.push_back(index);
-    double reduced = 1;
-    for (Value extent : other.loop.extents)
-      reduced *= double(analysis.getRange(extent).max);
-    bool fitsRow = rows && !getReduction(map) && other.loop.isPlain() &&
-                   !other.loop.extents.empty() && countPoints(analysis, row) <= 4 * reduced;
-    bool wouldPrecedeProduct = !home.loop.isPlain();
-    if ((row.empty() || fitsRow) && !wouldPrecedeProduct && canShareLaunch(home, other)) {
-      absorb(producer, self, axes);
+    if (joined) {
+      bool areTwins = !getReduction(map) && home.members.size() < mostTwins &&
+                      canShareLoop(home.loop, other.loop);
+      std::optional<SmallVector<int64_t>> axes = alignProducers(home, *joined, other, *aligned);
+      if (axes && (fitsLaunch(home, other) || areTwins))
+        absorb(homes[map], producer, *axes);
+    } else if (isWorthJoining(*aligned, home, other)) {
+      absorb(producer, homes[map], aligned->axes);
       nodes[producer].members.back() = *aligned;
       if (!aligned->interleavings.empty())
         return;
-      ownAxes = aligned->axes;
+      joined = aligned;
     }
   }
 }
@@ -296,22 +211,12 @@ bool Grouper::joinSiblings(size_t first, size_t second) {
     return false;
   for (auto [into, from] : {std::pair(first, second), {second, first}}) {
     const Node &host = nodes[into], &guest = nodes[from];
-    if (!host.loop.isPlain() || !guest.loop.isPlain() || !canShareLaunch(host, guest))
+    if (!host.loop.isPlain() || !guest.loop.isPlain() || !fitsLaunch(host, guest))
       return false;
-    // Interleaved indices are made of the launch's own, and not of a row's.
-    bool canBeRow = guest.loop.extents.empty() && llvm::all_of(guest.members, [](const auto &m) {
-                      return m.interleavings.empty();
-                    });
-    for (Group::Member member : host.members) {
-      bool isRow = llvm::is_contained(member.axes, Group::inner);
-      if (member.interleavings.empty() &&
-          llvm::map_to_vector(getVarying(member.map.getIndices()), getIndexExtent) ==
-              guest.extents &&
-          (isRow ? canBeRow
-                 : guest.loop.extents.empty() || guest.loop.extents == host.loop.extents)) {
-        absorb(into, from, member.axes);
-        return true;
-      }
+    if (std::optional<SmallVector<int64_t>> axes =
+            alignSibling(host, host.loop, guest, guest.loop)) {
+      absorb(into, from, *axes);
+      return true;
     }
   }
   return false;
