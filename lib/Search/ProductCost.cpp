@@ -174,7 +174,9 @@ private:
     const Workload::Loop &loop = workload.loops[1];
     // The blocks of a split wait for the one that the filter leaves most.
     double outer = workload.countTiles(loop.ownAxes, choice.sizes);
-    outer = std::ceil(std::min(countKeptSteps(workload, choice), outer / split));
+    // Tiles of unequal length don't quite even out.
+    double imbalance = loop.isUneven && !loop.isFromMemory ? 1.15 : 1;
+    outer = std::ceil(std::min(imbalance * countKeptSteps(workload, choice), outer / split));
     bool isNested = product.loop > 1;
     tilesInTurn = isNested ? each * outer : each;
     steps =

@@ -365,22 +365,11 @@ private:
     addSlide(stream, workload.loops[loop]);
     stream.bytes = stream.getFootprint(workload.extents) * double(stream.elementBytes) *
                    getReadShare(access, stream.axes);
-    // A key that several indices pick is no window: each of its values has elements of its own.
-    for (auto [subscript, extent] : llvm::zip(access.subscripts, access.buffer.getExtents())) {
-      SourceSet walkers = dependences.get(subscript);
-      auto overlaps = [&](SourceSet other) { return other & walkers; };
-      if (std::popcount(walkers) > 1 && llvm::count_if(stream.dimensions, overlaps) == 1 &&
-          llvm::all_of(getMembers(walkers), [&](int64_t axis) { return !stream.strides[axis]; }))
-        stream.bytes *=
-            std::min(countAlong(walkers, workload.extents), double(analysis.getRange(extent).max));
-    }
-    // The matrices of a batch that are picked by a key may be the same.
-    if (auto reduce = access.op->getParentOfType<ReduceOp>(); reduce && hasProduct(reduce)) {
-      auto size = double(stream.elementBytes);
-      for (Value extent : access.buffer.getExtents())
-        size *= double(analysis.getRange(extent).max);
-      stream.bytes = std::min(stream.bytes, size);
-    }
+    // What is picked by a key may be the same.
+    auto size = double(stream.elementBytes);
+    for (Value extent : access.buffer.getExtents())
+      size *= double(analysis.getRange(extent).max);
+    stream.bytes = std::min(stream.bytes, size);
     for (auto [other, memory] : llvm::zip(workload.streams, memories))
       stream.isRepeat |= !stream.isWrite && memory == access.buffer.getMemory() &&
                          other.strides == stream.strides &&

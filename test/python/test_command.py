@@ -78,7 +78,7 @@ class TestNpy:
             (lambda file: file[:40], "ends inside its header"),
             (lambda file: b"", "not a .npy file"),
             (lambda file: b"PK" + file, ".npz"),
-            (lambda file: file.replace(b"<f4", b"<u4"), "'<u4'"),
+            (lambda file: file.replace(b"<f4", b"<U1"), "'<U1'"),
             (lambda file: file.replace(b"'<f4'", b"[(  ]"), "descr"),
             (lambda file: file.replace(b"(2, 3)", b"(-2,3)"), "malformed"),
             (lambda file: file.replace(b"Y\x01", b"Y\x09"), "version 9"),

@@ -23,7 +23,9 @@ def assert_chains_agree(device, source, *arguments):
     schedules = [each for each in kernel.schedules(*arguments) if "chain=true" in each and "repack" not in each]
     assert schedules
     for schedule in schedules[:: len(schedules) // 3 + 1]:
-        assert_matches(kernel(*arguments, schedule=schedule), expected)
+        found = kernel(*arguments, schedule=schedule)
+        for pair in zip(found, expected, strict=True) if isinstance(found, tuple) else [(found, expected)]:
+            assert_matches(*pair)
 
 
 @pytest.mark.parametrize("condition", ["", "if j <= i"])
@@ -61,7 +63,8 @@ def test_a_running_maximum_meets_any_scores(ptx_device, condition, divides, tile
     source = source.replace("FILTER", condition)
     pinned = f"{ONE_LOOP},isaac-tile{{sizes={tile}}},isaac-assign-layouts{{{layouts}}}"
     if reads != "none":
-        overlaps = str(reads == "overlap").lower()
+        # Threads copy the values under a mask that is read from memory, and `overlap` needs TMA.
+        overlaps = str(reads == "overlap" and "bias" not in condition).lower()
         pinned += f",isaac-promote-shared{{reads=tma}},isaac-pipeline{{overlap={overlaps}}}"
     assert_matches(
         isaac.compile(source, device=ptx_device)(q, k, v, bias, schedule=pinned),
