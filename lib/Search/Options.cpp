@@ -23,13 +23,15 @@ using Ranked = std::pair<double, Choice *>;
 /// Those that may be good by the hardware model, with its times.
 std::vector<Choice> propose(const Workload &workload, const Gpu &gpu) {
   std::vector<Choice> choices;
-  double best = INFINITY;
+  double best = INFINITY, bestDirect = INFINITY;
   auto proposeTilings = workload.isChained()        ? proposeChainTilings
                         : usesTensorCores(workload) ? proposeProductTilings
                                                     : proposeStreamTilings;
   proposeTilings(workload, gpu, [&](const Choice &choice) {
     std::optional<double> time = modelLaunch(workload, gpu, choice);
-    if (time && (*time < hopelessFactor * best || choices.size() < enoughCount)) {
+    bool isBestDirect = time && choice.reads == Staging::None && *time < bestDirect;
+    bestDirect = isBestDirect ? *time : bestDirect;
+    if (time && (*time < hopelessFactor * best || choices.size() < enoughCount || isBestDirect)) {
       best = std::min(best, *time);
       choices.emplace_back(choice).microseconds = *time;
     }
@@ -96,6 +98,14 @@ void Options::prepare() {
   for (auto &[time, choice] : order)
     time = choice->microseconds;
   keepVaried(order);
+
+  // The passes may refuse every pipeline.
+  auto direct = std::ranges::min_element(proposed, {}, [](const Choice &choice) {
+    return choice.reads == Staging::None ? choice.microseconds : INFINITY;
+  });
+  if (direct != proposed.end() && direct->reads == Staging::None &&
+      !llvm::is_contained(llvm::make_second_range(order), &*direct))
+    order.emplace_back(direct->microseconds, &*direct);
 
   choices.reserve(order.size() + 1);
   for (auto [time, choice] : order)

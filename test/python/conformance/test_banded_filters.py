@@ -31,7 +31,7 @@ def on_tensor_cores(device, source, *arguments, **constants):
 @pytest.mark.parametrize("infinite", ["", "x", "w"])
 def test_every_padding_stride_and_infinity(ptx_device, element, image, width, stride, left, right, infinite):
     source, geometry = SOURCE.replace("IMAGE", image), {"stride": stride, "left": left, "right": right}
-    x, w = np.abs(sample(element, 8, 6, 42, width)), np.abs(sample(element, 6, 11, 11))
+    x, w = np.abs(sample(element, 8, 6, 74, width)), np.abs(sample(element, 6, 11, 11))
     if infinite:
         {"x": x[1, 2], "w": w[2]}[infinite][4, 0] = np.inf
     expected = isaac.compile(source, device="cpu")(x, w, **geometry)
