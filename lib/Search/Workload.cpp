@@ -370,15 +370,22 @@ private:
     for (Value extent : access.buffer.getExtents())
       size *= double(analysis.getRange(extent).max);
     stream.bytes = std::min(stream.bytes, size);
-    for (auto [other, memory] : llvm::zip(workload.streams, memories))
-      stream.isRepeat |= !stream.isWrite && memory == access.buffer.getMemory() &&
-                         other.strides == stream.strides &&
-                         (other.loop != loop || access.buffer.getOffset() == 0);
-    stream.isTwin = !stream.isWrite && !stream.isRepeat &&
-                    llvm::is_contained(memories, access.buffer.getMemory());
+    auto start = double(access.estimateAddress(analysis).constant);
+    for (auto [other, memory, otherStart] : llvm::zip(workload.streams, memories, starts)) {
+      bool walksAlike = other.strides == stream.strides;
+      // Two chunks of one tensor have no element in common.
+      bool isOtherChunk =
+          walksAlike && std::abs(start - otherStart) * double(stream.elementBytes) >= stream.bytes;
+      if (stream.isWrite || memory != access.buffer.getMemory() || isOtherChunk)
+        continue;
+      stream.isRepeat |= walksAlike && (other.loop != loop || access.buffer.getOffset() == 0);
+      stream.isTwin = true;
+    }
+    stream.isTwin &= !stream.isRepeat;
     streamOf[access.op] = workload.streams.size();
     workload.streams.push_back(stream);
     memories.push_back(access.buffer.getMemory());
+    starts.push_back(start);
   }
 
   void addRealigned(const UnalignedRows &rows) {
@@ -559,7 +566,9 @@ private:
   LaunchAxes axes;
   IndexAnalysis analysis;
   Dependences dependences;
+  /// For each stream: its memory, and the constant in its address.
   SmallVector<Value> memories;
+  SmallVector<double> starts;
   DenseMap<Operation *, size_t> streamOf;
 };
 

@@ -124,3 +124,13 @@ def test_convolutions_pass_their_images_on_with_the_channels_last(ptx_device):
     source = head + f" {{\n{body} y[k, p, q] = x7[k, p, q]\n}}"
     x, w = values(16, 8, 8).astype(np.float16), (values(7, 16, 16, 3, 3) / 9).astype(np.float16)
     assert_as_on_cpu(source, ptx_device, x, w, tolerance=2e-2)
+
+
+def test_a_gate_and_its_value_are_one_launch_that_reads_both_chunks():
+    layer = """let up{n}[c] = bf16(sum(x{n}[k] * w[{n}, c, k] for k))
+      let gate{n}[c < 4096] = silu(up{n}[c])
+      let x{next}[c < 4096] = bf16(gate{n}[c] * up{n}[c + 4096])\n"""
+    body = "".join(layer.format(n=n, next=n + 1) for n in range(7))
+    source = f"kernel f(x0: bf16[4096], w: bf16[7, 8192, 4096]) -> (y: bf16[4096]) {{\n{body} y[c] = x7[c]\n}}"
+    plan = isaac.compile(source, device="sim").plan(isaac.Spec((4096,), "bf16"), isaac.Spec((7, 8192, 4096), "bf16"))
+    assert [round(launch.bytes / MIB) for launch in plan.launches] == [64] * 7

@@ -247,7 +247,8 @@ private:
            ++steps) {
         if (source->kind == Kind::Product && !source->isTransient)
           products.push_back(source);
-        const auto *next = llvm::find_if(source->inputs, std::mem_fn(&Node::Input::isAligned));
+        const auto *next = llvm::find_if(
+            source->inputs, [](const Node::Input &own) { return own.isAligned && own.source; });
         source = source->kind == Kind::Elementwise && next != source->inputs.end() ? next->source
                                                                                    : nullptr;
       }

@@ -77,10 +77,8 @@ public:
     node.isCopy = llvm::hasNItems(map.getBlock(), 2) && isa<ReadOp>(map.getBlock().front());
     if (node.kind == Node::Kind::Reduction && Factors::match(map))
       node.kind = Node::Kind::Product;
-    for (auto [input, places] : llvm::zip(node.inputs, subscripts)) {
-      input.isAligned &= double(places.size()) * node.points == input.points;
+    for (Node::Input &input : node.inputs)
       input.bytes *= std::min(input.points, input.reads);
-    }
   }
 
 private:
@@ -149,6 +147,22 @@ private:
   SmallVector<SmallVector<OperandRange, 1>> subscripts;
 };
 
+/// Of the reads that take no element twice, leaves those aligned that take all of `source`, alone
+/// or with a few others.
+void settleAlignment(Node &source) {
+  constexpr size_t mostChunks = 4;
+  double taken = 0;
+  SmallVector<Node::Input *> inputs;
+  for (Node *user : source.users) {
+    inputs.push_back(
+        llvm::find_if(user->inputs, [&](auto &input) { return input.source == &source; }));
+    taken += inputs.back()->isAligned ? inputs.back()->reads : INFINITY;
+  }
+  if (taken != source.points || inputs.size() > mostChunks || source.isOutput)
+    for (Node::Input *input : inputs)
+      input->isAligned &= input->reads == source.points;
+}
+
 } // namespace
 
 Flow::Flow(KernelOp kernel) {
@@ -169,6 +183,8 @@ Flow::Flow(KernelOp kernel) {
     node.isOutput = true;
     node.isInPlace |= isRead(buffer.getDefiningOp<BufferOp>());
   }
+  for (Node &node : nodes)
+    settleAlignment(node);
 }
 
 } // namespace mlir::isaac

@@ -40,7 +40,8 @@ struct Node {
     double bytes = 0;
     /// Whether a reduction reads each element many times.
     bool isOperand = false;
-    /// Whether each element is read for just one of the map's, as after a reshape or a transpose.
+    /// Whether each element is read for just one of a map's, as after a reshape or a transpose, or
+    /// where the readers take a chunk each.
     bool isAligned = false;
   };
 
