@@ -1,6 +1,7 @@
 """`torch.compile(model, backend="isaac")`."""
 
 import functools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -34,6 +35,7 @@ def backend(
         return forward, backward
 
     def rewrite(name: str, graph: GraphModule, _: Any) -> Any:
+        _restore_boolean_masks(graph)
         return make_boxed_func(Rewriter(graph, name, chosen, channels_last).run().forward)
 
     return aot_autograd(  # type: ignore[no-any-return, unused-ignore]
@@ -44,6 +46,14 @@ def backend(
         decompositions=decompositions(),
         keep_inference_input_mutations=True,
     )(module, inputs)
+
+
+def _restore_boolean_masks(module: GraphModule) -> None:
+    """For cuDNN, PyTorch lets -65504 stand for the -inf of a boolean mask, which hides what can be skipped."""
+    for node in module.graph.find_nodes(op="call_function", target=_nodes.aten.scalar_tensor.default):
+        origin = node.meta.get("source_fn_stack") or [(None, None)]
+        if node.args[0] == -65504 and origin[-1][1] is torch.nn.functional.scaled_dot_product_attention:
+            node.update_arg(0, -math.inf)
 
 
 def _saved_images(forward: GraphModule, results: int) -> set[str]:

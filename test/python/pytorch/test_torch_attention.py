@@ -85,3 +85,13 @@ def test_both_passes_drop_the_same_weights(form):
     torch.testing.assert_close(
         actual, outcome(lambda q, k, v: ((q @ k.mT / 8**0.5).softmax(-1) * kept / 0.75) @ v, inputs)
     )
+
+
+@pytest.mark.gpu
+def test_a_boolean_mask_stays_one_under_cudnn():
+    inputs = [torch.randn(2, 2, 128, 64, device="cuda", dtype=torch.half, requires_grad=True) for _ in "qkv"]
+    mask, sources = torch.ones(128, 128, device="cuda", dtype=torch.bool).tril(), []
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.CUDNN_ATTENTION):
+        actual = outcome(compiled(lambda *qkv: attention(*qkv, mask), "cuda", sources), inputs)
+        torch.testing.assert_close(actual, outcome(lambda *qkv: attention(*qkv, mask), inputs), rtol=2e-2, atol=2e-2)
+    assert len(sources) == 2 and not any("65504" in source for source in sources)
