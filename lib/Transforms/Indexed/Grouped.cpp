@@ -388,22 +388,35 @@ void Grouper::finish(const Product &product) {
   bool rounds = rounding && llvm::all_of(reads, [&](ReadOp read) {
                   return getRounding(read) && getRounding(read).getType() == rounding.getType();
                 });
+  // The columns come last, so that the epilogue writes whole runs.
+  auto order = llvm::to_vector(llvm::seq<int64_t>(map.getIndices().size()));
+  if (!llvm::is_contained(reads, ReadOp()))
+    llvm::stable_sort(order, [&](int64_t a, int64_t b) { return own.isRow[a] > own.isRow[b]; });
+  auto permute = [&](ValueRange values, ArrayRef<int64_t> places) {
+    return Values(llvm::map_range(places, [&](int64_t place) { return values[place]; }));
+  };
   builder.setInsertionPointAfter(map);
-  MapOp copy = buildMap(builder, map.getExtents(), [&](ValueRange indices) {
-    Values elements = readAll(builder, map, indices);
+  MapOp copy = buildMap(builder, permute(map.getExtents(), order), [&](ValueRange indices) {
+    Values subscripts(indices.size());
+    for (auto [dimension, index] : llvm::zip(order, indices))
+      subscripts[dimension] = index;
+    Values elements = readAll(builder, map, subscripts);
     return rounds ? Values{builder.remake(rounding, elements)} : elements;
   });
-  for (OpOperand *use : uses)
-    if (auto read = dyn_cast<ReadOp>(use->getOwner()); rounds) {
-      builder.setInsertionPoint(read);
-      getRounding(read).replaceAllUsesWith(
-          builder.read(copy.getResult(0), read.getSubscripts(), read.getMask()));
-    } else {
-      use->set(copy.getResult(cast<OpResult>(use->get()).getResultNumber()));
+  for (auto [use, read] : llvm::zip(uses, reads)) {
+    Value array = copy.getResult(cast<OpResult>(use->get()).getResultNumber());
+    if (!read) {
+      use->set(array);
+      continue;
     }
+    builder.setInsertionPoint(read);
+    Operation *replaced = rounds ? getRounding(read).getOperation() : read.getOperation();
+    replaced->getResult(0).replaceAllUsesWith(
+        builder.read(array, permute(read.getSubscripts(), order), read.getMask()));
+  }
   Values rows;
-  for (auto [index, isRow] : llvm::zip(copy.getIndices(), own.isRow))
-    if (isRow)
+  for (auto [index, dimension] : llvm::zip(copy.getIndices(), order))
+    if (own.isRow[dimension])
       rows.push_back(index);
   sendBack(*own.tiles, copy, rows);
 }

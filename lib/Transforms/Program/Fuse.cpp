@@ -247,11 +247,49 @@ void Outliner::buildCopy(Value from, Value to) {
                   /*mask=*/Value());
 }
 
+/// Where an output is a product's results rounded, reductions that round them alike read the
+/// output. They would otherwise keep a wider copy in memory.
+void readRoundedOutputs(KernelOp kernel) {
+  for (Value output : kernel.getBody()->back().getOperands()) {
+    auto map = output.getDefiningOp<MapOp>();
+    auto rounding = map && map.getNumResults() == 1
+                        ? getElements(map).front().getDefiningOp<arith::TruncFOp>()
+                        : nullptr;
+    auto own = rounding ? rounding.getIn().getDefiningOp<ReadOp>() : nullptr;
+    auto source = own ? own.getArray().getDefiningOp<MapOp>() : nullptr;
+    if (!source || !hasProduct(source) || own.getMask() ||
+        !llvm::equal(own.getSubscripts(), map.getIndices()) ||
+        !llvm::equal(source.getExtents(), map.getExtents()))
+      continue;
+    auto others = llvm::filter_to_vector(own.getArray().getUsers(),
+                                         [&](Operation *user) { return user != own; });
+    auto isRoundedLater = [&](Operation *user) {
+      return isa<ReadOp>(user) &&
+             map->isBeforeInBlock(kernel.getBody()->findAncestorOpInBlock(*user)) &&
+             llvm::all_of(user->getUsers(), [&](Operation *next) {
+               return isa<arith::TruncFOp>(next) &&
+                      next->getResult(0).getType() == rounding.getType();
+             });
+    };
+    if (!llvm::all_of(others, isRoundedLater) ||
+        llvm::none_of(others, [](Operation *user) { return isa<ReduceOp>(user->getParentOp()); }))
+      continue;
+    for (auto read : llvm::map_range(others, llvm::CastTo<ReadOp>)) {
+      FoldingBuilder builder(read);
+      Value narrow = builder.read(output, read.getSubscripts(), read.getMask());
+      for (Operation *next : read->getUsers())
+        next->getResult(0).replaceAllUsesWith(narrow);
+    }
+  }
+  eraseDeadOps(kernel);
+}
+
 struct FusePass : impl::FuseBase<FusePass> {
   using FuseBase::FuseBase;
 
   void runOnOperation() override {
     for (KernelOp kernel : getOperation().getOps<KernelOp>()) {
+      readRoundedOutputs(kernel);
       joinWeighedFolds(kernel);
       if (nest)
         nestReductions(kernel, chain);
