@@ -67,6 +67,8 @@ constexpr double copyPasses = 4, spanPasses = 1.25, spanConflicts = 1.27;
 constexpr double passBytes = 390;
 /// The L1 cache gathers no parts of a sector that are written, and misses these of those read.
 constexpr double rereadShare = 0.074;
+/// What device memory loses while blocks take a second pass from the cache, and fetch nothing.
+constexpr double secondPassShare = 0.15;
 /// The neighbours in a padded window that share a vector.
 constexpr double paddedWidth = 3.9;
 
@@ -306,7 +308,8 @@ private:
     double blockBytes = steps * tileBytes;
     tally.l2Bytes +=
         blockBytes * getL1MissRate(stream, blockBytes) * std::max(sectorBytes / rowBytes, 1.0);
-    double share = stream.isRepeat ? getL2MissRate(blockBytes) : getMemoryShare(stream, gpu);
+    double share = stream.isRepeat ? std::max(getL2MissRate(blockBytes), secondPassShare)
+                                   : getMemoryShare(stream, gpu);
     double rowEndBytes = stream.isWrite ? writtenRowEndBytes : readRowEndBytes;
     tally.memoryBytes += stream.bytes * share * (1 + rowEndBytes / std::max(rowBytes, sectorBytes));
     return isStaged(stream) ? addStaged(stream, tileBytes, steps)

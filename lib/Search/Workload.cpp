@@ -556,6 +556,8 @@ private:
                      : fusesProducts                                      ? 0
                                                                           : 1;
       }
+      // A running maximum rescales the sums at each step.
+      combining += getWeight(reduce) && !hasProduct(reduce) ? 3 : 0;
       work[outer | own] += combining;
 
       addProduct(reduce, number);

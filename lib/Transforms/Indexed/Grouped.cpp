@@ -391,7 +391,9 @@ void Grouper::finish(const Product &product) {
   // The columns come last, so that the epilogue writes whole runs.
   auto order = llvm::to_vector(llvm::seq<int64_t>(map.getIndices().size()));
   if (!llvm::is_contained(reads, ReadOp()))
-    llvm::stable_sort(order, [&](int64_t a, int64_t b) { return own.isRow[a] > own.isRow[b]; });
+    llvm::sort(order, [&](int64_t a, int64_t b) {
+      return std::pair(!own.isRow[a], a) < std::pair(!own.isRow[b], b);
+    });
   auto permute = [&](ValueRange values, ArrayRef<int64_t> places) {
     return Values(llvm::map_range(places, [&](int64_t place) { return values[place]; }));
   };

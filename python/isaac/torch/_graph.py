@@ -149,22 +149,25 @@ class Rewriter:
     def _launch(self, program: Program) -> None:
         seeds = [each for each in program.parameters if each.origin is None]
         drawn = seeds and self.graph.call_function(_draw_seeds, (len(seeds), self.device))
+        written = {_base(each.origin) for each in program.parameters if each.is_inout}
         inputs = [
             self.graph.call_function(operator.getitem, (drawn, seeds.index(each)))
             if each.origin is None
-            else self._input(each)
+            else self._input(each, written)
             for each in program.parameters
         ]
         outputs = tuple(map(self._output, program.outputs))
         self.graph.call_function(self.options.launcher(program), (tuple(inputs), outputs))
 
-    def _input(self, parameter: Declaration) -> Any:
+    def _input(self, parameter: Declaration, written: set[Node]) -> Any:
         if isinstance(parameter.origin, str):
             return self.graph.call_function(_of_length, (self._symbol(parameter.origin), self.device))
         value, like = self._fetch(parameter.origin), traced(parameter.origin)
         if parameter.is_inout:
             # AOTAutograd tells autograd of those writes that it should know of, which the kernel would tell again.
             return self.graph.call_function(getattr, (value, "data"))
+        if _base(parameter.origin) in written:
+            return self.graph.call_method("clone", (value,))
         if isinstance(like, torch.Tensor) and (like.is_conj() or like.is_neg()):
             return self.graph.call_method("resolve_neg", (self.graph.call_method("resolve_conj", (value,)),))
         return value
@@ -174,6 +177,11 @@ class Rewriter:
         if output.shape == shape_of(traced(output.origin).shape):
             return tensor
         return self.graph.call_method("view", (tensor, list(map(self._size, output.shape or ()))))
+
+
+def _base(node: Any) -> Any:
+    """The tensor whose memory a view shares."""
+    return _base(node.args[0]) if _nodes.is_view(node) else node
 
 
 @functools.cache

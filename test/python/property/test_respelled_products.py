@@ -50,4 +50,6 @@ def test_two_spellings(seed, ptx_device):
         times.append(kernel.plan(*large).microseconds)
         schedule = next((s for s in kernel.schedules(*values) if "warps=" in s), None)
         assert_matches(kernel(*values, schedule=schedule), isaac.compile(source, device="cpu")(*values))
-    assert max(times) <= 1.25 * min(times)
+    # Regrouped factors may need a pass over one operand, which checks their range.
+    one_pass = isaac.compile("kernel f<T>(a: T[M, K]) -> (y: T[M]) { y[m] = max(a[m, k] for k) }", device=ptx_device)
+    assert max(times) <= 1.25 * min(times) + one_pass.plan(large[0]).microseconds
