@@ -179,6 +179,8 @@ double countFunctions(Operation *op) {
 
 /// A table stays in the cache or in shared memory, and its loads count as so many instructions.
 constexpr double lookUpInstructions = 2.5;
+/// Integers become floats at an eighth of the usual rate.
+constexpr double conversionInstructions = 8;
 
 class Surveyor {
 public:
@@ -542,7 +544,8 @@ private:
       else if (inner && (inner.getIndices().empty() || axes.axisOf.contains(inner.getIndices()[0])))
         visit(inner, outer | own);
       else if (double count = countInstructions(&op))
-        work[dependences.get(op.getResult(0))] += count;
+        work[dependences.get(op.getResult(0))] +=
+            isa<arith::SIToFPOp, arith::UIToFPOp>(op) ? conversionInstructions : count;
     }
     if (auto reduce = dyn_cast<ReduceOp>(*scope)) {
       for (Type type : reduce.getResultTypes())

@@ -177,9 +177,11 @@ std::vector<double> Bench::timeSteps(const Executable &code) {
   std::vector<std::vector<double>> samples(count);
   for (int round = 0; round < (isReal ? raceRounds : 1); ++round) {
     // These keep the GPU busy until the host has enqueued all the steps.
-    for (double busy = 0; replay && busy < enqueueMicroseconds * static_cast<double>(count + 2);
-         busy += std::max(total, 1.0) * replay->calls)
+    double busy = 0;
+    while (replay && busy < enqueueMicroseconds * static_cast<double>(count + 2)) {
       replay->graph.replay(queue);
+      busy += std::max(total, 1.0) * replay->calls;
+    }
     queue.record(marks[0].get());
     for (size_t step = 0; step < count; ++step) {
       code.runSteps(binding, addresses.front(), &queue, {}, step, step + 1);

@@ -24,8 +24,10 @@ constexpr milliseconds longPatience = 5s;
 
 /// Threads take turns, and so does `fork`: a child would never release the locks that it inherited.
 static std::mutex turn;
-[[maybe_unused]] static const int forkWaits =
-    pthread_atfork([] { turn.lock(); }, [] { turn.unlock(); }, [] { turn.unlock(); });
+static int makeForkWait() noexcept {
+  return pthread_atfork([] { turn.lock(); }, [] { turn.unlock(); }, [] { turn.unlock(); });
+}
+[[maybe_unused]] static const int forkWaits = makeForkWait();
 
 enum class Access : uint8_t { Read, Write };
 

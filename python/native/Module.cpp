@@ -22,7 +22,7 @@ using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 template <typename... Extra, typename Body>
 static auto query(Body body) {
   return [body](const Kernel &kernel, const nb::tuple &args, const nb::dict &keywords,
-                Extra... extra) {
+                const Extra &...extra) {
     Call call(kernel, args, keywords);
     nb::gil_scoped_release released;
     return body(kernel, call, extra...);

@@ -15,15 +15,17 @@
 
 using namespace isaac;
 
-static int setting(const char *name, int otherwise) {
+static int setting(const char *name, int otherwise) noexcept {
   const char *text = std::getenv(name);
-  return text ? std::stoi(text) : otherwise;
+  return text ? int(std::strtol(text, nullptr, 10)) : otherwise;
 }
+
+static driver::Api makeHost() noexcept { return driver::makeHostDriver(sim::kernelApi()); }
 
 static const int installedVersion = setting("ISAAC_MOCK_VERSION", CUDA_VERSION);
 static const int multiprocessors = setting("ISAAC_MOCK_MULTIPROCESSORS", 132);
 static const unsigned maxClusterSize = multiprocessors == 132 ? 16 : 8;
-static const driver::Api host = driver::makeHostDriver(sim::kernelApi());
+static const driver::Api host = makeHost();
 
 static bool isStarted = false;
 static bool isForkedChild = false;

@@ -163,6 +163,7 @@ TEST_F(BinderTest, NamedListsAndOptionsOwnWhatTheyWereMadeFrom) {
   const std::string reused(100, '?');
   EXPECT_EQ(problemOf(arguments), "T=f32 M=3 N=4 step=1");
   EXPECT_EQ(std::string_view(options.schedule), longText);
+  EXPECT_NE(options.schedule.data(), reused.data());
 }
 
 TEST(TensorView, TakesExtentsOfAnyIntegerType) {
