@@ -222,7 +222,7 @@ def Isaac_GemmWaitOp : Isaac_Op<"gemm_wait", [AllTypesMatch<["accumulators", "re
   }];
   let arguments = (ins Variadic<AnyType>:$accumulators, I64Attr:$pending);
   let results = (outs Variadic<AnyType>:$results);
-  let assemblyFormat = "`pending` $pending attr-dict ($accumulators^ `:` type($accumulators))?";
+  let assemblyFormat = "`pending` $pending (`for` $accumulators^ `:` type($accumulators))? attr-dict";
 }
 
 #endif // ISAAC_TILEOPS_TD
