@@ -131,25 +131,24 @@ private:
 };
 } // namespace
 
-static void benchCall(const Job &job, const Workload &workload, const CallOptions &call,
-                      Table &table) {
+static void benchCall(const Job &job, const CallData &data, const CallOptions &call, Table &table) {
   bool canCheck = job.kernel.device() != Device::Cpu &&
-                  llvm::any_of(workload.tensors(), [](const Workload::Tensor &tensor) {
+                  llvm::any_of(data.tensors(), [](const CallData::Tensor &tensor) {
                     return tensor.isWritten() && tensor.view.size() > 0;
                   });
   CheckResult check;
   try {
     if (canCheck)
-      check = job.kernel.check(workload.arguments(), workload.outputs(), call);
+      check = job.kernel.check(data.arguments(), data.outputs(), call);
   } catch (const CompileError &) {
     if (!job.isDialect)
       throw;
     // The cpu device can't run IR that has been scheduled. Any other refusal comes again here.
-    job.kernel.workspaceBytes(workload.arguments(), workload.outputs(), call.schedule);
+    job.kernel.workspaceBytes(data.arguments(), data.outputs(), call.schedule);
     canCheck = false;
   }
   Row row = {.last = "skipped"};
-  if (std::optional<Speed> speed = measureSpeed(job, workload, call))
+  if (std::optional<Speed> speed = measureSpeed(job, data, call))
     row.values = {speed->microseconds, speed->teraOperationsPerSecond, speed->gigabytesPerSecond,
                   speed->shareOfRoofline};
   if (canCheck) {
@@ -161,13 +160,12 @@ static void benchCall(const Job &job, const Workload &workload, const CallOption
     throw Error("check failed: " + check.message);
 }
 
-static void benchLaunches(const Job &job, const Workload &workload, const CallOptions &call,
+static void benchLaunches(const Job &job, const CallData &data, const CallOptions &call,
                           Table &table) {
-  CallPlan plan = job.kernel.plan(workload.arguments(), workload.outputs(), {call.schedule});
+  CallPlan plan = job.kernel.plan(data.arguments(), data.outputs(), {call.schedule});
   std::vector<double> times(plan.launches.size());
   if (job.kernel.device() != Device::Sim)
-    times = job.kernel.timeLaunches(workload.arguments(), workload.outputs(),
-                                    {.schedule = plan.schedule});
+    times = job.kernel.timeLaunches(data.arguments(), data.outputs(), {.schedule = plan.schedule});
   for (auto [number, launch, time] : llvm::enumerate(plan.launches, times)) {
     Row row = {{static_cast<double>(number), std::nullopt, launch.microseconds},
                llvm::join(launch.statements, " ")};
@@ -182,11 +180,11 @@ bool bench(const Request &request, const BenchOptions &options) {
   std::vector<Job> jobs = request.jobs();
   Table table(options.format, options.launches ? launchColumns : callColumns, jobs);
   bool succeeded = forEachJob(jobs, [&](const Job &job) {
-    Workload workload(job);
-    workload.allocate();
+    CallData data(job);
+    data.allocate();
     if (options.tune && job.kernel.device() != Device::Cpu)
-      tuneWithProgress(job, workload, request.tune);
-    (options.launches ? benchLaunches : benchCall)(job, workload, {.schedule = request.schedule},
+      tuneWithProgress(job, data, request.tune);
+    (options.launches ? benchLaunches : benchCall)(job, data, {.schedule = request.schedule},
                                                    table);
     return true;
   });

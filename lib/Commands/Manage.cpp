@@ -1,7 +1,7 @@
 // `isaac list` and `isaac cache`.
+#include "Commands/CallData.h"
 #include "Commands/Commands.h"
 #include "Commands/Files.h"
-#include "Commands/Workload.h"
 #include "Launch/Serialize.h"
 #include "Tuner/Tables.h"
 #include "isaac/Archive.h"
@@ -14,11 +14,11 @@
 namespace isaac::commands {
 
 static void printFit(const Job &job) {
-  Workload workload(job);
-  size_t bytes = job.kernel.workspaceBytes(workload.arguments(), workload.outputs());
+  CallData data(job);
+  size_t bytes = job.kernel.workspaceBytes(data.arguments(), data.outputs());
   llvm::outs() << "can run " << toText(job.bindings) << ", with " << bytes
                << " bytes of workspace\n";
-  for (const Workload::Tensor &tensor : workload.tensors())
+  for (const CallData::Tensor &tensor : data.tensors())
     llvm::outs() << "  " << tensor.declaration() << '\n';
 }
 

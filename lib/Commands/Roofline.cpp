@@ -13,11 +13,10 @@ double Work::totalOperations() const {
   return total;
 }
 
-Work countWork(const Job &job, const Workload &workload) {
+Work countWork(const Job &job, const CallData &data) {
   if (job.isDialect) {
-    Work work = {.bytes = workload.bytesMoved()};
-    for (const LaunchReport &launch :
-         job.kernel.plan(workload.arguments(), workload.outputs()).launches)
+    Work work = {.bytes = data.bytesMoved()};
+    for (const LaunchReport &launch : job.kernel.plan(data.arguments(), data.outputs()).launches)
       work.operations[Unit::Scalar] += launch.operations;
     return work;
   }
@@ -26,7 +25,7 @@ Work countWork(const Job &job, const Workload &workload) {
   auto withoutData = [](TensorView view) {
     return TensorView(nullptr, view.type, {view.shape.data(), view.rank}, {}, {MemoryKind::Host});
   };
-  std::vector<Argument> arguments = workload.arguments();
+  std::vector<Argument> arguments = data.arguments();
   for (Argument &argument : arguments)
     if (auto *view = std::get_if<TensorView>(&argument.value))
       *view = withoutData(*view);
@@ -37,7 +36,7 @@ Work countWork(const Job &job, const Workload &workload) {
   std::vector<Program> programs = parsePrograms(*job.source, "");
   auto program =
       std::ranges::find_if(programs, [&](const Program &p) { return p.signature.name == name; });
-  return {countOperations(*program, *problem), workload.bytesMoved()};
+  return {countOperations(*program, *problem), data.bytesMoved()};
 }
 
 /// Dense operations of one multiprocessor in one cycle, in the order of Unit. An f32 product is
@@ -68,14 +67,14 @@ std::optional<double> rooflineMicroseconds(const Work &work, const GpuInfo &gpu)
   return nanoseconds / 1e3;
 }
 
-std::optional<Speed> measureSpeed(const Job &job, const Workload &workload,
+std::optional<Speed> measureSpeed(const Job &job, const CallData &data,
                                   const CallOptions &options) {
   if (job.kernel.device() == Device::Sim || !job.source)
     return std::nullopt;
-  double microseconds = job.kernel.time(workload.arguments(), workload.outputs(), options);
+  double microseconds = job.kernel.time(data.arguments(), data.outputs(), options);
   if (microseconds <= 0)
     return Speed{};
-  Work work = countWork(job, workload);
+  Work work = countWork(job, data);
   Speed speed = {microseconds, work.totalOperations() / microseconds / 1e6,
                  work.bytes / microseconds / 1e3};
   if (job.kernel.device() == Device::Cuda && !job.isDialect)

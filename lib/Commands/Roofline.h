@@ -2,7 +2,7 @@
 #ifndef ISAAC_COMMANDS_ROOFLINE_H
 #define ISAAC_COMMANDS_ROOFLINE_H
 
-#include "Commands/Workload.h"
+#include "Commands/CallData.h"
 #include "Compiler/Operations.h"
 
 namespace isaac::commands {
@@ -14,7 +14,7 @@ struct Work {
   double totalOperations() const;
 };
 
-Work countWork(const Job &job, const Workload &workload);
+Work countWork(const Job &job, const CallData &data);
 
 /// The time that the work takes at the GPU's nominal peaks, of arithmetic or of memory. Nothing for
 /// an architecture whose peaks aren't known.
@@ -29,8 +29,7 @@ struct Speed {
 };
 
 /// Nothing on the simulator, which has no clock.
-std::optional<Speed> measureSpeed(const Job &job, const Workload &workload,
-                                  const CallOptions &options);
+std::optional<Speed> measureSpeed(const Job &job, const CallData &data, const CallOptions &options);
 
 } // namespace isaac::commands
 

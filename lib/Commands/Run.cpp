@@ -22,11 +22,11 @@ static void printSpeed(const Speed &speed) {
 }
 
 /// Results that are saved mustn't come from random values where the user meant to give real ones.
-static void refuseForgottenTensors(const Job &job, const Workload &workload) {
-  std::vector<std::string> random = workload.randomInputs();
+static void refuseForgottenTensors(const Job &job, const CallData &data) {
+  std::vector<std::string> random = data.randomInputs();
   auto forgotten = llvm::find_if(
       random, [&](const std::string &name) { return !findBinding(job.bindings, name); });
-  if (workload.readsFiles() && forgotten != random.end())
+  if (data.readsFiles() && forgotten != random.end())
     throw ArgumentError(llvm::formatv("'{0}' has no file, so the saved results would come from "
                                       "random values; give {0}=FILE.npy, or {0}=random",
                                       *forgotten)
@@ -36,22 +36,22 @@ static void refuseForgottenTensors(const Job &job, const Workload &workload) {
 bool run(const Request &request, const RunOptions &options) {
   Job job = request.onlyJob();
   const Kernel &kernel = job.kernel;
-  Workload workload(job);
+  CallData data(job);
   if (!options.outputFolder.empty()) {
-    refuseForgottenTensors(job, workload);
+    refuseForgottenTensors(job, data);
     if (std::error_code error = llvm::sys::fs::create_directories(options.outputFolder))
       throw Error("can't create " + options.outputFolder + ": " + error.message());
   }
-  workload.allocate();
-  std::vector<Argument> arguments = workload.arguments();
-  std::vector<TensorView> outputs = workload.outputs();
+  data.allocate();
+  std::vector<Argument> arguments = data.arguments();
+  std::vector<TensorView> outputs = data.outputs();
   CallOptions call = {.schedule = request.schedule};
 
   llvm::outs() << job.title() << " on " << describe(kernel.device()) << '\n';
-  if (std::vector<std::string> random = workload.randomInputs(); !random.empty())
+  if (std::vector<std::string> random = data.randomInputs(); !random.empty())
     llvm::outs() << "random: " << llvm::join(random, ", ") << '\n';
   if (options.tune && kernel.device() != Device::Cpu) {
-    TuneResult result = tuneWithProgress(job, workload, request.tune);
+    TuneResult result = tuneWithProgress(job, data, request.tune);
     llvm::outs() << "tuning: " << summarize(result) << '\n';
   }
   if (request.explain)
@@ -59,18 +59,18 @@ bool run(const Request &request, const RunOptions &options) {
 
   // These come first because the real call changes the inout tensors.
   CheckResult check = options.check ? kernel.check(arguments, outputs, call) : CheckResult();
-  std::optional<Speed> speed = measureSpeed(job, workload, call);
+  std::optional<Speed> speed = measureSpeed(job, data, call);
   kernel(arguments, outputs, call);
   if (kernel.device() == Device::Cuda)
     synchronize();
 
-  for (const Workload::Tensor &tensor : workload.tensors()) {
+  for (const CallData::Tensor &tensor : data.tensors()) {
     if (!tensor.isWritten())
       continue;
     std::string path;
     if (!options.outputFolder.empty()) {
       path = std::filesystem::path(options.outputFolder) / (tensor.parameter->name + ".npy");
-      writeNpy(path, workload.download(tensor));
+      writeNpy(path, data.download(tensor));
     }
     llvm::outs() << tensor.declaration() << (path.empty() ? "" : " in ") << path << '\n';
   }
@@ -92,8 +92,8 @@ static void writeArchive(const Request &request, const std::string &file, const 
   std::vector<Job> jobs = request.jobs();
   refuseToOverwrite(file, request.inputFiles(jobs));
   for (const Job &job : jobs) {
-    Workload workload(job);
-    archive.add(job.kernel, workload.arguments(), workload.outputs(), emit);
+    CallData data(job);
+    archive.add(job.kernel, data.arguments(), data.outputs(), emit);
   }
   archive.write(file);
 }
@@ -113,15 +113,15 @@ bool compile(const Request &request, const CompileCommandOptions &options) {
     writeFile(options.outputFile, job.kernel.source());
     return true;
   }
-  Workload workload(job);
+  CallData data(job);
   auto produce = [&](Artifact artifact) {
-    return job.kernel.emit(artifact, workload.arguments(), workload.outputs(), emit);
+    return job.kernel.emit(artifact, data.arguments(), data.outputs(), emit);
   };
   if (request.explain)
     llvm::errs() << produce(Artifact::Remarks);
   if (options.emit == Emit::Schedule) {
     writeFile(options.outputFile,
-              job.kernel.plan(workload.arguments(), workload.outputs(), emit).schedule + "\n");
+              job.kernel.plan(data.arguments(), data.outputs(), emit).schedule + "\n");
     return true;
   }
   constexpr std::array artifacts = {Artifact::Mlir, Artifact::Ptx, Artifact::Cubin};

@@ -9,7 +9,7 @@
 
 namespace isaac::commands {
 
-TuneResult tuneWithProgress(const Job &job, const Workload &workload, TuneOptions options) {
+TuneResult tuneWithProgress(const Job &job, const CallData &data, TuneOptions options) {
   constexpr const char *eraseLine = "\r\033[K";
   bool isShown = llvm::errs().is_displayed();
   size_t tried = 0;
@@ -23,7 +23,7 @@ TuneResult tuneWithProgress(const Job &job, const Workload &workload, TuneOption
   };
   llvm::scope_exit clear([&] { llvm::errs() << (tried ? eraseLine : ""); });
   llvm::outs().flush();
-  return job.kernel.tune(workload.arguments(), workload.outputs(), options);
+  return job.kernel.tune(data.arguments(), data.outputs(), options);
 }
 
 std::string summarize(const TuneResult &result) {
@@ -75,12 +75,12 @@ bool tune(const Request &request, const std::string &csvFile) {
     startCsv(csvFile);
   llvm::raw_ostream &out = csvFile == "-" ? llvm::errs() : llvm::outs();
   return forEachJob(jobs, [&](const Job &job) {
-    Workload workload(job);
-    workload.allocate();
-    TuneResult result = tuneWithProgress(job, workload, request.tune);
+    CallData data(job);
+    data.allocate();
+    TuneResult result = tuneWithProgress(job, data, request.tune);
     out << job.title() << ": " << summarize(result) << "\n  " << result.schedule << '\n';
     if (request.explain)
-      out << job.kernel.emit(Artifact::Remarks, workload.arguments(), workload.outputs());
+      out << job.kernel.emit(Artifact::Remarks, data.arguments(), data.outputs());
     if (!csvFile.empty())
       appendToFile(csvFile, toCsv(job.kernel.info().name, result, /*header=*/false));
     return true;

@@ -1,12 +1,12 @@
 #ifndef ISAAC_COMMANDS_TUNE_H
 #define ISAAC_COMMANDS_TUNE_H
 
-#include "Commands/Workload.h"
+#include "Commands/CallData.h"
 
 namespace isaac::commands {
 
 /// Tunes, and shows the progress if standard error is a terminal.
-TuneResult tuneWithProgress(const Job &job, const Workload &workload, TuneOptions options);
+TuneResult tuneWithProgress(const Job &job, const CallData &data, TuneOptions options);
 
 /// One line on how the search went.
 std::string summarize(const TuneResult &result);

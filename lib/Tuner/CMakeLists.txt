@@ -1,7 +1,7 @@
 # Linked statically, so that the library needs nothing at run time but the NVIDIA driver.
 find_library(ISAAC_SQLITE libsqlite3.a REQUIRED)
 
-isaac_add_library(search Search.cpp)
+isaac_add_library(climber Climber.cpp)
 
 isaac_add_library(tuner
   Bench.cpp

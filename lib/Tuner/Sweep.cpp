@@ -1,7 +1,7 @@
 #include "Tuner/Sweep.h"
 
+#include "Tuner/Climber.h"
 #include "Tuner/Reference.h"
-#include "Tuner/Search.h"
 #include "Tuner/Stopwatch.h"
 #include "Tuner/TrialLog.h"
 
@@ -119,11 +119,11 @@ public:
       : task(task), budget(task.options.budgetSeconds.value_or(
                         task.options.exhaustive ? INFINITY : usualSeconds)),
         raceSeconds(std::min(raceShare * budget, maxRaceSeconds)), schedules(task.schedules),
-        search(candidates(),
-               [this](const std::string &schedule) { return neighboursOf(schedule); }),
+        climber(candidates(),
+                [this](const std::string &schedule) { return neighboursOf(schedule); }),
         builders(task) {
     if (task.seed)
-      search.seed(*task.seed);
+      climber.seed(*task.seed);
   }
 
   SweepOutcome run() {
@@ -175,7 +175,7 @@ private:
       return secondsLeft() > typicalCompileSeconds || (!hasResult() && builders.isEmpty());
     };
     while (builders.hasRoom() && hasTime()) {
-      std::optional<Candidate> candidate = search.next();
+      std::optional<Candidate> candidate = climber.next();
       if (!candidate)
         break;
       builders.start(*candidate);
@@ -193,7 +193,7 @@ private:
       if (entry.binary)
         attempt(entry, [&] { measure(entry); });
       bool ran = entry.trial.status != Trial::Status::Refused;
-      search.report(entry.trial.schedule, ran ? entry.trial.microseconds : INFINITY);
+      climber.report(entry.trial.schedule, ran ? entry.trial.microseconds : INFINITY);
       startBuilds();
       if (task.options.onTrial)
         task.options.onTrial(entry.trial);
@@ -309,7 +309,7 @@ private:
   double typicalCompileSeconds = 0;
   double bestTime = INFINITY;
   const Schedules &schedules;
-  Search search;
+  Climber climber;
   Builders builders;
   std::deque<Entry> entries;
   /// Fastest first.

@@ -5,8 +5,8 @@
 #include "Transforms/Program/Chains.h"
 #include "Transforms/Program/Filters.h"
 #include "Transforms/Program/Indices.h"
-#include "Transforms/Program/Lattice.h"
 #include "Transforms/Program/Phases.h"
+#include "Transforms/Program/StridedTaps.h"
 #include "Transforms/Program/WideSubscripts.h"
 #include "dialect/Combiner.h"
 

@@ -10,8 +10,8 @@
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Conditions.h"
-#include "Transforms/Program/Lattice.h"
 #include "Transforms/Program/Products.h"
+#include "Transforms/Program/StridedTaps.h"
 
 namespace mlir::isaac {
 namespace {
@@ -28,8 +28,8 @@ bool vanishes(Value value, unsigned budget = 8) {
 }
 
 /// An index of the map that becomes two.
-struct Split : Lattice {
-  /// The terms at the points off the lattice.
+struct Split : StridedTaps {
+  /// The terms at the other points.
   SmallVector<Value> dropped;
   Window window;
   /// In the new map.
@@ -70,9 +70,9 @@ private:
 void PhaseSplitter::findSplits() {
   builder.setInsertionPoint(&reduce.getBlock().back());
   for (arith::CmpIOp comparison : llvm::to_vector(reduce.getOps<arith::CmpIOp>())) {
-    std::optional<Lattice> lattice = Lattice::match(builder.analysis, comparison);
-    if (!lattice || llvm::any_of(splits, [&](const Split &known) {
-          return known.pixel == lattice->pixel || (known.tap && known.tap == lattice->tap);
+    std::optional<StridedTaps> strided = StridedTaps::match(builder.analysis, comparison);
+    if (!strided || llvm::any_of(splits, [&](const Split &known) {
+          return known.pixel == strided->pixel || (known.tap && known.tap == strided->tap);
         }))
       continue;
     bool whenOff = comparison.getPredicate() == arith::CmpIPredicate::ne;
@@ -80,7 +80,7 @@ void PhaseSplitter::findSplits() {
         Cloner(builder, comparison.getResult(), builder.constant(builder.getBoolAttr(whenOff)))
             .clone(reduce.getTerms());
     if (llvm::all_of(dropped, [](Value term) { return vanishes(term); }))
-      splits.push_back({*lattice, dropped});
+      splits.push_back({*strided, dropped});
   }
   // Dropped terms that may be NaN are summed once for all pixels, so they must not depend on one.
   Dependences onPixel(llvm::map_to_vector(splits, [](const Split &split) { return split.pixel; }));

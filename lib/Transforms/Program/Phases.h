@@ -1,4 +1,4 @@
-// Sums whose terms vanish on a lattice, as those of a strided transposed convolution do.
+// Sums whose terms vanish between strides, as those of a strided transposed convolution do.
 
 #ifndef ISAAC_TRANSFORMS_PROGRAM_PHASES_H
 #define ISAAC_TRANSFORMS_PROGRAM_PHASES_H

@@ -1,1 +1,1 @@
-isaac_add_test(tuner ReferenceTest.cpp SearchTest.cpp StoreTest.cpp LINK isaac_internals isaac_cuda)
+isaac_add_test(tuner ClimberTest.cpp ReferenceTest.cpp StoreTest.cpp LINK isaac_internals isaac_cuda)

@@ -1,4 +1,4 @@
-#include "Tuner/Search.h"
+#include "Tuner/Climber.h"
 
 #include <algorithm>
 #include <cmath>
@@ -10,16 +10,16 @@ constexpr double closeFactor = 1.1;
 /// A seed holds unless it is beaten by more than timing's noise.
 constexpr double noiseFactor = 1.02;
 
-Search::Search(std::vector<Candidate> ranked, Neighbours neighbours)
+Climber::Climber(std::vector<Candidate> ranked, Neighbours neighbours)
     : ranked(ranked.begin(), ranked.end()), findNeighbours(std::move(neighbours)) {}
 
-void Search::seed(const std::string &schedule) {
+void Climber::seed(const std::string &schedule) {
   seeded = schedule;
   auto known = std::ranges::find(ranked, schedule, &Candidate::schedule);
   first = {known == ranked.end() ? Candidate{schedule} : *known, ranked.front()};
 }
 
-std::optional<Candidate> Search::takeUntried(std::deque<Candidate> &queue) {
+std::optional<Candidate> Climber::takeUntried(std::deque<Candidate> &queue) {
   while (!queue.empty()) {
     Candidate candidate = std::move(queue.front());
     queue.pop_front();
@@ -29,7 +29,7 @@ std::optional<Candidate> Search::takeUntried(std::deque<Candidate> &queue) {
   return std::nullopt;
 }
 
-std::optional<Candidate> Search::takeNeighbourOf(const std::string &schedule) {
+std::optional<Candidate> Climber::takeNeighbourOf(const std::string &schedule) {
   auto [entry, isNew] = neighbours.try_emplace(schedule);
   if (isNew) {
     std::vector<Candidate> found = findNeighbours(schedule);
@@ -39,7 +39,7 @@ std::optional<Candidate> Search::takeNeighbourOf(const std::string &schedule) {
   return takeUntried(entry->second);
 }
 
-std::optional<Candidate> Search::climb() {
+std::optional<Candidate> Climber::climb() {
   for (const auto &[time, schedule] : byTime) {
     if (time > closeFactor * byTime.begin()->first)
       break;
@@ -49,14 +49,14 @@ std::optional<Candidate> Search::climb() {
   return std::nullopt;
 }
 
-bool Search::seedHolds() const {
+bool Climber::seedHolds() const {
   if (!seeded)
     return false;
   return !seedTime ||
          (std::isfinite(*seedTime) && *seedTime <= noiseFactor * byTime.begin()->first);
 }
 
-std::optional<Candidate> Search::next() {
+std::optional<Candidate> Climber::next() {
   if (std::optional<Candidate> candidate = takeUntried(first))
     return candidate;
   if (seedHolds())
@@ -69,7 +69,7 @@ std::optional<Candidate> Search::next() {
   return climb();
 }
 
-void Search::report(const std::string &schedule, double microseconds) {
+void Climber::report(const std::string &schedule, double microseconds) {
   if (schedule == seeded)
     seedTime = microseconds;
   if (std::isfinite(microseconds))

@@ -1,5 +1,5 @@
-#ifndef ISAAC_TUNER_SEARCH_H
-#define ISAAC_TUNER_SEARCH_H
+#ifndef ISAAC_TUNER_CLIMBER_H
+#define ISAAC_TUNER_CLIMBER_H
 
 #include "Search/Candidate.h"
 
@@ -17,11 +17,11 @@ namespace isaac {
 /// Two picks in three climb: they are untried neighbours of the fastest schedule so far, or failing
 /// that of a close runner-up. The third goes down the model's ranking, which may lead to another
 /// hill.
-class Search {
+class Climber {
 public:
   using Neighbours = std::function<std::vector<Candidate>(const std::string &)>;
 
-  Search(std::vector<Candidate> ranked, Neighbours neighbours);
+  Climber(std::vector<Candidate> ranked, Neighbours neighbours);
 
   /// Starts from a schedule that won a nearby problem. Nothing is then tried but it, its neighbours
   /// and the model's first choice, unless one of those beats it.
@@ -52,4 +52,4 @@ private:
 
 } // namespace isaac
 
-#endif // ISAAC_TUNER_SEARCH_H
+#endif // ISAAC_TUNER_CLIMBER_H

@@ -1,22 +1,22 @@
 // Which pairs of a pixel and a tap meet a condition such as `(p + 1 - r) % 2 == 0`.
 
-#ifndef ISAAC_TRANSFORMS_PROGRAM_LATTICE_H
-#define ISAAC_TRANSFORMS_PROGRAM_LATTICE_H
+#ifndef ISAAC_TRANSFORMS_PROGRAM_STRIDEDTAPS_H
+#define ISAAC_TRANSFORMS_PROGRAM_STRIDEDTAPS_H
 
 #include "dialect/IndexAnalysis.h"
 
 namespace mlir::isaac {
 
-/// With `pixel = stride * quotient + phase - shift`, the points of a lattice are among those where
-/// its sum is `stride * (quotient + first + slide * phase + step * t)`, for some `t < taps`.
+/// With `pixel = stride * quotient + phase - shift`, the points that count are among those where
+/// the sum is `stride * (quotient + first + slide * phase + step * t)`, for some `t < taps`.
 struct Window {
   int64_t shift = 0, first = 0, slide = 0, step = 1, taps = 1;
 };
 
 /// The points where the sum `pixel + dilation * tap + offset` is a multiple of `stride`.
-struct Lattice {
-  /// The lattice outside which `comparison`, in the body of a map's reduction, finds a difference.
-  static std::optional<Lattice> match(IndexAnalysis &analysis, arith::CmpIOp comparison);
+struct StridedTaps {
+  /// The points outside which `comparison`, in the body of a map's reduction, finds a difference.
+  static std::optional<StridedTaps> match(IndexAnalysis &analysis, arith::CmpIOp comparison);
 
   /// One with the fewest taps. If it `isShared`, it has neither a shift nor a slide.
   Window findWindow(bool isShared) const;
@@ -33,4 +33,4 @@ void respellShiftsAndMasks(KernelOp kernel);
 
 } // namespace mlir::isaac
 
-#endif // ISAAC_TRANSFORMS_PROGRAM_LATTICE_H
+#endif // ISAAC_TRANSFORMS_PROGRAM_STRIDEDTAPS_H

@@ -1,5 +1,5 @@
-#ifndef ISAAC_COMMANDS_WORKLOAD_H
-#define ISAAC_COMMANDS_WORKLOAD_H
+#ifndef ISAAC_COMMANDS_CALLDATA_H
+#define ISAAC_COMMANDS_CALLDATA_H
 
 #include "Commands/Npy.h"
 #include "Commands/Request.h"
@@ -9,7 +9,7 @@
 namespace isaac::commands {
 
 /// The arguments of a job's call. Its tensors have no data until `allocate`.
-class Workload {
+class CallData {
 public:
   struct Tensor {
     const ParameterInfo *parameter = nullptr;
@@ -21,7 +21,7 @@ public:
   };
 
   /// Borrows the job, and reads the files that it names.
-  explicit Workload(const Job &job);
+  explicit CallData(const Job &job);
 
   /// Puts every tensor in the kernel's device's memory. Inputs without a file are random.
   void allocate();
@@ -55,4 +55,4 @@ private:
 
 } // namespace isaac::commands
 
-#endif // ISAAC_COMMANDS_WORKLOAD_H
+#endif // ISAAC_COMMANDS_CALLDATA_H

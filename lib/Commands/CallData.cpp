@@ -1,4 +1,4 @@
-#include "Commands/Workload.h"
+#include "Commands/CallData.h"
 
 #include "isaac/Buffer.h"
 #include "isaac/Library.h"
@@ -72,12 +72,12 @@ static void copySpan(const TensorView &to, const TensorView &from) {
     copyBytes(span.start(to), to.location, span.start(from), from.location, span.size);
 }
 
-std::string Workload::Tensor::declaration() const {
+std::string CallData::Tensor::declaration() const {
   return llvm::formatv("{0}: {1}[{2}]", parameter->name, nameOf(view.type),
                        llvm::make_range(view.extents().begin(), view.extents().end()));
 }
 
-Workload::Workload(const Job &job) : job(job) {
+CallData::CallData(const Job &job) : job(job) {
   const KernelInfo &info = job.kernel.info();
   for (const Binding &binding : job.bindings)
     if (!llvm::is_contained(binding.name, '.'))
@@ -100,7 +100,7 @@ Workload::Workload(const Job &job) : job(job) {
       applyLayout(binding);
 }
 
-void Workload::bindValue(const Binding &binding) {
+void CallData::bindValue(const Binding &binding) {
   const KernelInfo &info = job.kernel.info();
   const auto &[name, value] = binding;
   if (const ParameterInfo *tensor = findTensor(info, name)) {
@@ -126,7 +126,7 @@ void Workload::bindValue(const Binding &binding) {
   }
 }
 
-void Workload::applyLayout(const Binding &binding) {
+void CallData::applyLayout(const Binding &binding) {
   auto [name, property] = llvm::StringRef(binding.name).split('.');
   auto tensor = llvm::find_if(all, [&](const Tensor &t) { return t.parameter->name == name; });
   if (tensor == all.end() || (property != "order" && property != "strides"))
@@ -154,7 +154,7 @@ void Workload::applyLayout(const Binding &binding) {
   }
 }
 
-TensorView Workload::allocateLike(const TensorView &view, Location location) {
+TensorView CallData::allocateLike(const TensorView &view, Location location) {
   Span span(view);
   TensorView result = view;
   result.location = location;
@@ -163,7 +163,7 @@ TensorView Workload::allocateLike(const TensorView &view, Location location) {
   return result;
 }
 
-void Workload::allocate() {
+void CallData::allocate() {
   // Linux grants more than it has, and kills the process when that is touched.
   double needed = 0;
   for (const Tensor &tensor : all)
@@ -191,7 +191,7 @@ void Workload::allocate() {
   }
 }
 
-std::vector<Argument> Workload::arguments() const {
+std::vector<Argument> CallData::arguments() const {
   std::vector<Argument> result = values;
   for (const auto &[parameter, view] : all)
     if (parameter->kind != Kind::Output)
@@ -199,7 +199,7 @@ std::vector<Argument> Workload::arguments() const {
   return result;
 }
 
-std::vector<TensorView> Workload::outputs() const {
+std::vector<TensorView> CallData::outputs() const {
   std::vector<TensorView> result;
   for (const auto &[parameter, view] : all)
     if (parameter->kind == Kind::Output)
@@ -207,7 +207,7 @@ std::vector<TensorView> Workload::outputs() const {
   return result;
 }
 
-std::vector<std::string> Workload::randomInputs() const {
+std::vector<std::string> CallData::randomInputs() const {
   std::vector<std::string> names;
   for (const auto &[parameter, view] : all)
     if (parameter->kind != Kind::Output && view.size() > 0 && !files.contains(parameter->name))
@@ -215,7 +215,7 @@ std::vector<std::string> Workload::randomInputs() const {
   return names;
 }
 
-double Workload::bytesMoved() const {
+double CallData::bytesMoved() const {
   double total = 0;
   for (const auto &[parameter, view] : all) {
     uint64_t bytes = std::min<uint64_t>(view.size() * bytesOf(view.type), Span(view).size);
@@ -224,7 +224,7 @@ double Workload::bytesMoved() const {
   return total;
 }
 
-TensorView Workload::download(const Tensor &tensor) {
+TensorView CallData::download(const Tensor &tensor) {
   if (tensor.view.location == host)
     return tensor.view;
   TensorView copy = allocateLike(tensor.view, host);

@@ -1,4 +1,4 @@
-#include "Transforms/Program/Lattice.h"
+#include "Transforms/Program/StridedTaps.h"
 
 #include "Transforms/Analysis/Access.h"
 
@@ -9,7 +9,7 @@ namespace mlir::isaac {
 /// Windows are found by trying every phase and tap.
 constexpr int64_t maxStride = 64, maxTaps = 1024, maxOffset = 1 << 20;
 
-std::optional<Lattice> Lattice::match(IndexAnalysis &analysis, arith::CmpIOp comparison) {
+std::optional<StridedTaps> StridedTaps::match(IndexAnalysis &analysis, arith::CmpIOp comparison) {
   if (!llvm::is_contained({arith::CmpIPredicate::eq, arith::CmpIPredicate::ne},
                           comparison.getPredicate()) ||
       !comparison.getLhs().getType().isInteger(64))
@@ -18,7 +18,7 @@ std::optional<Lattice> Lattice::match(IndexAnalysis &analysis, arith::CmpIOp com
       analysis.getForm(comparison.getLhs()).add(analysis.getForm(comparison.getRhs()), -1);
 
   // Modulo the stride, a remainder is its dividend and a multiple of the stride is nothing.
-  Lattice lattice;
+  StridedTaps found;
   LinearForm sum{{}, difference.constant};
   for (auto [atom, factor] : difference.terms) {
     Operation *op = atom.getDefiningOp();
@@ -27,34 +27,34 @@ std::optional<Lattice> Lattice::match(IndexAnalysis &analysis, arith::CmpIOp com
       continue;
     }
     int64_t divisor = matchInteger(op->getOperand(1)).value_or(0);
-    if (divisor < 2 || divisor > maxStride || (lattice.stride && lattice.stride != divisor) ||
+    if (divisor < 2 || divisor > maxStride || (found.stride && found.stride != divisor) ||
         factor < -maxStride || factor > maxStride ||
         (isa<FloorDivOp>(op) && factor % divisor != 0) ||
         !analysis.getRange(op->getOperand(0)).isWithin(llvm::minIntN(56), llvm::maxIntN(56)))
       return std::nullopt;
-    lattice.stride = divisor;
+    found.stride = divisor;
     if (isa<FloorModOp>(op))
       sum.add(analysis.getForm(op->getOperand(0)), factor);
   }
 
   for (Value atom : sum.terms.keys()) {
-    Value &role = atom.getParentBlock() == comparison->getBlock() ? lattice.tap : lattice.pixel;
+    Value &role = atom.getParentBlock() == comparison->getBlock() ? found.tap : found.pixel;
     if (!isWalker(atom) || std::exchange(role, atom))
       return std::nullopt;
   }
-  int64_t sign = sum.terms.lookup(lattice.pixel);
-  if (lattice.tap)
-    lattice.taps = analysis.getRange(getIndexExtent(lattice.tap)).max;
+  int64_t sign = sum.terms.lookup(found.pixel);
+  if (found.tap)
+    found.taps = analysis.getRange(getIndexExtent(found.tap)).max;
   auto isSmall = [](int64_t n) { return Interval{n, n}.isWithin(-maxOffset, maxOffset); };
-  if (!lattice.stride || (sign != 1 && sign != -1) || lattice.taps < 1 || lattice.taps > maxTaps ||
-      !isSmall(sum.constant) || !isSmall(sum.terms.lookup(lattice.tap)))
+  if (!found.stride || (sign != 1 && sign != -1) || found.taps < 1 || found.taps > maxTaps ||
+      !isSmall(sum.constant) || !isSmall(sum.terms.lookup(found.tap)))
     return std::nullopt;
-  lattice.dilation = sign * sum.terms.lookup(lattice.tap);
-  lattice.offset = sign * sum.constant;
-  return lattice;
+  found.dilation = sign * sum.terms.lookup(found.tap);
+  found.offset = sign * sum.constant;
+  return found;
 }
 
-Window Lattice::findWindow(bool isShared) const {
+Window StridedTaps::findWindow(bool isShared) const {
   // Each tap has one phase, in which it reads so far from the quotient.
   auto locate = [&](int64_t shift, int64_t number) {
     int64_t sum = dilation * number + offset - shift;
