@@ -9,6 +9,7 @@ isaac_add_library(compiler MLIR
   Operations.cpp
   Parallel.cpp
   Partition.cpp
+  ReadableText.cpp
   Registration.cpp
   Report.cpp
   SamplePositions.cpp

@@ -5,6 +5,7 @@
 #include "Compiler/Interface.h"
 #include "Compiler/LargeStack.h"
 #include "Compiler/Partition.h"
+#include "Compiler/ReadableText.h"
 #include "Compiler/Session.h"
 #include "Frontend/Frontend.h"
 #include "Search/SearchSpace.h"
@@ -147,9 +148,7 @@ std::string emitMlir(const Program &program, const Problem &problem, const Gpu &
     } else {
       lower(session, gpu, schedule, stage);
     }
-    std::string text;
-    llvm::raw_string_ostream(text) << session.module() << "\n";
-    return text;
+    return mlir::isaac::printReadably(session.module());
   });
 }
 

@@ -63,6 +63,16 @@ def test_a_scheduled_kernel(command, ptx_device, tmp_path):
     assert "scheduled for a GPU" in command("run", "f.mlir", "by=1", "--device=cpu", status=1).stderr
 
 
+def test_a_products_ir_is_readable():
+    matrix = isaac.Spec((4096, 4096), "bf16")
+    text = isaac.Library()["gemm"].mlir(matrix, matrix, arch="sm_90a")
+    constants = re.findall(r"(%\w+) = arith.constant (.*)", text)
+    assert all(len(re.findall(rf"{name}\b", text)) > 1 for name, _ in constants)
+    assert len({value for _, value in constants}) == len(constants)
+    assert "#threads = " in text and "isaac.tma_load %a_map[" in text
+    assert max(map(len, text.splitlines())) < 200
+
+
 @pytest.mark.parametrize("text, message", [("isaac.kernel @f {\n  oops", "f.mlir:2:"), ("module {}", "no kernel")])
 def test_a_fault_has_its_place(tmp_path, text, message):
     (tmp_path / "f.mlir").write_text(text)
