@@ -267,3 +267,20 @@ def test_workspace_is_pytorchs(torch, own_stream):
     assert torch.cuda.memory_allocated() == before
     torch.cuda.synchronize()
     assert torch.equal(c, a)
+
+
+def test_an_operator_keeps_a_default_that_is_not_finite(torch):
+    from isaac.torch import custom_op
+
+    attention = custom_op("test::attention", isaac.Library()["attention"])
+    q, k, v = (torch.randn(1, 2, 5, 8, requires_grad=True) for _ in range(3))
+    expected = torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+
+    def call(q, k, v):
+        return attention(q, k, v, causal=1)
+
+    for function in call, torch.compile(call, backend="isaac", fullgraph=True, options={"fallback": False}):
+        with torch.no_grad():
+            torch.testing.assert_close(function(q, k, v), expected)
+        gradients = (torch.autograd.grad(o.square().sum(), k, retain_graph=True) for o in (function(q, k, v), expected))
+        torch.testing.assert_close(*gradients)

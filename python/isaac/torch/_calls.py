@@ -37,7 +37,8 @@ def translation(target: Any) -> Callable[..., Any] | None:
 def _call(kernel: Kernel, types: dict[str, object], k: Source, *arguments: Any) -> list[Tensor]:
     source, suffix = _renamed(kernel._recipe[0])
     words = []
-    for parameter, value in zip(kernel.parameters, arguments, strict=True):
+    for parameter, given in zip(kernel.parameters, arguments, strict=True):
+        value: Any = parameter.default if given is None else given
         if parameter.kind == "input":
             words.append(k.whole(value))
         elif isinstance(value, Tensor):

@@ -46,7 +46,10 @@ class Operator:
 
     def by_name(self, args: Sequence[Any]) -> dict[str, Any]:
         # The dispatcher leaves out trailing arguments that have their default values.
-        return dict(zip(self.names, (*args, *self._defaults[len(args) :]), strict=True))
+        return dict(zip(self.names, (*self._filled(args), *self._defaults[len(args) :]), strict=True))
+
+    def _filled(self, args: Sequence[Any]) -> list[Any]:
+        return [self._defaults[i] if arg is None else arg for i, arg in enumerate(args)]
 
     def run(self, args: Sequence[Any]) -> tuple[Any, ...]:
         """Spares the dispatcher where it has nothing to do."""
@@ -55,7 +58,9 @@ class Operator:
 
     def _launch(self, args: Sequence[Any]) -> Any:
         count = len(self.parameters)
-        return self.kernel(*args[:count], **dict(zip(self.extents, args[count:], strict=True)), **self.types)
+        return self.kernel(
+            *self._filled(args[:count]), **dict(zip(self.extents, args[count:], strict=True)), **self.types
+        )
 
     def describe(self, values: dict[str, Any]) -> tuple[dict[str, Spec], dict[str, Any]]:
         """A call's tensors and its other arguments, with examples in place of what is symbolic."""
@@ -160,10 +165,13 @@ class Operator:
         may_default = not declarations
         for i, parameter in reversed(list(enumerate(self.parameters))):
             kinds = {"input": "Tensor", "inout": f"Tensor(a{i}!)", "scalar": "Scalar", "const": "SymInt"}
-            # A schema spells only finite, real defaults, and only at its end.
-            may_default &= isinstance(parameter.default, int | float) and abs(parameter.default) < float("inf")
-            default = f"={parameter.default}" if may_default else ""
-            declarations.insert(0, f"{kinds[parameter.kind]} {parameter.name}{default}")
+            # A schema has defaults only at its end, and spells only finite, real ones. None stands for another.
+            may_default &= parameter.default is not None
+            is_spelt = isinstance(parameter.default, int | float) and abs(parameter.default) < float("inf")
+            mark, default = (
+                ("", "") if not may_default else ("", f"={parameter.default}") if is_spelt else ("?", "=None")
+            )
+            declarations.insert(0, f"{kinds[parameter.kind]}{mark} {parameter.name}{default}")
         results = ", ".join("Tensor" for _ in self.kernel.outputs)
         return f"({', '.join(declarations)}) -> {results if len(self.kernel.outputs) == 1 else f'({results})'}"
 
