@@ -3,6 +3,7 @@
 The native module asks `framework_of` once for each type. No framework is imported before one of its arrays is seen.
 """
 
+import ctypes
 import functools
 import importlib
 import sys
@@ -36,6 +37,10 @@ class Framework:
     records_gradients: Callable[[], bool] | None = None
     #: Sees the arguments and keywords before a kernel runs, and raises if the framework would miss its effect.
     check_call: Callable[[tuple[Any, ...], dict[str, Any]], None] | None = None
+    #: Stands in for `empty` and `empty_channels_last`, as `empty_strided(shape, strides, element, gpu)`.
+    empty_strided: Callable[[tuple[int, ...], tuple[int, ...], str, int | None], Any] | None = None
+    #: Only PyTorch has them: any tensor, and the addresses of the C functions that give a storage's offset and size.
+    storage_api: tuple[Any, int, int] | None = None
 
     def number(self, array: Any) -> Any:
         """The value of an array that stands for a scalar."""
@@ -92,18 +97,44 @@ class PyTorch(Framework):
         # The public function only wraps the native one, at several times its cost.
         self.mark_written = getattr(torch._C, "_increment_version", torch.autograd.graph.increment_version)
         self.records_gradients = torch.is_grad_enabled
-        self.check_call = self._check_call
         self.forward_ad = torch.autograd.forward_ad
         self.dtypes = {element: getattr(torch, name) for element, name in DTYPE_NAMES.items()}
+        self.check_call = self._check_call = self._make_call_check()
+        self.empty_strided = self._empty_strided = self._make_allocator()
+        library = ctypes.CDLL(torch._C.__file__)
+        offset, size = (getattr(library, f"aoti_torch_get_storage_{name}", None) for name in ("offset", "size"))
+        if offset and size:
+            addresses = [ctypes.cast(function, ctypes.c_void_p).value or 0 for function in (offset, size)]
+            self.storage_api = self._empty_strided((), (), "u8", None), addresses[0], addresses[1]
 
-    def _check_call(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-        state = self.torch._C
-        if state._is_tracing() or (
-            (state._len_torch_dispatch_stack() or state._len_torch_function_stack()) and self._is_making_graph()
-        ):
-            raise Error("a trace would leave out a bare call of a kernel; use isaac.torch.custom_op")
-        if self.forward_ad._current_level >= 0:
-            self.refuse_tangents(self.torch.utils._pytree.tree_leaves((args, keywords)))
+    # These two run in every call, so they look up what they can beforehand.
+
+    def _make_call_check(self) -> Callable[[tuple[Any, ...], dict[str, Any]], None]:
+        state, forward_ad = self.torch._C, self.forward_ad
+        is_tracing, dispatch_modes = state._is_tracing, state._len_torch_dispatch_stack
+        function_modes = state._len_torch_function_stack
+
+        def check(args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+            if is_tracing() or ((dispatch_modes() or function_modes()) and self._is_making_graph()):
+                raise Error("a trace would leave out a bare call of a kernel; use isaac.torch.custom_op")
+            if forward_ad._current_level >= 0:
+                self.refuse_tangents(self.torch.utils._pytree.tree_leaves((args, keywords)))
+
+        return check
+
+    def _make_allocator(self) -> Callable[[tuple[int, ...], tuple[int, ...], str, int | None], Any]:
+        # Inductor's allocators take a quarter of the time of torch.empty, but know only the current GPU.
+        torch, dtypes, guards = self.torch, self.dtypes, self.torch._C._dynamo.guards
+        on_host, on_current_gpu = guards._empty_strided_cpu, guards._empty_strided_cuda
+
+        def empty_strided(shape: tuple[int, ...], strides: tuple[int, ...], element: str, gpu: int | None) -> Any:
+            if gpu is None:
+                return on_host(shape, strides, dtypes[element])
+            if gpu == torch._C._cuda_getDevice():
+                return on_current_gpu(shape, strides, dtypes[element])
+            return torch.empty_strided(shape, strides, dtype=dtypes[element], device=f"cuda:{gpu}")
+
+        return empty_strided
 
     def _is_making_graph(self) -> bool:
         tracer = sys.modules.get("torch.fx.experimental.proxy_tensor")
@@ -128,20 +159,13 @@ class PyTorch(Framework):
     def stream(self, gpu: int) -> int | None:
         return int(self.torch.cuda.current_stream(gpu).cuda_stream)
 
-    def empty(self, shape: tuple[int, ...], element: str, gpu: int | None, like: Any) -> Any:
-        return self.torch.empty(shape, dtype=self.dtypes[element], device=like.device)
-
-    def empty_channels_last(self, shape: tuple[int, ...], element: str, gpu: int | None, like: Any) -> Any:
-        order = (0, *range(2, len(shape)), 1)
-        return self.torch.empty_permuted(shape, order, dtype=self.dtypes[element], device=like.device)
-
     def workspace(self, size: int, gpu: int, like: Any, stream: int | None) -> Any:
         # A block is reused only on the stream that allocated it, and a graph's blocks only within that graph.
         if stream is None:
-            return self.empty((size,), "u8", gpu, like)
+            return self._empty_strided((size,), (1,), "u8", gpu)
         cuda = self.torch.cuda
         with cuda.stream(cuda.ExternalStream(stream, gpu) if stream else cuda.default_stream(gpu)):
-            return self.empty((size,), "u8", gpu, like)
+            return self._empty_strided((size,), (1,), "u8", gpu)
 
 
 class CuPy(Framework):
@@ -181,16 +205,22 @@ class Jax(Framework):
         self.delegate = importlib.import_module("isaac.jax").call
 
 
-class TensorFlow(Framework):
-    """Eager tensors."""
+class Untaped:
+    """One of TensorFlow's eager tensors, in a call that TensorFlow needn't know of."""
 
+    def __init__(self, tensor: Any) -> None:
+        self.tensor, self.device = tensor, tensor.device
+
+
+class TensorFlowUntaped(Framework):
     writable = False
 
     def __init__(self) -> None:
         self.tf = sys.modules["tensorflow"]
 
     def export(self, array: Any) -> tuple[Any, str | None]:
-        return self.tf.experimental.dlpack.to_dlpack(self.tf.convert_to_tensor(array)), None
+        tensor = array.tensor if isinstance(array, Untaped) else array
+        return self.tf.experimental.dlpack.to_dlpack(self.tf.convert_to_tensor(tensor)), None
 
     def empty(self, shape: tuple[int, ...], element: str, gpu: int | None, like: Any) -> Any:
         with self.tf.device("CPU:0" if gpu is None else like.device):
@@ -201,8 +231,8 @@ class TensorFlow(Framework):
         return self.empty((size,), "u8", gpu, like) if stream is None else None
 
 
-class TensorFlowGraph(TensorFlow):
-    """Variables, and the tensors of a `tf.function` that is being traced."""
+class TensorFlow(TensorFlowUntaped):
+    """A tape or a `tf.function` may be recording, so calls go through TensorFlow. Tuning and the like just read."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -216,9 +246,9 @@ _KNOWN: list[tuple[str, str, Callable[[], Framework]]] = [
     ("cupy", "ndarray", CuPy),
     ("jax", "Array", Jax),
     ("jax", "core.Tracer", Jax),
-    ("tensorflow", "__internal__.EagerTensor", TensorFlow),
-    ("tensorflow", "Tensor", TensorFlowGraph),
-    ("tensorflow", "Variable", TensorFlowGraph),
+    ("tensorflow", "Tensor", TensorFlow),
+    ("tensorflow", "Variable", TensorFlow),
+    (__name__, "Untaped", TensorFlowUntaped),
 ]
 
 

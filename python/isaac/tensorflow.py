@@ -1,33 +1,67 @@
-"""Kernels on TensorFlow's variables and inside `tf.function`, and its convolutions."""
+"""Kernels on TensorFlow's tensors, eagerly, under a tape or inside `tf.function`, and its convolutions."""
 
 import functools
 from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.eager.record import could_possibly_record
 
+from isaac._frameworks import Untaped
 from isaac._kernel import Device, Kernel
 from isaac._library import Library
 from isaac._native import ArgumentError, Spec
 from isaac._tracing import as_outputs, as_result, split_arguments
+from isaac._training import gradient_names, is_floating
 from isaac._types import DTYPE_NAMES, element_name
 
 
 def call(kernel: Kernel, /, *args: Any, **keywords: Any) -> Any:
-    """Calling a kernel with a variable or a traced tensor comes here. Shapes must be known while tracing."""
+    """Calling a kernel with a tensor or a variable comes here. Shapes must be known while tracing."""
+    if tf.executing_eagerly() and not could_possibly_record():
+        return _run(kernel, kernel._by_name(args, keywords))
     tensors, rest = split_arguments(kernel, args, keywords, tf.convert_to_tensor, "TensorFlow")
-    if tf.executing_eagerly():
-        return kernel(**tensors, **rest)
-    specs = kernel.output_specs(
-        **{name: Spec(_shape(name, tensor), element_name(tensor.dtype)) for name, tensor in tensors.items()}, **rest
-    )
+    inputs = {name: Spec(_shape(name, tensor), element_name(tensor.dtype)) for name, tensor in tensors.items()}
+    specs = kernel.output_specs(**inputs, **rest)
 
-    def run(*inputs: Any) -> tuple[Any, ...]:
-        return as_outputs(kernel(**dict(zip(tensors, inputs, strict=True)), **rest))
+    def run(*values: Any) -> tuple[Any, ...]:
+        return as_outputs(_run(kernel, dict(zip(tensors, values, strict=True)) | rest))
 
-    types = [tf.as_dtype(DTYPE_NAMES[spec.type]) for spec in specs]
-    outputs = tf.py_function(run, list(tensors.values()), types, name=kernel.name)
-    return as_result([tf.ensure_shape(output, spec.shape) for output, spec in zip(outputs, specs, strict=True)])
+    def forward(*values: Any) -> tuple[Any, Any]:
+        if tf.executing_eagerly():
+            outputs = list(run(*values))
+        else:
+            types = [tf.as_dtype(DTYPE_NAMES[spec.type]) for spec in specs]
+            outputs = tf.py_function(run, values, types, name=kernel.name)
+            outputs = [tf.ensure_shape(output, spec.shape) for output, spec in zip(outputs, specs, strict=True)]
+        arguments = dict(zip(tensors, values, strict=True))
+        return outputs, lambda *incoming: _gradients(kernel, arguments, rest, specs, incoming)
+
+    return as_result(tf.custom_gradient(forward)(*tensors.values()))
+
+
+def _run(kernel: Kernel, values: dict[str, Any]) -> Any:
+    return kernel(**{name: Untaped(value) if tf.is_tensor(value) else value for name, value in values.items()})
+
+
+def _gradients(
+    kernel: Kernel, tensors: dict[str, Any], rest: dict[str, Any], specs: list[Spec], incoming: Sequence[Any]
+) -> list[Any]:
+    """They are made of the arguments alone, so that a tape around this can differentiate them again."""
+    inputs = tuple(name for name, tensor in tensors.items() if is_floating(element_name(tensor.dtype)))
+    outputs = zip(kernel.outputs, specs, incoming, strict=True)
+    given = {output.name: gradient for output, spec, gradient in outputs if is_floating(spec.type)}
+    if not inputs or not given:
+        return [None] * len(tensors)
+    derived = vars(kernel).setdefault("_gradients", {})
+    if (key := (inputs, *given)) not in derived:
+        derived[key] = kernel.gradient(*inputs, of=given)
+    backward = derived[key]
+    names = {each.name for each in backward.parameters} | {*backward.extents, *backward.type_variables}
+    values = {name: value for name, value in (tensors | rest).items() if name in names}
+    values |= zip(gradient_names(backward, list(given)), given.values(), strict=True)
+    found = dict(zip(inputs, as_outputs(call(backward, **values)), strict=True))
+    return list(map(found.get, tensors))
 
 
 def _shape(name: str, tensor: Any) -> list[int]:

@@ -16,6 +16,23 @@ void setAdapters(nb::object frameworkOf, nb::object nameOfDtype) {
   elementName = nameOfDtype.release();
 }
 
+/// Where a PyTorch tensor's Python object holds the C++ one, if `readStorageApi` has found it
+/// there.
+static const uintptr_t *torchHandle(nb::handle tensor) {
+  return reinterpret_cast<const uintptr_t *>(tensor.ptr() + 1);
+}
+
+static void readStorageApi(Framework &framework, nb::handle api) {
+  nb::object sample = api[0];
+  if (*torchHandle(sample) != nb::cast<uintptr_t>(sample.attr("_cdata")))
+    return;
+  auto query = [](const nb::object &address) {
+    return reinterpret_cast<Framework::StorageQuery>(PyLong_AsVoidPtr(address.ptr()));
+  };
+  framework.storageOffset = query(api[1]);
+  framework.storageBytes = query(api[2]);
+}
+
 static std::unique_ptr<Framework> readFramework(nb::object adapter) {
   auto optional = [&](const char *name) {
     nb::object value = adapter.attr(name);
@@ -26,6 +43,9 @@ static std::unique_ptr<Framework> readFramework(nb::object adapter) {
   framework->markWritten = optional("mark_written");
   framework->recordsGradients = optional("records_gradients");
   framework->checkCall = optional("check_call");
+  framework->emptyStrided = optional("empty_strided");
+  if (nb::object api = optional("storage_api"))
+    readStorageApi(*framework, api);
   framework->writable = nb::cast<bool>(adapter.attr("writable"));
   if (nb::object capsule = optional("exchange_api")) {
     const auto *api = static_cast<const DLPackExchangeAPI *>(
@@ -77,17 +97,20 @@ static void refuseHiddenState(const Framework &framework, nb::handle tensor, Ele
 }
 
 /// A PyTorch view outlives a storage that shrinks, and a wrapper subclass's storage has no memory.
-static void refuseMissingStorage(nb::handle tensor, const TensorView &view) {
-  static nb::handle storageOffset = PyUnicode_InternFromString("storage_offset");
-  static nb::handle untypedStorage = PyUnicode_InternFromString("untyped_storage");
-  static nb::handle nbytes = PyUnicode_InternFromString("nbytes");
+static void refuseMissingStorage(const Framework &framework, nb::handle tensor,
+                                 const TensorView &view) {
   if (view.size() == 0)
     return;
-  size_t offset = nb::cast<size_t>(tensor.attr(storageOffset)()) * bytesOf(view.type);
-  if (reinterpret_cast<uintptr_t>(view.data) <= offset)
+  int64_t offset = 0;
+  if (!framework.storageOffset || framework.storageOffset(torchHandle(tensor), &offset) != 0)
+    offset = nb::cast<int64_t>(tensor.attr("storage_offset")());
+  size_t skipped = offset * bytesOf(view.type);
+  if (reinterpret_cast<uintptr_t>(view.data) <= skipped)
     throw ArgumentError("it has no data: its storage was freed, or it only wraps other tensors");
-  view.checkInside(static_cast<const std::byte *>(view.data) - offset,
-                   nb::cast<size_t>(tensor.attr(untypedStorage)().attr(nbytes)()));
+  int64_t bytes = 0;
+  if (!framework.storageBytes || framework.storageBytes(torchHandle(tensor), &bytes) != 0)
+    bytes = nb::cast<int64_t>(tensor.attr("untyped_storage")().attr("nbytes")());
+  view.checkInside(static_cast<const std::byte *>(view.data) - skipped, bytes);
 }
 
 /// The capsule stays unconsumed, so its own destructor releases the array.
@@ -121,7 +144,7 @@ TensorView Framework::view(nb::handle array, nb::object &owner, bool isFresh) co
   }
   if (recordsGradients && !isFresh) {
     refuseHiddenState(*this, array, result.type);
-    refuseMissingStorage(array, result);
+    refuseMissingStorage(*this, array, result);
   }
   return result;
 }
@@ -153,10 +176,12 @@ bool isOnGpu(const TensorView &view) {
 }
 
 nb::tuple toTuple(std::span<const int64_t> values) {
-  nb::list list;
-  for (int64_t value : values)
-    list.append(value);
-  return nb::tuple(list);
+  auto tuple = nb::steal<nb::tuple>(PyTuple_New(std::ssize(values)));
+  if (!tuple.is_valid())
+    nb::raise_python_error();
+  for (Py_ssize_t i = 0; i < std::ssize(values); ++i)
+    PyTuple_SetItem(tuple.ptr(), i, nb::int_(values[i]).release().ptr());
+  return tuple;
 }
 
 } // namespace isaac::python

@@ -20,7 +20,10 @@ struct Framework {
   /// PyTorch's, through which a tensor is read without running any Python.
   const DLPackExchangeAPI *exchange = nullptr;
   /// Each is null where the adapter's attribute is None.
-  nb::object delegate, markWritten, recordsGradients, checkCall;
+  nb::object delegate, markWritten, recordsGradients, checkCall, emptyStrided;
+  /// Of PyTorch's stable C interface. Null where its tensors must be asked through Python.
+  using StorageQuery = int32_t (*)(const void *tensor, int64_t *result);
+  StorageQuery storageOffset = nullptr, storageBytes = nullptr;
   bool writable = true;
 
   /// Views an array. `owner` receives whatever must live as long as the view is used. An array

@@ -226,30 +226,44 @@ bool Call::followsChannelsLast(size_t rank) const {
   return (rank == 4 || rank == 5) && formats[rank - 4].isChannelsLast;
 }
 
+/// Gives a dense output the layout that it is allocated with.
+void Call::layOut(TensorView &view) const {
+  if (!followsChannelsLast(view.rank))
+    return;
+  int64_t stride = std::max<int64_t>(view.shape[1], 1);
+  view.strides[1] = 1;
+  for (unsigned axis = view.rank - 1; axis > 1; --axis)
+    view.strides[axis] = std::exchange(stride, stride * std::max<int64_t>(view.shape[axis], 1));
+  view.strides[0] = stride;
+}
+
 std::vector<TensorView> Call::outputsToAllocate() const {
   std::vector<TensorView> views = kernel.outputsFor(arguments);
-  for (TensorView &view : views) {
-    if (!followsChannelsLast(view.rank))
-      continue;
-    int64_t stride = std::max<int64_t>(view.shape[1], 1);
-    view.strides[1] = 1;
-    for (unsigned axis = view.rank - 1; axis > 1; --axis)
-      view.strides[axis] = std::exchange(stride, stride * std::max<int64_t>(view.shape[axis], 1));
-    view.strides[0] = stride;
-  }
+  for (TensorView &view : views)
+    layOut(view);
   return views;
 }
 
-TensorView Call::allocate(const TensorView &wanted) {
+TensorView Call::allocate(TensorView wanted) {
   nb::gil_scoped_acquire held;
   const Framework &framework = leader.framework ? *leader.framework : defaultFramework();
-  static nb::handle empty = PyUnicode_InternFromString("empty");
-  static nb::handle emptyChannelsLast = PyUnicode_InternFromString("empty_channels_last");
-  nb::handle method = followsChannelsLast(wanted.rank) ? emptyChannelsLast : empty;
-  nb::object &array = allocated.emplace_back(
-      framework.adapter.attr(method)(toTuple(wanted.extents()), nameOf(wanted.type), leader.gpu,
-                                     leader.array ? leader.array : nb::none()));
-  return framework.view(array, owners.emplace_back(), /*isFresh=*/true);
+  nb::tuple shape = toTuple(wanted.extents());
+  if (framework.emptyStrided) {
+    layOut(wanted);
+    allocated.push_back(framework.emptyStrided(shape, toTuple({wanted.strides.data(), wanted.rank}),
+                                               nameOf(wanted.type), leader.gpu));
+  } else {
+    static nb::handle empty = PyUnicode_InternFromString("empty");
+    static nb::handle emptyChannelsLast = PyUnicode_InternFromString("empty_channels_last");
+    nb::handle method = followsChannelsLast(wanted.rank) ? emptyChannelsLast : empty;
+    allocated.push_back(framework.adapter.attr(method)(shape, nameOf(wanted.type), leader.gpu,
+                                                       leader.array ? leader.array : nb::none()));
+  }
+  nb::object owner;
+  TensorView view = framework.view(allocated.back(), owner, /*isFresh=*/true);
+  if (owner)
+    owners.push_back(std::move(owner));
+  return view;
 }
 
 void *Call::allocateWorkspace(size_t bytes) {
@@ -257,8 +271,9 @@ void *Call::allocateWorkspace(size_t bytes) {
   std::optional<uintptr_t> stream;
   if (hasOwnStream)
     stream = reinterpret_cast<uintptr_t>(options.stream);
+  static nb::handle workspace = PyUnicode_InternFromString("workspace");
   nb::object array =
-      leader.framework->adapter.attr("workspace")(bytes, leader.gpu, leader.array, stream);
+      leader.framework->adapter.attr(workspace)(bytes, leader.gpu, leader.array, stream);
   if (array.is_none())
     return nullptr;
   owners.push_back(array);

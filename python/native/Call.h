@@ -38,7 +38,8 @@ private:
   TensorView readArray(std::string_view name, nb::handle array, bool isWritten);
   void noteFormat(const ParameterInfo *parameter, const TensorView &view);
   bool followsChannelsLast(size_t rank) const;
-  TensorView allocate(const TensorView &wanted);
+  void layOut(TensorView &view) const;
+  TensorView allocate(TensorView wanted);
   void *allocateWorkspace(size_t bytes);
 
   const Kernel &kernel;

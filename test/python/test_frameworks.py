@@ -95,6 +95,27 @@ class TestTensorFlowOnTheHost:
         check_layer(layer(tf.constant(x), weights, 3), x, w, 3)
         check_layer(tf.function(lambda x: layer(-x, weights), autograph=False)(tf.constant(x)), -x, w)
 
+    @pytest.mark.parametrize("is_traced", [False, True])
+    def test_gradients_of_two_orders(self, tf, is_traced):
+        kernel = isaac.compile("""
+        kernel f(x: f64[N], at: i32[M], by: f64) -> (y: f64[M], unused: f64[N], best: i64[]) {
+          y[m] = by * sin(pad(x[at[m]], 0))
+          unused[n] = x[n] * x[n]
+          best = argmax(x[n] for n)
+        }""")
+        x, at = tf.Variable(sample("f64", 5)), tf.constant([3, 0, 3])
+
+        def derivatives(function):
+            with tf.GradientTape() as outer:
+                with tf.GradientTape() as inner:
+                    loss = tf.reduce_sum(function()) + tf.reduce_sum(x * x)
+                first = inner.gradient(loss, x)
+            return first, outer.gradient(first, x)
+
+        expected = derivatives(lambda: 3 * tf.sin(tf.gather(1 * x, at)))
+        found = (tf.function(derivatives, autograph=False) if is_traced else derivatives)(lambda: kernel(x, at, 3)[0])
+        np.testing.assert_allclose(found, expected, rtol=1e-12)
+
     @pytest.mark.parametrize("padding", ["SAME", "VALID"])
     @pytest.mark.parametrize("geometry", [{"strides": [1, 2, 3, 1]}, {"strides": 1, "dilations": [2, 1]}])
     def test_conv2d(self, tf, device, padding, geometry):
