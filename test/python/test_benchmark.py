@@ -2,15 +2,17 @@
 
 import os
 import time
+from dataclasses import replace
 
 import pytest
 
 pytest.importorskip("torch")
 
-from benchmark import checks, inductor, isolation
-from benchmark.case import as_tuple, bf16, f16, f32
+import torch
+from benchmark import checks, isolation, measure, measure_model, recorded, results, timing
+from benchmark.case import as_tuple, bf16, f16, f32, fp8
 from benchmark.studies import search
-from benchmark.suites import deepbench, extra, problems, standard, survey
+from benchmark.suites import attention, deepbench, extra, indexed, layers, models, problems, quantized, standard, survey
 
 SMALL = [
     problems.gemm("gemm", f16, 9, 10, 11, "tn"),
@@ -45,18 +47,130 @@ SMALL = [
     survey.channels_last(survey.conv(f16, (2, 6, 8, 8), (4, 3, 3, 3), 2, 1)),
     *survey.scalable(shrink=128),
 ]
+LAYERS = [
+    attention.unmasked(2, 2, 9, 20, 16),
+    attention.causal(1, 4, 2, 20, 16),
+    attention.windowed(1, 2, 20, 16, window=5),
+    attention.capped(1, 2, 20, 16),
+    attention.biased(3, 2, 9, 16),
+    attention.packed(2, 16, 7, 1, 12),
+    attention.paged(3, 2, 2, 16, 8, page=4),
+    attention.paged(1, 2, 1, 16, 8, page=8, dtype=fp8),
+    attention.latent(2, 3, 16, d=24, value=16, page=4),
+    *(make(3, 16, 256) for make in (quantized.gptq, quantized.code_book, quantized.mxfp4, quantized.int8)),
+    quantized.block_scaled(5, 128, 256),
+    quantized.conv_int8(2, 5, 4, 6),
+    indexed.expert_linear(40, 3, 16, 8),
+    indexed.expert_weight_grad(40, 3, 16, 8),
+    indexed.mixture(9, 4, 2, 16, 8),
+    indexed.embedding_grad(50, 20, 8),
+    indexed.messages(10, 40, 4),
+    indexed.histogram(500, 16),
+    indexed.running_sum(1, 100),
+    indexed.top_k(3, 100, 5),
+    indexed.best_matches(4, 50, 8, 3),
+    layers.trained_attention(attention.causal(1, 2, 2, 20, 16), 1, 2, 20, 16),
+    layers.trained_attention(attention.capped(1, 2, 20, 16), 1, 2, 20, 16),
+    layers.rms_norm(9, 32),
+    layers.swiglu_mlp(9, 16, 24),
+    layers.linear_loss(9, 30, 16),
+    layers.conv_norm(2, 4, 6),
+    layers.depthwise(2, 3, 8),
+]
+TEXT = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 4}
+LLAMA = TEXT | {"intermediate_size": 24, "num_key_value_heads": 2}
+RESNET = {"side": 32, "layers": (1,) * 4, "channels": (2,) * 4}
+MODELS = [
+    models.decode(2, 8, 50, LLAMA),
+    models.prefill(6, 50, LLAMA),
+    models.bert(2, 6, 50, intermediate_size=24, **TEXT),
+    models.vision("resnet50", 2, **RESNET),
+    models.gpt2_training(2, 6, 50, **TEXT),
+    models.vision_training("resnet50", 8, **RESNET),
+]
+METHOD = {"effort": timing.QUICK, "budget": None, "inductor": None}
 
 
-@pytest.mark.parametrize("case", SMALL, ids=lambda case: case.name)
+class HostReplay:
+    """Stands in for a CUDA graph, and takes a microsecond."""
+
+    replays = 1
+
+    def __init__(self, function, sets, calls, effort):
+        self.fresh_outputs = lambda: as_tuple(function(*sets[-1]))
+        self.fresh_outputs()
+
+    def time(self, replays):
+        return 1.0
+
+
+@pytest.fixture
+def without_gpu(monkeypatch):
+    for module in measure, measure_model:
+        monkeypatch.setattr(module, "Replay", HostReplay)
+        monkeypatch.setattr(module, "set_up_torch", lambda *case: None)
+    monkeypatch.setattr(measure, "COLD_BYTES", 1)
+    monkeypatch.setattr(checks, "overtakes", lambda *arguments: False)
+    monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
+
+
+@pytest.mark.parametrize("case", SMALL + LAYERS, ids=lambda case: case.path)
 def test_kernel_agrees_with_its_peer(case):
     inputs = case.inputs()
-    outputs, expected = as_tuple(case.compile()(*inputs, **case.consts)), checks.reference(case, inputs)
+    outputs, expected = as_tuple(case.bind(case.compile())(*inputs)), checks.reference(case, inputs)
     assert checks.wrong(case, outputs, expected) == ""
     assert checks.wrong(case, tuple(out + out.abs().max() + 1 for out in outputs), expected) != ""
 
 
-def test_every_extra_kernel_is_tested():
-    assert {case.kernel for case in extra.listed()} <= {case.kernel for case in SMALL}
+@pytest.mark.filterwarnings("ignore:flex_attention called without")
+@pytest.mark.parametrize("case", LAYERS, ids=lambda case: case.path)
+def test_rivals_do_the_same_job(case):
+    inputs = case.inputs()
+    expected = checks.reference(case, inputs)
+    needs_gpu = {"cudnn", "cudnn-grouped", "efficient", "efficient-grouped", "tinygemm", "cublas"}
+    needs_gpu |= {"flex"} if case.trained else set()
+    for name in case.rivals.keys() - needs_gpu:
+        rival = case.rivals[name]
+        outputs = as_tuple(case.step(rival.function)(*measure.prepare(case, rival, inputs)))
+        assert [out.numel() for out in outputs] == [ref.numel() for ref in expected], name
+        if rival.is_same_problem:
+            assert checks.wrong(replace(case, tolerance=0.03), outputs, expected) == "", name
+
+
+@pytest.mark.parametrize("case", [SMALL[0], LAYERS[1], layers.rms_norm(9, 32)], ids=lambda case: case.path)
+def test_measuring_a_case(case, without_gpu, tmp_path):
+    method = measure.Method(**METHOD, tune=True, scratch=str(tmp_path))
+    row = measure.measure(case, method)
+    assert (row.status, row["speedup"]) == ("", 1) and row.peer in (case.rivals or ["vendor"])
+    row = measure.measure(replace(case, exact=lambda *inputs: -case.peer(*inputs)), method)
+    assert "error" in row.status and "speedup" not in row.figures
+
+
+@pytest.mark.parametrize("model", MODELS, ids=lambda model: model.path)
+def test_measuring_a_model(model, without_gpu, tmp_path):
+    pytest.importorskip("timm"), pytest.importorskip("transformers")
+    row = measure_model.measure(model, measure.Method(**METHOD, tune=False, scratch=str(tmp_path)))
+    assert (row.status, row.peer, row["speedup"]) == ("", "eager", 1)
+
+
+@pytest.mark.parametrize("suite", [extra, layers])
+def test_every_kernel_is_tested(suite):
+    assert {(case.kernel, case.trained) for case in suite.listed()} <= {(c.kernel, c.trained) for c in SMALL + LAYERS}
+
+
+@pytest.mark.parametrize(("name", "suite"), [("core", standard), ("layers", layers), ("models", models)])
+def test_the_results_are_of_the_listed_cases(name, suite, root):
+    if not (path := root / "docs" / "results" / f"{name}.csv").exists():
+        pytest.skip("there are no results")
+    assert [row.path for row in results.read(path)] == [case.path for case in suite.listed()]
+
+
+def test_a_recorded_peer_is_scaled_by_the_live_one():
+    record = next(row for row in recorded.rows().values() if row.figures.get("specialist_us", 1e9) < row["vendor_us"])
+    row = results.Row(record.family, record.name, {"vendor_us": 2 * record["vendor_us"], "isaac_us": 2})
+    row.score({"vendor": row["vendor_us"]})
+    row.score(recorded.estimates(row, ["specialist"]))
+    assert (row.peer, row["speedup"]) == ("specialist", pytest.approx(record["specialist_us"]))
 
 
 def test_the_search_study_has_ten_problems():
@@ -64,7 +178,7 @@ def test_the_search_study_has_ten_problems():
 
 
 def test_recorded_run_has_the_standard_names():
-    assert inductor.recorded_shares().keys() <= {case.path for case in standard.listed()}
+    assert recorded.rows().keys() <= {case.path for case in standard.listed()}
 
 
 def test_deepbench_is_column_major():

@@ -26,9 +26,13 @@ def test_links(pages):
             assert target.exists(), f"{page.name} links to {file}"
             if anchor:
                 headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
-                assert anchor in [heading.lower().replace(" ", "-") for heading in headings], page.name
+                assert anchor in [re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings], (
+                    page.name
+                )
 
 
-def test_readme_example(pages):
-    [code] = re.findall(r"(?s)```python\n(.*?)```", pages[0].read_text(encoding="utf-8"))
-    exec(code, {})
+@pytest.mark.parametrize("number, needed", [(0, None), (1, "torch")])
+def test_readme_example(pages, framework, number, needed):
+    if needed:
+        framework(needed)
+    exec(re.findall(r"(?s)```python\n(.*?)```", pages[0].read_text(encoding="utf-8"))[number], {})

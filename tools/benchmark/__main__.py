@@ -10,17 +10,25 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
-from benchmark import inductor, isolation, results, timing
+import isaac
+
+from benchmark import inductor, isolation, measure_model, recorded, results, timing
 from benchmark.case import Case, bf16, f16, f32
-from benchmark.measure import Method, measure, precompile, print_machine
+from benchmark.measure import Method, measure, precompile, print_machine, use_empty_cache
 from benchmark.results import Row
 from benchmark.studies import calls, row_counts, search, start
-from benchmark.suites import deepbench, extra, standard, survey
+from benchmark.suites import deepbench, extra, layers, models, standard, survey
+from benchmark.suites.models import Model
+
+Job: TypeAlias = Case | Model
 
 TYPES = {"f16": f16, "bf16": bf16, "f32": f32}
-SUITES: dict[str, Callable[[argparse.Namespace], Iterable[Case]]] = {
+SUITES: dict[str, Callable[[argparse.Namespace], Iterable[Job]]] = {
+    "core": lambda _: standard.listed(),
+    "layers": lambda _: layers.listed(),
+    "models": lambda _: models.listed(),
     "standard": lambda _: standard.listed(),
     "extra": lambda _: extra.listed(),
     "survey": lambda _: survey.listed(),
@@ -30,33 +38,36 @@ SUITES: dict[str, Callable[[argparse.Namespace], Iterable[Case]]] = {
 }
 # In the order in which they run: PyTorch's default device, which the later ones set, slows every call.
 STUDIES = {"calls": calls.run, "start": start.run, "rows": row_counts.run, "search": search.run}
-TUNED = ("standard", "extra")
+TUNED = ("core", "layers", "standard", "extra")
+# The peers whose recorded times count, and the suites in which torch.compile has no record and so runs live.
+RECORDED = {"core": ["inductor", "specialist"], "standard": ["inductor"]}
+COMPILED_LIVE = ("layers", "models")
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("tools/dev benchmark", description=__doc__)
     add = parser.add_argument
     names = ", ".join([*SUITES, *STUDIES])
-    add("suites", nargs="*", metavar="SUITE", default=["standard"], help=f"{names} (default: standard)")
+    add("suites", nargs="*", metavar="SUITE", default=["core"], help=f"{names} (default: core)")
     add("--only", type=re.compile, default="", metavar="REGEX", help="keep the cases whose family/name has a match")
     add("--out", type=Path, metavar="DIRECTORY", help="write every figure to SUITE.csv there")
     add(
         "--tune",
         action=argparse.BooleanOptionalAction,
-        help=f"time the tuned schedule (default: in {' and '.join(TUNED)})",
+        help=f"time the tuned schedule (default: in {', '.join(TUNED)})",
     )
     add("--budget", type=float, metavar="SECONDS", help="for tuning a case (default: the tuner's own)")
     add("--quick", action="store_true", help="time fewer and shorter rounds")
     add(
         "--inductor",
         choices=["recorded", "off", *inductor.MODES],
-        default="recorded",
-        help="torch.compile: its recorded ratio on an H100, which only the standard suite has, or live in this mode",
+        help="torch.compile: by its recorded ratio on an H100, or live in this mode (default: recorded in core and "
+        "standard, default in layers and models, else off)",
     )
     add("--seeds", type=int, nargs="+", default=[0], metavar="SEED", help="of the drawn suite, 39 cases for each")
     add("--type", choices=TYPES, default="f16", help="of the DeepBench suites (default: f16)")
     add("--all-rows", action="store_true", help="all of DeepBench, not every eighth product and fourth convolution")
-    add("--timeout", type=float, default=300, metavar="SECONDS", help="after which a case has failed (default: 300)")
+    add("--timeout", type=float, default=900, metavar="SECONDS", help="after which a case has failed (default: 900)")
     options = parser.parse_args()
     for suite in options.suites:
         if suite not in SUITES and suite not in STUDIES:
@@ -64,7 +75,7 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def choose_cases(suite: str, options: argparse.Namespace) -> list[Case]:
+def choose_cases(suite: str, options: argparse.Namespace) -> list[Job]:
     """Without repeats, which DeepBench has."""
     return list({case.path: case for case in SUITES[suite](options) if options.only.search(case.path)}.values())
 
@@ -77,34 +88,42 @@ def precompile_peers(cases: list[Case], timeout: float, cache: Path) -> None:
 
 
 def method_for(suite: str, options: argparse.Namespace, scratch: str) -> Method:
+    mode = options.inductor or ("default" if suite in COMPILED_LIVE else "recorded")
     return Method(
         effort=timing.QUICK if options.quick else timing.FULL,
         tune=suite in TUNED if options.tune is None else options.tune,
         budget=options.budget,
-        inductor=options.inductor if options.inductor in inductor.MODES else None,
+        inductor=mode if mode in inductor.MODES else None,
         scratch=scratch,
     )
 
 
+def measure_job(job: Job, method: Method) -> Row:
+    return measure(job, method) if isinstance(job, Case) else measure_model.measure(job, method)
+
+
 def run_study(name: str, scratch: str) -> None:
-    os.environ["ISAAC_CACHE_DIR"] = tempfile.mkdtemp(dir=scratch)
+    use_empty_cache(scratch)
     print(f"\n# {name}")
     STUDIES[name]()
     sys.stdout.flush()
 
 
-def record_suite(suite: str, cases: list[Case], outcomes: Iterator[Any], options: argparse.Namespace) -> bool:
+def record_suite(suite: str, cases: list[Job], outcomes: Iterator[Any], options: argparse.Namespace) -> bool:
     """Takes an outcome for each case, and says whether all passed."""
-    shares = inductor.recorded_shares() if options.inductor == "recorded" else {}
+    estimated = [
+        peer for peer in RECORDED.get(suite, []) if peer != "inductor" or options.inductor in (None, "recorded")
+    ]
+    if options.out:
+        results.note_release(options.out, suite, isaac.__version__)
     rows = []
     with open(options.out / f"{suite}.csv" if options.out else os.devnull, "w", buffering=1) as file:
         writer = csv.DictWriter(file, results.COLUMNS, lineterminator="\n")
         writer.writeheader()
         for case, outcome in zip(cases, outcomes, strict=False):
             row = outcome if isinstance(outcome, Row) else Row(case.family, case.name, status=outcome.reason)
-            if not row.status:
-                compiled_us = row.figures.get("inductor_us", row["vendor_us"] * shares.get(row.path, 1))
-                row.figures["speedup"] = min(row["vendor_us"], compiled_us) / row.ours_us
+            if estimated and not row.status:
+                row.score(recorded.estimates(row, estimated))
             rows.append(row)
             writer.writerow(row.cells())
             print(
@@ -114,11 +133,11 @@ def record_suite(suite: str, cases: list[Case], outcomes: Iterator[Any], options
     return not any(row.status for row in rows)
 
 
-def run_all(studies: list[str], chosen: dict[str, list[Case]], options: argparse.Namespace, scratch: str) -> bool:
+def run_all(studies: list[str], chosen: dict[str, list[Job]], options: argparse.Namespace, scratch: str) -> bool:
     """One process takes all the jobs in turn, since starting CUDA and its libraries takes seconds."""
     jobs: list[Callable[[], object]] = [print_machine, *(partial(run_study, name, scratch) for name in studies)]
     for suite, cases in chosen.items():
-        jobs += [partial(measure, case, method_for(suite, options, scratch)) for case in cases]
+        jobs += [partial(measure_job, case, method_for(suite, options, scratch)) for case in cases]
     with closing(isolation.run_each(jobs, options.timeout)) as outcomes:
         if isinstance(failure := next(outcomes), isolation.Failure):
             sys.exit(f"the benchmark needs a GPU that PyTorch can use: {failure.reason}")
@@ -143,8 +162,8 @@ def main() -> int:
         options.out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         if options.inductor == "default":
-            every_case = [case for cases in chosen.values() for case in cases]
-            precompile_peers(every_case, options.timeout, Path(scratch) / "inductor")
+            plain = [job for jobs in chosen.values() for job in jobs if isinstance(job, Case) and not job.rivals]
+            precompile_peers(plain, options.timeout, Path(scratch) / "inductor")
         return 0 if run_all(studies, chosen, options, scratch) else 1
 
 

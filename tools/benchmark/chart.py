@@ -26,7 +26,7 @@ def draw(groups: dict[str, dict[str, list[Row]]]) -> str:
     def place(speedup: float) -> float:
         return LEFT + (RIGHT - LEFT) * (math.log2(speedup) - low) / (high - low)
 
-    shapes = [text(12, 16, "Speed-up over the faster peer. A dot is a case, and a bar its family's geometric mean.")]
+    shapes = [text(12, 16, "Speed-up over the fastest peer. A dot is a case, and a bar its family's geometric mean.")]
     for tick in (2.0**power for power in range(low, high + 1)):
         shapes.append(line(place(tick), TOP - 4, bottom, INK if tick == 1 else FAINT))
         shapes.append(text(place(tick), TOP - 14, f"{tick:g}x", "middle"))

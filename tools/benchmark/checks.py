@@ -16,7 +16,7 @@ def widen(t: torch.Tensor) -> torch.Tensor:
 
 
 def reference(case: Case, inputs: Tensors) -> Tensors:
-    return as_tuple((case.exact or case.peer)(*map(widen, inputs)))
+    return as_tuple(case.step(case.exact or case.peer)(*map(widen, inputs)))
 
 
 def wrong(case: Case, outputs: Tensors, expected: Tensors) -> str:

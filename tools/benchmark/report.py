@@ -1,7 +1,7 @@
 """Rewrites the figures of the README and docs/performance.md from docs/results. Needs only Python."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from statistics import median
 
@@ -9,12 +9,21 @@ from benchmark import chart, results
 from benchmark.results import Row, Summary, by_family, passed
 
 TITLES = {
+    "core": "Products, reductions and convolutions",
+    "layers": "Layers of today's models",
+    "models": "Whole PyTorch models",
     "standard": "Standard suite",
     "drawn": "Random shapes",
     "extra": "Other kernels",
     "survey": "Survey",
     "deepbench-gemm": "DeepBench products",
     "deepbench-conv": "DeepBench convolutions",
+}
+# The suites that meet the strongest peers, and so make the README's figures.
+HEADLINE_PEERS = {
+    "core": "cuBLASLt, cuDNN, `torch.compile`, QuACK, Liger, Triton",
+    "layers": "cuDNN, cuBLAS, FlexAttention, PyTorch's other kernels, `torch.compile`",
+    "models": "Eager, and `torch.compile` with and without max-autotune",
 }
 UNMEASURED = "Not measured yet."
 
@@ -30,7 +39,7 @@ def times(ratio: float) -> str:
 
 
 def is_tuned(rows: list[Row]) -> bool:
-    return any("isaac_us" in row.figures for row in rows)
+    return any("isaac_s" in row.figures for row in rows)
 
 
 def count(rows: list[Row]) -> str:
@@ -42,15 +51,27 @@ def median_seconds(rows: list[Row], figure: str) -> str:
     return f"{median(row[figure] for row in passed(rows)):.2f} s"
 
 
-def family_cells(rows: list[Row]) -> list[str]:
-    good = Summary(passed(rows))
-    if not good.rows:
-        return [count(rows)]
-    ratios = good.speedup, good.worst, good.over("vendor_us"), good.speedup / good.over("untuned_us")
-    return [count(rows), *map(times, ratios), f"{good.over('floor_us'):.0%}"]
+# A column's heading, the figure that it needs, and its cell.
+FAMILY_COLUMNS: list[tuple[str, str, Callable[[Summary], str]]] = [
+    ("Speed-up", "speedup", lambda good: times(good.speedup)),
+    ("Worst", "speedup", lambda good: times(good.worst)),
+    ("Eager", "vendor_us", lambda good: times(good.over("vendor_us"))),
+    ("Untuned", "untuned_us", lambda good: times(good.speedup / good.over("untuned_us"))),
+    ("Of floor", "floor_us", lambda good: f"{good.over('floor_us'):.0%}"),
+]
 
 
-def case_table(rows: list[Row]) -> str:
+def family_table(rows: list[Row]) -> str:
+    columns = {heading: cell for heading, figure, cell in FAMILY_COLUMNS if Summary(passed(rows)).has(figure)}
+
+    def cells(family: str, members: list[Row]) -> list[str]:
+        good = Summary(passed(members))
+        return [family, count(members), *(cell(good) if good.rows else "" for cell in columns.values())]
+
+    return table(["Family", "Cases", *columns], (cells(*family) for family in by_family(rows).items()))
+
+
+def kernel_table(rows: list[Row]) -> str:
     def cells(row: Row) -> list[str]:
         peers = (f"{row[figure]:.1f}" if figure in row.figures else "" for figure in ("vendor_us", "inductor_us"))
         return [f"`{row.name}`", *peers, f"{row.ours_us:.1f}", times(row["speedup"])]
@@ -58,35 +79,51 @@ def case_table(rows: list[Row]) -> str:
     return table(["Case", "Eager, µs", "`torch.compile`, µs", "ISAAC, µs", "Speed-up"], map(cells, passed(rows)))
 
 
-def suite_section(suite: str, rows: list[Row]) -> str:
-    heading = ["Family", "Cases", "Speed-up", "Worst", "Eager", "Untuned", "Of floor"]
-    parts = [table(heading, ([family, *family_cells(members)] for family, members in by_family(rows).items()))]
+def model_table(rows: list[Row]) -> str:
+    def cells(row: Row) -> list[str]:
+        milliseconds = (f"{microseconds / 1e3:.3f}" for microseconds in (row["peer_us"], row.ours_us))
+        return [f"`{row.path}`", row.peer, *milliseconds, times(row["speedup"]), f"{row['first_s']:.1f}"]
+
+    heading = ["Model", "Fastest peer", "Peer, ms", "ISAAC, ms", "Speed-up", "First result, s"]
+    return table(heading, map(cells, passed(rows)), words=2)
+
+
+def suite_section(suite: str, rows: list[Row], release: str) -> str:
     tuning = f"and {median_seconds(rows, 'isaac_s')} to tune" if is_tuned(rows) else "and none is tuned"
-    parts.append(f"The median case takes {median_seconds(rows, 'first_s')} from source to first result, {tuning}.")
-    if suite == "extra":
-        parts.append(case_table(rows))
-    return "\n\n".join(parts)
+    text = (
+        f"Measured with release {release}. "
+        f"The median case takes {median_seconds(rows, 'first_s')} from source to first result, {tuning}."
+    )
+    if is_tuned(rows) and Summary(passed(rows)).has("untuned_us"):
+        speedup, name = min((row["speedup"] * row.ours_us / row["untuned_us"], row.path) for row in passed(rows))
+        text += f"\nThe worst first call is `{name}`, at {times(speedup)}."
+    case_table = {"extra": kernel_table, "models": model_table}.get(suite)
+    return "\n\n".join([family_table(rows), text, *([case_table(rows)] if case_table else [])])
 
 
-def losses(suites: dict[str, list[Row]]) -> str:
+def ampere_section(rows: list[Row], release: str) -> str:
+    lines = ([f"`{row.path}`", f"{row['vendor_us']:.1f}", f"{row.ours_us:.1f}"] for row in passed(rows))
+    return f"{table(['Case', 'Eager, µs', '`sm_80`, µs'], lines)}\n\nMeasured with release {release}."
+
+
+def losses(suites: dict[str, list[Row]], releases: dict[str, str]) -> str:
     lines = []
     for suite, rows in suites.items():
-        lines += [[suite, f"`{row.path}` failed: {row.status}", "", ""] for row in rows if row.status]
+        where = [suite, releases[suite]]
+        lines += [[*where, f"`{row.path}` failed: {row.status}", "", ""] for row in rows if row.status]
         slower = sorted((row for row in passed(rows) if row["speedup"] < 1), key=lambda row: row["speedup"])
-        lines += [[suite, f"`{row.path}`", f"{row.ours_us:.1f}", times(row["speedup"])] for row in slower]
-    return table(["Suite", "Case", "ISAAC, µs", "Speed-up"], lines, words=2)
+        lines += [[*where, f"`{row.path}`", f"{row.ours_us:.1f}", times(row["speedup"])] for row in slower]
+    return table(["Suite", "Release", "Case", "ISAAC, µs", "Speed-up"], lines, words=3)
 
 
 def headlines(suites: dict[str, list[Row]]) -> str:
     def cells(suite: str, rows: list[Row]) -> list[str]:
         good = Summary(passed(rows))
-        compiles = suite == "standard" or any("inductor_us" in row.figures for row in rows)
-        peers = "Eager and `torch.compile`" if compiles else "Eager"
         title = f"{TITLES[suite]}, {'tuned' if is_tuned(rows) else 'untuned'}"
-        return [title, peers, count(rows), times(good.speedup), times(good.worst)]
+        return [title, HEADLINE_PEERS[suite], count(rows), times(good.speedup), times(good.worst)]
 
-    heading = ["On an H100", "Against the best of PyTorch", "Cases", "Geometric mean", "Worst"]
-    return table(heading, (cells(suite, rows) for suite, rows in suites.items()), words=2)
+    heading = ["On an H100", "Against the fastest of", "Cases", "Geometric mean", "Worst"]
+    return table(heading, (cells(suite, rows) for suite, rows in suites.items() if suite in HEADLINE_PEERS), words=2)
 
 
 def fill(page: Path, sections: dict[str, str]) -> str:
@@ -101,12 +138,15 @@ def render(root: Path) -> dict[Path, str]:
     folder = root / "docs" / "results"
     found = {suite: results.read(path) for suite in TITLES if (path := folder / f"{suite}.csv").exists()}
     suites = {suite: rows for suite, rows in found.items() if passed(rows)}
-    sections = {suite: suite_section(suite, rows) for suite, rows in suites.items()}
+    releases = results.read_releases(folder)
+    sections = {suite: suite_section(suite, rows, releases[suite]) for suite, rows in suites.items()}
+    sections["ampere"] = ampere_section(results.read(folder / "ampere.csv"), releases["ampere"])
     if suites:
-        sections |= {"losses": losses(found), "headlines": headlines(suites)}
+        sections |= {"losses": losses(found, releases), "headlines": headlines(suites)}
     groups = {
         TITLES[suite]: {family: members for family, members in by_family(passed(rows)).items() if family != "all"}
         for suite, rows in suites.items()
+        if suite in HEADLINE_PEERS
     }
     pages = root / "README.md", root / "docs" / "performance.md"
     return {page: fill(page, sections) for page in pages} | {folder / "speedups.svg": chart.draw(groups)}

@@ -27,6 +27,7 @@ class Replay:
         function(*sets[0])
         torch.cuda.synchronize()
         self.graph, self.calls = torch.cuda.CUDAGraph(), calls
+        self.kept = function, sets  # The graph has only the addresses of their tensors.
         self.outputs: list[Tensors] = [()] * len(sets)
         with torch.cuda.graph(self.graph):
             for call in range(calls):
