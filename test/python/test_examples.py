@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 
+import isaac
 import pytest
 
 FRAMEWORKS = r"^import (torch|jax|tensorflow)\b"
@@ -33,8 +34,8 @@ def test_example(root, framework, name):
 @pytest.mark.parametrize(
     "page, needed",
     [
-        *((page, None) for page in ("tutorial", "python", "attention", "weight-formats", "scientific")),
-        *(("gradients", needed) for needed in (None, "torch", "jax")),
+        *((page, None) for page in ("tutorial", "python", "attention", "weight-formats", "scientific", "tensor-cores")),
+        *(("gradients", needed) for needed in (None, "torch", "jax", "tensorflow")),
         ("python", "torch"),
         ("pytorch", "torch"),
         ("python", "jax"),
@@ -48,6 +49,12 @@ def test_python_in_the_manual(root, framework, page, needed):
     for code in blocks(root / "docs" / f"{page}.md", "python"):
         if re.findall(FRAMEWORKS, code, re.MULTILINE) in ([], [needed]):
             exec(code, scope)
+
+
+def test_the_languages_examples_are_valid(root):
+    for source in blocks(root / "docs" / "language.md", "isaac"):
+        for name in re.findall(r"^kernel (\w+)", source, re.MULTILINE):
+            assert isaac.compile(source, name=name).name == name
 
 
 @pytest.mark.parametrize("page", ["tutorial", "commands", "slow-kernels", "gradients"])
