@@ -48,7 +48,7 @@ bool isBoundsCheck(IndexAnalysis &analysis, const Access &access, ArrayRef<int64
 /// `share` neighbouring values of `value` give one subscript.
 static LogicalResult addShares(IndexAnalysis &analysis, Value value, int64_t share,
                                Gather &gather) {
-  for (Value atom : analysis.getForm(value).terms.keys()) {
+  for (LinearForm form = analysis.getForm(value); Value atom : form.terms.keys()) {
     Operation *op = atom.getDefiningOp();
     int64_t divisor = isa_and_nonnull<FloorDivOp, FloorModOp>(op)
                           ? matchInteger(op->getOperand(1)).value_or(0)

@@ -22,7 +22,7 @@ Value getRowIndex(IndexAnalysis &analysis, const Access &access) {
 static std::optional<SmallVector<Value>> getIndices(IndexAnalysis &analysis, const Access &access) {
   SmallVector<Value> indices;
   for (Value subscript : access.subscripts)
-    for (Value atom : analysis.getForm(subscript).terms.keys()) {
+    for (LinearForm form = analysis.getForm(subscript); Value atom : form.terms.keys()) {
       if (isWalker(atom) && !llvm::is_contained(indices, atom))
         indices.push_back(atom);
       else if (!isHostValue(atom))
