@@ -91,6 +91,21 @@ Value widenUpperHalf(ScalarBuilder &b, Operation *op) {
   return b.make<arith::BitcastOp>(b.getF32Type(), b.mask(word, -0x10000));
 }
 
+/// The logistic function divides by a number from 1 to 2, whose reciprocal is one instruction and
+/// within 1 ulp. A division would branch, which keeps a thread's elements from overlapping.
+Value lowerLogistic(ScalarBuilder &b, Operation *op) {
+  auto builtin = dyn_cast<BuiltinOp>(op);
+  if (!builtin || !builtin.getType().isF32() ||
+      (builtin.getFunction() != Builtin::Sigmoid && builtin.getFunction() != Builtin::Silu))
+    return {};
+  Value x = builtin.getOperand(), one = b.real(x, 1);
+  Value small = b.intrinsic("llvm.nvvm.ex2.approx", x.getType(),
+                            b.mul(b.make<math::AbsFOp>(x), b.real(x, -std::numbers::log2e)));
+  Value logistic = b.intrinsic("llvm.nvvm.rcp.approx.ftz.f", x.getType(), b.add(one, small));
+  logistic = b.select(b.less(x, b.real(x, 0)), b.mul(small, logistic), logistic);
+  return builtin.getFunction() == Builtin::Silu ? b.mul(b.finiteBelow(x), logistic) : logistic;
+}
+
 /// `ex2.approx` and `rsqrt.approx` are within 2 ulp and keep subnormals. Rounding the product
 /// x log2(e) adds up to 1.3 |x| ulp to `exp`.
 Value lowerMath(ScalarBuilder &b, Operation *op) {
@@ -123,6 +138,8 @@ void expandForGpu(ModuleOp module, const ::isaac::Gpu &gpu) {
   IndexAnalysis analysis;
   replaceScalarOps(module, [&](ScalarBuilder &b, Operation *op) {
     if (Value value = approximate(b, op))
+      return value;
+    if (Value value = lowerLogistic(b, op))
       return value;
     if (Value value = lowerTrap(b, op))
       return value;
