@@ -6,7 +6,7 @@ isaac_tablegen(GenericOps.td GenericEnums.h.inc -gen-enum-decls)
 isaac_tablegen(GenericOps.td GenericEnums.cpp.inc -gen-enum-defs)
 isaac_tablegen(Bases.td Interfaces.h.inc -gen-op-interface-decls)
 isaac_tablegen(Bases.td Interfaces.cpp.inc -gen-op-interface-defs)
-foreach(group CallOps GenericOps IndexedOps LaneOps Ops SharedOps ThreadOps TileOps)
+foreach(group CallOps GenericOps IndexedOps LaneOps Ops PartialOps SharedOps ThreadOps TileOps)
   isaac_tablegen(${group}.td ${group}.h.inc -gen-op-decls)
   isaac_tablegen(${group}.td ${group}.cpp.inc -gen-op-defs)
 endforeach()
@@ -27,6 +27,7 @@ isaac_add_library(dialect MLIR
   Layouts.cpp
   Moments.cpp
   Ops.cpp
+  PartialOps.cpp
   SharedOps.cpp
   Syntax.cpp
   ThreadOps.cpp

@@ -15,6 +15,7 @@ void registerOps(Dialect &dialect) {
 void registerCallOps(Dialect &dialect);
 void registerIndexedOps(Dialect &dialect);
 void registerLaneOps(Dialect &dialect);
+void registerPartialOps(Dialect &dialect);
 
 /// Checks that the block of `scope` ends in an `isaac.yield` of these types.
 LogicalResult verifyYield(Operation *scope, TypeRange expected);

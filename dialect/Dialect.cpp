@@ -47,6 +47,7 @@ void IsaacDialect::initialize() {
   addAttributes<ThreadLayoutAttr>();
   registerProgramOps();
   registerCallOps(*this);
+  registerPartialOps(*this);
   registerIndexedOps(*this);
   registerTileOps();
   registerSharedOps();

@@ -1,5 +1,6 @@
 #include "dialect/IndexAnalysis.h"
 
+#include "dialect/PartialOps.h"
 #include "dialect/ThreadOps.h"
 #include "dialect/TileOps.h"
 #include "mlir/IR/Matchers.h"
@@ -225,6 +226,7 @@ Interval IndexAnalysis::computeRange(Value value) {
       .Case([](SymbolOp symbol) {
         return Interval{int64_t(symbol.getMin()), int64_t(symbol.getMax())};
       })
+      .Case([](PartsOp parts) { return Interval{0, int64_t(parts.getMost())}; })
       .Case([](IotaOp iota) { return Interval{0, getShape(iota)[iota.getAxis()] - 1}; })
       .Case([](MisalignmentOp op) { return Interval{0, int64_t(15 / op.getBytes())}; })
       .Case([&](HullOp hull) { return getRange(hull.getSource()); })

@@ -4,6 +4,7 @@ isaac_add_library(search_space MLIR
   Choice.cpp
   Cost.cpp
   Options.cpp
+  Partials.cpp
   ProductCost.cpp
   ProductTilings.cpp
   SearchSpace.cpp

@@ -402,7 +402,7 @@ private:
   }
 
   void addEpilogue() {
-    double instructions = addScope(0);
+    double instructions = addScope(0) + addPartials();
     // Around a nested product, the launch's own body runs once for many of its loops.
     for (double *part : {&instructions, &epilogue.l1, &epilogue.waiting})
       *part *= each / tilesInTurn;
@@ -413,6 +413,33 @@ private:
       instructions += rows * columns / 32 * double(workload.loops[1].resultWords);
     epilogue.waiting += epilogueLatency;
     epilogue.issue = instructions / std::min(epilogueRate, epilogueWarpRate * warps);
+  }
+
+  /// A thread's partial results. It has every eighth row and fourth pair of columns of its warp.
+  double countResults(const Workload::Partial &partial) const {
+    auto countOwn = [&](const Side &side, int64_t threads) {
+      return std::ceil(countAlong(partial.kept & toSet(side.axes), choice.sizes) / double(threads));
+    };
+    return countOwn(left, 8 * choice.rowWarps) * countOwn(right, 4 * choice.columnWarps) *
+           double(partial.words);
+  }
+
+  /// Gives the instructions by which they meet: few along the rows of a tile, and many down its
+  /// columns.
+  double addPartials() {
+    constexpr double shuffleInstructions = 6;
+    double instructions = 0;
+    for (const Workload::Partial &partial : workload.partials) {
+      bool isDown = countAlong(partial.combined & toSet(left.axes), choice.sizes) > 1,
+           isAlong = countAlong(partial.combined & toSet(right.axes), choice.sizes) > 1,
+           leavesWarp = isDown || (isAlong && choice.columnWarps > 1);
+      double levels = (isDown ? 3 : 0) + (isAlong ? 2 : 0) + (leavesWarp ? 3 : 0);
+      instructions += warps * countResults(partial) * levels * shuffleInstructions;
+      epilogue.waiting += leavesWarp ? 2 * barrierLatency : 0;
+    }
+    memory +=
+        getMemoryMicroseconds(gpu, workload.countPartialBytes(gpu, choice)) * cyclesPerMicrosecond;
+    return instructions;
   }
 
   /// Gives its instructions.
@@ -521,6 +548,8 @@ private:
         registers.needed += loadedWordRegisters *
                             std::min(stream.getFootprint(choice.sizes) / holders, registers.sums);
       }
+    for (const Workload::Partial &partial : workload.partials)
+      registers.needed += countResults(partial);
     epilogue.waiting += epilogueSpillTime * countLacking();
   }
 

@@ -275,6 +275,23 @@ private:
     }
   }
 
+  /// Where a window's long axis is the summed one, as in a filter's gradient, a few steps along it
+  /// share one patch.
+  void addWindowRuns(Choice choice) {
+    constexpr int64_t longestRun = 8, mostDepth = 128;
+    int64_t depth = choice.sizes[product.depth.front()];
+    for (const Workload::Side *side : {&rows, &columns})
+      for (auto [own, summed] : side->windows) {
+        int64_t extent = workload.extents[summed];
+        if (choice.sizes[own] == 1 || extent <= workload.extents[own] || product.flush)
+          continue;
+        for (int64_t &run = choice.sizes[summed] = 2; run <= longestRun; ++run)
+          if (extent % run == 0 && depth * run <= mostDepth)
+            addGrids(choice);
+        return;
+      }
+  }
+
   void addDepths(Choice choice) {
     int64_t inner = product.depth.front(), least = getInstructionDepth(product.operandType);
     if (choice.lhsInRegisters && workload.isShallow())
@@ -293,6 +310,7 @@ private:
         choice.sizes[axis] = axis == inner ? depth : 1;
       if (!product.flush || depth <= product.depthLimit)
         addGrids(choice);
+      addWindowRuns(choice);
       // The rows of a window alone leave the pixels of a patch contiguous, however wide it is.
       if (Choice rowsOnly = choice; product.depth.size() > 2) {
         int64_t axis = product.depth[2];

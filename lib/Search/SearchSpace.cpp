@@ -4,7 +4,7 @@
 #include "Search/Variants.h"
 #include "Target/ModuleGpu.h"
 #include "Transforms/Indexed/Primitives.h"
-#include "dialect/IndexAnalysis.h"
+#include "Transforms/Program/Groups.h"
 
 #include <deque>
 
@@ -73,7 +73,7 @@ double countBytes(ModuleOp module, bool ofWorkspace) {
   module.walk([&](BufferOp buffer) {
     double bytes = buffer.getType().getElementType().getIntOrFloatBitWidth() / 8.0;
     for (Value extent : buffer.getExtents())
-      bytes *= double(analysis.getRange(extent).max);
+      bytes *= double(getUsualMost(analysis, extent));
     if (isa<WorkspaceOp>(buffer.getMemory().getDefiningOp()) == ofWorkspace)
       sizes[buffer.getMemory()] = std::max(sizes[buffer.getMemory()], bytes);
   });

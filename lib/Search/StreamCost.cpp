@@ -115,6 +115,7 @@ public:
     raggedShare = choice.threadOrder.empty() ? 0 : getRaggedShare(choice.threadOrder.front());
     for (auto [number, loop] : llvm::enumerate(workload.loops))
       addLoop(number, loop);
+    addPartials();
     if (failed(addRegisters()) || blocks > 1e18)
       return std::nullopt;
     placeBlocks();
@@ -145,7 +146,7 @@ private:
   /// Fails if far too many are needed.
   LogicalResult addRegisters() {
     constexpr int addressing = 20;
-    availableRegisters = double(getLaunchRegisters(int64_t(threads), 1));
+    availableRegisters = double(getLaunchRegisters(int64_t(threads), choice.occupancy));
     if (addressing + tally.liveWords >
         std::min(workload.product ? 200.0 : 176.0, availableRegisters))
       return failure();
@@ -167,6 +168,7 @@ private:
                          ? countFitting(warps + double(std::max<int64_t>(choice.copiers, 1)),
                                         std::max(registers, 128.0))
                          : countFitting(warps, registers);
+    fitting = choice.resident ? double(choice.resident) : fitting;
     each = std::ceil(blocks * fitting / countSlots(gpu, choice.split, fitting));
     resident = std::min(each, fitting);
     // Blocks drift out of step, so a last wave that isn't full costs less than a whole one.
@@ -251,7 +253,7 @@ private:
         continue;
       // A row that takes one step is still in registers, in 32-bit words whatever its type.
       if (stream.isRepeat && steps == 1) {
-        keptWords = countAlong(stream.axes, own);
+        keptWords = (choice.resident ? keptWords : 0) + countAlong(stream.axes, own);
         continue;
       }
       double words = addStream(stream, stream.axes & loop.ownAxes ? steps : 1);
@@ -276,24 +278,36 @@ private:
         std::max(tally.liveWords, keptWords + loadedWords + results * (steps > 32 ? 2 : 1));
     tally.steps = std::max(tally.steps, steps);
     if (loop.resultWords)
-      addMerge(loop, results);
+      addMerge(loop.ownAxes, results, choice.split);
+  }
+
+  /// Results that a block carries take registers throughout, and meet only once.
+  void addPartials() {
+    for (const Workload::Partial &partial : workload.partials) {
+      double results = double(partial.words) * countAlong(partial.kept, own);
+      tally.liveWords += results;
+      if (choice.resident)
+        continue;
+      addMerge(partial.combined, results, /*split=*/1);
+      addInstructions(accessInstructions * results, 1);
+    }
+    tally.memoryBytes += workload.countPartialBytes(gpu, choice);
   }
 
   /// The threads that share a reduction meet by shuffles, then through shared memory, and then
   /// across their cluster.
-  void addMerge(const Loop &loop, double results) {
-    double sharers = countAlong(loop.ownAxes, choice.threads),
-           inWarp = countAlong(loop.ownAxes, lanes), levels = std::log2(sharers);
+  void addMerge(SourceSet axes, double results, int64_t split) {
+    double sharers = countAlong(axes, choice.threads), inWarp = countAlong(axes, lanes),
+           levels = std::log2(sharers);
     addInstructions(shuffleInstructions * results * levels, 1);
     tally.merging += shuffleLatency * levels;
     if (sharers > inWarp) {
       addInstructions(meetInstructions * results, 1);
       tally.merging += barrierLatency + (inWarp > 1 ? 0 : partialLatency * results * sharers);
     }
-    if (choice.split > 1) {
-      addInstructions(sendInstructions * results * double(choice.split), 1);
-      tally.merging += clusterLatency + memberLatency * double(choice.split) +
-                       partialLatency * results * double(choice.split);
+    if (split > 1) {
+      addInstructions(sendInstructions * results * double(split), 1);
+      tally.merging += clusterLatency + (memberLatency + partialLatency * results) * double(split);
     }
   }
 

@@ -179,6 +179,7 @@ private:
       if ((elements <= mostElements || seen.empty()) && !llvm::is_contained(seen, choice.sizes)) {
         seen.push_back(choice.sizes);
         addSplits(choice);
+        addResidents(choice);
       }
     };
     for (int64_t repeats = 1; repeats <= (base.spans ? 64 : 32); repeats *= 2)
@@ -186,6 +187,8 @@ private:
         Choice choice = start;
         int64_t spare = repeats;
         auto comesFirst = [&](int64_t axis) {
+          if (!workload.partials.empty())
+            return contains(workload.partials.front().combined, axis) == wantsParallel;
           return crossing ? (axis == crossing->contiguous) != wantsParallel
                           : workload.isParallel(axis) == wantsParallel;
         };
@@ -210,6 +213,20 @@ private:
     return llvm::any_of(workload.streams, [](auto &stream) {
       return stream.loop > 1 && !stream.isWrite && !stream.isRepeat;
     });
+  }
+
+  /// Blocks that stay carry their partial results, and so write far fewer.
+  void addResidents(Choice choice) {
+    if (!workload.canCarry(choice.sizes))
+      return;
+    double tiles = workload.countTiles(workload.loops.front().axes, choice.sizes);
+    for (int64_t threads : {512, 768, 1024, 1536}) {
+      int64_t blocks = std::min<int64_t>(threads / countElements(choice.threads), 8);
+      if (blocks == choice.resident || double(blocks * gpu.multiprocessors) >= tiles)
+        continue;
+      choice.resident = choice.occupancy = blocks;
+      propose(choice);
+    }
   }
 
   void addSplits(Choice choice) {
@@ -249,7 +266,7 @@ private:
     int64_t &size = choice.sizes[axis] =
         piece * llvm::divideCeilSigned(extents[axis], piece * choice.split);
     if (size * choice.split > extents[axis] && size > piece && choice.reads == Staging::None &&
-        choice.writes == Staging::None)
+        choice.writes == Staging::None && workload.partials.empty())
       choice.interleave = piece;
     return choice;
   }
@@ -338,6 +355,9 @@ int64_t chooseLookahead(const Workload &workload, const Gpu &gpu, const Choice &
                     (stream.loop > 0 ? double(choice.prefetch) : 1);
   // The L2 cache holds two copies of a line, and must keep it through as much again of writes.
   double distance = double(gpu.l2Bytes) / 11 / std::max(blockBytes, 1.0);
+  // A block that stays asks for its own next tile.
+  if (int64_t round = choice.resident * gpu.multiprocessors)
+    return double(round) < 2 * distance ? round : 0;
   bool pays = 2 * distance > gpu.multiprocessors && 1.25 * distance < blocks;
   return pays ? std::min<int64_t>(std::lround(distance / 16) * 16, 8192) : 0;
 }

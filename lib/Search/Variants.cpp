@@ -8,6 +8,8 @@
 #include "Transforms/Analysis/Launches.h"
 #include "Transforms/Analysis/SumOfProducts.h"
 #include "Transforms/Indexed/Primitives.h"
+#include "Transforms/Program/Partials.h"
+#include "Transforms/Program/Products.h"
 #include "dialect/Contains.h"
 #include "dialect/IndexAnalysis.h"
 #include "mlir/Pass/PassManager.h"
@@ -77,7 +79,7 @@ double countSideBySide(IndexAnalysis &analysis, MapOp map, ReduceOp reduce) {
 
 /// Numbers of parts for each reduction, that give the GPU about `blocks` blocks where it has too
 /// few.
-SmallVector<int64_t> getParts(ModuleOp module, double blocks) {
+SmallVector<int64_t> getParts(ModuleOp module, double blocks, bool onlyProducts) {
   // They count the reductions that isaac-rewrite has joined.
   OwningOpRef<ModuleOp> joined;
   if (containsOp<WeightOp>(module) &&
@@ -105,7 +107,7 @@ SmallVector<int64_t> getParts(ModuleOp module, double blocks) {
                         terms / 256);
     else if (contraction)
       wanted = std::min(blocks / std::ceil(results / (128 * 128)), terms / 128);
-    else if (results * terms > 1 << 17)
+    else if (!onlyProducts && results * terms > 1 << 17)
       wanted = std::min(
           4 * blocks /
               std::ceil(results /
@@ -128,19 +130,31 @@ SmallVector<std::string> getRewrites(ModuleOp module, const Gpu &gpu) {
     else
       hasFilter |= !getProducts(reduce.getTerms().front()).empty();
   });
+  bool hasTaps = llvm::any_of(getMaps(module), [](MapOp map) { return findWindowChannel(map); });
+  // Ordinary reductions may do better without parts, or riding, where a product needs them.
+  SmallVector<SmallVector<int64_t>> cuts(1);
+  for (bool onlyProducts : {false, true})
+    for (double share : {1.0, 0.25})
+      if (auto parts = getParts(module, share * gpu.multiprocessors, onlyProducts);
+          !llvm::is_contained(cuts, parts))
+        cuts.push_back(parts);
   SmallVector<std::string> rewrites;
   for (bool splitsF32 : {false, true})
     for (StringRef repack : {"none", "both", "lhs", "rhs"})
-      for (double share : {0.0, 1.0, 0.25}) {
-        SmallVector<int64_t> parts = getParts(module, share * gpu.multiprocessors);
-        if ((splitsF32 && !hasF32) || (repack != "none" && !hasRaised && !splitsF32) ||
-            (share > 0 && parts.empty()))
+      for (ArrayRef<int64_t> parts : cuts) {
+        if ((splitsF32 && !hasF32) || (repack != "none" && !hasRaised && !splitsF32))
           continue;
         rewrites.push_back(PassText("isaac-rewrite")
                                .flag("split-f32", splitsF32)
                                .add("repack", repack, repack == "none")
                                .list("parts", parts)
                                .str());
+        if (hasTaps && !splitsF32 && (repack == "none" || repack == "both"))
+          rewrites.push_back(PassText("isaac-rewrite")
+                                 .flag("taps-first", true)
+                                 .add("repack", repack, repack == "none")
+                                 .list("parts", parts)
+                                 .str());
         if (repack == "both")
           rewrites.push_back(PassText("isaac-rewrite")
                                  .flag("split-f32", splitsF32)
@@ -203,6 +217,8 @@ std::vector<Variant> proposeVariants(ModuleOp specialized) {
       passes.append({"isaac-fuse{rows=false}", "isaac-fuse{nest=false}"});
     if (llvm::count_if(getMaps(module), getReduction) > 1)
       passes.append({"isaac-fuse{chain=true}", "isaac-combine,isaac-fuse"});
+    if (containsOp<KernelOp>(module, hasRiders))
+      passes.emplace_back("isaac-fuse{partials=true}");
     return passes;
   });
 }

@@ -3,6 +3,7 @@
 #include "Transforms/Analysis/LooseRows.h"
 #include "Transforms/Launch/Staging.h"
 #include "dialect/IndexedOps.h"
+#include "dialect/PartialOps.h"
 
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Contraction.h"
@@ -177,6 +178,11 @@ double countFunctions(Operation *op) {
   return isa<WeightOp, math::ExpOp, math::Exp2Op, math::RsqrtOp, math::SqrtOp, math::LogOp>(op);
 }
 
+int64_t countWords(TypeRange types) {
+  return int64_t(types.size()) +
+         llvm::count_if(types, [](Type type) { return type.getIntOrFloatBitWidth() > 32; });
+}
+
 /// A table stays in the cache or in shared memory, and its loads count as so many instructions.
 constexpr double lookUpInstructions = 2.5;
 /// Integers become floats at an eighth of the usual rate.
@@ -185,15 +191,15 @@ constexpr double conversionInstructions = 8;
 class Surveyor {
 public:
   explicit Surveyor(LaunchOp launch) : axes(launch) {
-    for (const LaunchAxes::Axis &axis : axes.axes)
-      workload.extents.push_back(axis.extent);
+    workload.extents.assign(axes.axes.size(), 1);
     for (auto [index, axis] : axes.axisOf) {
       dependences.addSource(index, axis);
-      if (Interval range = analysis.getRange(getIndexExtent(index)); range.min != range.max) {
-        workload.dynamicAxes |= SourceSet(1) << axis;
-        workload.extents[axis] =
-            std::clamp<int64_t>(std::max<int64_t>(8192, 2 * range.min), 1, workload.extents[axis]);
-      }
+      Interval range = analysis.getRange(getIndexExtent(index));
+      workload.dynamicAxes |= SourceSet(range.min != range.max) << axis;
+      auto parts = getIndexExtent(index).getDefiningOp<PartsOp>();
+      int64_t usual = parts ? int64_t(parts.getUsual())
+                            : std::min(std::max<int64_t>(8192, 2 * range.min), range.max);
+      workload.extents[axis] = std::max(workload.extents[axis], usual);
     }
     for (LimitOp limit : launch.getOps<LimitOp>()) {
       int64_t &extent = workload.extents[axes.axisOf.lookup(limit.getIndex())];
@@ -416,7 +422,8 @@ private:
       widens |= stream.width > before && stream.bytes * 8 > workload.getBytes();
     }
     // In a shorter row, the spare elements cost more than wide accesses save.
-    if (widens && workload.extents[rows.axis] >= 4 * rows.width && !workload.product)
+    if (widens && workload.extents[rows.axis] >= 4 * rows.width && !workload.product &&
+        workload.partials.empty())
       workload.realigned.push_back(std::move(moved));
   }
 
@@ -512,7 +519,15 @@ private:
                (llvm::is_contained(product.lhs.streams, number) ||
                 llvm::is_contained(product.rhs.streams, number));
       };
-      return std::pair(llvm::count_if(workload.streams, isContiguous), workload.extents[axis]);
+      // TMA gives no zeros where the summed axis of a window ends.
+      bool isRaggedWindow = workload.extents[axis] % 16 != 0 &&
+                            llvm::any_of(workload.streams, [&](const Workload::Stream &stream) {
+                              return llvm::any_of(stream.dimensions, [&](SourceSet walkers) {
+                                return contains(walkers, axis) && (walkers & ~own);
+                              });
+                            });
+      return std::tuple(llvm::count_if(workload.streams, isContiguous),
+                        !isRaggedWindow && workload.extents[axis] >= 16, workload.extents[axis]);
     };
     auto *inner =
         llvm::max_element(product.depth, [&](int64_t a, int64_t b) { return merit(a) < merit(b); });
@@ -528,6 +543,14 @@ private:
     workload.product = product;
   }
 
+  /// Gives the instructions for each term.
+  double addPartial(PartialOp op, SourceSet around) {
+    SourceSet kept = dependences.get(op.getSubscripts());
+    workload.partials.push_back(
+        {kept, around & ~kept, countWords(op.getTerms().getTypes()), op.getRate().has_value()});
+    return double(op.getTerms().size()) + (op.getRate() ? 3 : 0);
+  }
+
   void visit(IndexScope scope, SourceSet outer) {
     size_t number = workload.loops.size();
     SourceSet own = toSet(axes.getAxes(scope.getIndices()));
@@ -541,6 +564,8 @@ private:
         work[dependences.get(op.getResult(0))] += lookUpInstructions;
       else if (std::optional<Access> access = Access::of(&op))
         addStream(*access, number);
+      else if (auto partial = dyn_cast<PartialOp>(op))
+        work[outer | own] += addPartial(partial, outer | own);
       else if (inner && (inner.getIndices().empty() || axes.axisOf.contains(inner.getIndices()[0])))
         visit(inner, outer | own);
       else if (double count = countInstructions(&op))
@@ -548,8 +573,7 @@ private:
             isa<arith::SIToFPOp, arith::UIToFPOp>(op) ? conversionInstructions : count;
     }
     if (auto reduce = dyn_cast<ReduceOp>(*scope)) {
-      for (Type type : reduce.getResultTypes())
-        workload.loops[number].resultWords += type.getIntOrFloatBitWidth() > 32 ? 2 : 1;
+      workload.loops[number].resultWords = countWords(reduce.getResultTypes());
       bool fusesProducts = !getProducts(reduce.getTerms()[0]).empty();
       bool isWide = reduce.getType(0).getIntOrFloatBitWidth() > 32;
       double &combining = workload.loops[number].combining;

@@ -91,6 +91,17 @@ struct Workload {
     int64_t slide = 0;
   };
 
+  /// An `isaac.partial`.
+  struct Partial {
+    bool operator==(const Partial &) const = default;
+
+    /// The axes that its results have, and those that its terms have besides.
+    SourceSet kept = 0, combined = 0;
+    /// The 32-bit words of a result.
+    int64_t words = 0;
+    bool isWeighed = false;
+  };
+
   /// The left or right operands of the products.
   struct Side {
     bool operator==(const Side &) const = default;
@@ -141,6 +152,10 @@ struct Workload {
   /// The tiles of this shape along `axes`.
   double countTiles(SourceSet axes, ArrayRef<int64_t> shape) const;
   double getBytes() const;
+  /// Whether all tiles of this shape have the same partial results, which a block can then carry.
+  bool canCarry(ArrayRef<int64_t> shape) const;
+  /// What the partial results take to write and to read again.
+  double countPartialBytes(const Gpu &gpu, const Choice &choice) const;
   /// The words for each result of the product, while its loop runs.
   double countAccumulators() const;
   /// The tile of a side's operand as it is staged, with each window as one patch.
@@ -174,6 +189,7 @@ struct Workload {
   SourceSet dynamicAxes = 0;
   std::vector<Stream> streams;
   std::vector<Loop> loops;
+  std::vector<Partial> partials;
   /// Of a sum of products, or of any reduction with the same reuse.
   std::optional<Product> product;
   /// The product that each step of that one makes first. Its left side is that of the fed operand.

@@ -62,10 +62,14 @@ def Rewrite : Isaac_Pass<"isaac-rewrite"> {
     products. An element that then isn't finite is computed again by ordinary arithmetic.
 
     `band` spreads a depthwise filter of 16 or more taps over a banded matrix, which a whole row of up
-    to 256 pixels is multiplied by. An element that then isn't finite is computed again too.
+    to 256 pixels is multiplied by. An element that then isn't finite is computed again too. The
+    filter's gradient becomes sums along the diagonals of a product of whole rows.
 
     `fold-taps` makes the phases of a strided window part of the channels, which leaves a window of
     stride 1 over a deeper input. It is meant to be followed by `repack`.
+
+    `taps-first` is for a filter's gradient, whose results have a window's taps. It puts the channels
+    of that operand after its taps, and has `repack` store both operands with their channels last.
 
     `repack` stores an operand that TMA can't copy as it stands, with its prologue applied, in a
     form that it can. The copy is indexed by the operand's subscripts, so a convolution's input
@@ -77,6 +81,7 @@ def Rewrite : Isaac_Pass<"isaac-rewrite"> {
     Option<"splitF32", "split-f32", "bool", "false", "Put f32 products on the tensor cores">,
     Option<"band", "band", "bool", "false", "Put large depthwise filters on the tensor cores">,
     Option<"foldsTaps", "fold-taps", "bool", "false", "Give strided windows the stride 1">,
+    Option<"tapsFirst", "taps-first", "bool", "false", "Walk a product's channels faster than its taps">,
     Option<"repack", "repack", "Repack", "Repack::None", "The operands that may be repacked", [{
       llvm::cl::values(clEnumValN(Repack::None, "none", "neither"),
                        clEnumValN(Repack::Lhs, "lhs", "the one with the first index"),
@@ -93,12 +98,17 @@ def Fuse : Isaac_Pass<"isaac-fuse"> {
     that read the same memory join each other. What one launch needs of another goes through
     workspace. Indices that every access walks as one are then collapsed into one, and a filter
     on indices masks the reads that it drops.
+
+    With `partials`, a reduction rides in a launch that computes its terms or reads the same memory,
+    along whichever indices. Each tile gives an `isaac.partial`, and a small launch combines those.
   }];
   let options = [
     Option<"rows", "rows", "bool", "true", "Write a row in the launch that reduces it">,
     Option<"nest", "nest", "bool", "true", "Compute a reduction inside the one that consumes it">,
     Option<"chain", "chain", "bool", "false",
-           "Compute a product again in each reduction that consumes it, even in another product">
+           "Compute a product again in each reduction that consumes it, even in another product">,
+    Option<"partials", "partials", "bool", "false",
+           "Reduce each tile in the launch that has the terms at hand, and the parts in another">
   ];
 }
 
@@ -119,6 +129,9 @@ def Tile : Isaac_Pass<"isaac-tile"> {
 
     A product's loop leaves out the steps that its filter rules out, and masks only those that it cuts.
     The tiles with the longest loops start first.
+
+    An `isaac.partial` gets a part for each tile. But without a product, a `resident` block whose tiles
+    all have the same results keeps those in its registers, and gives one part.
 
     `realign` follows the rows of the launch's largest access, or write among equals. A row's tiles then
     cover up to a vector more than its extent.
@@ -141,7 +154,7 @@ def Tile : Isaac_Pass<"isaac-tile"> {
     Option<"prefetch", "prefetch", "int64_t", "0",
            "Prefetch this many steps' reads while the previous launch is still running">,
     Option<"lookahead", "lookahead", "int64_t", "0",
-           "Prefetch the first reads of the block that starts this many blocks later">,
+           "Prefetch the first reads of the block, or a resident block's tile, this many later">,
     Option<"realign", "realign", "bool", "false",
            "Start the tiles of each unaligned row at the aligned address before it">
   ];

@@ -134,3 +134,44 @@ def test_a_gate_and_its_value_are_one_launch_that_reads_both_chunks():
     source = f"kernel f(x0: bf16[4096], w: bf16[7, 8192, 4096]) -> (y: bf16[4096]) {{\n{body} y[c] = x7[c]\n}}"
     plan = isaac.compile(source, device="sim").plan(isaac.Spec((4096,), "bf16"), isaac.Spec((7, 8192, 4096), "bf16"))
     assert [round(launch.bytes / MIB) for launch in plan.launches] == [64] * 7
+
+
+def joining(choice, rows=32):
+    layer = f"""let a{{n}}[m, n < 16] = tanh(sum(x{{n}}[m, k] * w[{{n}}, n, k] for k))
+      let b{{n}}[m, n < 32] = tanh(sum(x{{n}}[m, k] * w[{{n}}, n + 16, k] for k))
+      let x{{next}}[m < {rows}, n < 48] = {choice}
+      y{{n}}[m] = sum(x{{next}}[m, k] * x0[m, k] for k)\n"""
+    outputs = ", ".join(f"y{n}: f32[{rows}]" for n in range(4))
+    body = "".join(layer.format(n=n, next=n + 1) for n in range(4))
+    return f"kernel f(x0: f32[{rows}, 48], w: f32[4, 48, 48]) -> ({outputs}) {{\n{body}}}"
+
+
+JOINED = "where(n < 16, pad(a{n}[m, n], 0), pad(b{n}[m, n - 16], 0))"
+
+
+@pytest.mark.parametrize("choice", [JOINED, JOINED.replace("n < 16", "n < 15"), JOINED + " * 2"])
+def test_concatenations_and_what_only_looks_like_one(ptx_device, choice):
+    assert_as_on_cpu(joining(choice), ptx_device, values(32, 48), values(4, 48, 48) / 7)
+
+
+def test_pieces_are_stored_where_their_concatenation_has_them():
+    specs = isaac.Spec((1 << 16, 48), "f32"), isaac.Spec((4, 48, 48), "f32")
+    plan = isaac.compile(joining(JOINED, 1 << 16), device="sim").plan(*specs)
+    assert not any("x1" in launch.statements for launch in plan.launches)
+
+
+def normed(rows):
+    layer = """let z{n}[m, n] = f16(sum(x{n}[m, k] * w[{n}, n, k] for k))
+      let centre{n}[n] = mean(z{n}[m, n] for m)
+      let variance{n}[n] = mean((z{n}[m, n] - centre{n}[n]) ** 2 for m)
+      let x{next}[m, n] = f16(relu((z{n}[m, n] - centre{n}[n]) * rsqrt(variance{n}[n])))\n"""
+    body = "".join(layer.format(n=n, next=n + 1) for n in range(3))
+    return f"kernel f(x0: f16[{rows}, 64], w: f16[3, 64, 64]) -> (y: f16[{rows}, 64]) {{\n{body} y[m, n] = x3[m, n]\n}}"
+
+
+def test_statistics_ride_with_their_product(ptx_device):
+    x, w = values(1000, 64).astype(np.float16), (values(3, 64, 64) / 8).astype(np.float16)
+    assert_as_on_cpu(normed(1000), ptx_device, x, w, tolerance=2e-2)
+    specs = isaac.Spec((1 << 18, 64), "f16"), isaac.Spec((3, 64, 64), "f16")
+    plan = isaac.compile(normed(1 << 18), device="sim").plan(*specs)
+    assert sum(launch.bytes for launch in plan.launches) < 3 * 4.2 * 32 * MIB

@@ -34,10 +34,10 @@ std::optional<unsigned> findTop(WeightOp weight) {
   return std::nullopt;
 }
 
-Value buildWeight(FoldingBuilder &builder, WeightOp weight, Value exponent, Value top,
+Value buildWeight(FoldingBuilder &builder, FloatAttr rate, Value exponent, Value top,
                   function_ref<Value(double)> buildNumber) {
   Value power = builder.make<arith::MulFOp>(builder.make<arith::SubFOp>(exponent, top),
-                                            buildNumber(weight.getRate().convertToDouble()));
+                                            buildNumber(rate.getValueAsDouble()));
   return builder.make<BuiltinOp>(power.getType(), Builtin::Exp2Flushed, power);
 }
 

@@ -25,9 +25,9 @@ Value getMask(WeightOp weight);
 /// The result of its reduction that is the maximum which `weight` is below, if there is one.
 std::optional<unsigned> findTop(WeightOp weight);
 
-/// What `weight` is for an `exponent` below `top`. These may be scalars or tiles of one shape, and
+/// What a weight is for an `exponent` below `top`. These may be scalars or tiles of one shape, and
 /// `top` must not be -inf.
-Value buildWeight(FoldingBuilder &builder, WeightOp weight, Value exponent, Value top,
+Value buildWeight(FoldingBuilder &builder, FloatAttr rate, Value exponent, Value top,
                   function_ref<Value(double)> buildNumber);
 
 /// The start and end of the range that the filter of `reduce` leaves, at the indices of `cloner`.

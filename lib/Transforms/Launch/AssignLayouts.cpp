@@ -199,6 +199,13 @@ struct AssignLayoutsPass : impl::AssignLayoutsBase<AssignLayoutsPass> {
     };
     if (fed && (containsOp<AccumulateOp>(grid, mixesSides) || llvm::any_of(tiles, isMixed)))
       return grid.emitError("only the left operand of a product may be fed");
+    auto mergesColumns = [&](MergeOp merge) {
+      return llvm::any_of(merge.getAxes(), [&](int64_t axis) {
+        return llvm::is_contained(last.getColumns(), axis);
+      });
+    };
+    if (fed && containsOp<MergeOp>(grid, mergesColumns))
+      return grid.emitError("a fed product gives no partial results along its columns");
     if (failed(setLayouts(grid, tiles, [&](Value tile) {
           return fed && !spansAny(tile, last.getColumns()) ? layouts->lhs : layouts->accumulator;
         })))

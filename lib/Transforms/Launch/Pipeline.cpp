@@ -263,6 +263,8 @@ void Pipeliner::buildConsumer(Stage &stage) {
 LogicalResult Pipeliner::takeTurns() {
   if (!tileLoop)
     return grid.emitError("teams need blocks that loop over several tiles: tile with 'resident'");
+  if (tileLoop.getNumResults())
+    return grid.emitError("teams can't carry partial results from tile to tile");
   for (Stage &stage : stages) {
     if (isResident(stage))
       continue;

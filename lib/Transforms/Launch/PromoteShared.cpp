@@ -43,6 +43,13 @@ SmallVector<int64_t> concatenate(std::initializer_list<ArrayRef<int64_t>> lists)
   return joined.takeVector();
 }
 
+/// If `write` is of the few results that a product's tile is combined to: their terms.
+ValueRange getPartialTerms(WriteOp write) {
+  auto merge = write.getValue().getDefiningOp<MergeOp>();
+  auto fold = merge ? merge.getPartials().front().getDefiningOp<AccumulateOp>() : nullptr;
+  return fold && !merge.getCluster() ? fold.getTerms() : ValueRange();
+}
+
 class Promoter {
 public:
   Promoter(GridOp grid, const PromoteSharedOptions &options)
@@ -402,9 +409,16 @@ LogicalResult Promoter::run() {
       stageRead(read, onlyWide);
   for (ReadOp read : stageGathers(rawReads.getArrayRef()))
     stageRead(read, /*onlyWide=*/true);
+  SmallVector<Value> finished;
+  llvm::erase_if(writes, [&](WriteOp write) {
+    ValueRange terms = gemms.empty() ? ValueRange() : getPartialTerms(write);
+    finished.push_back(write.getValue());
+    llvm::append_range(finished, terms);
+    return !terms.empty();
+  });
   if (options.epilogue && !gemms.empty())
-    for (WriteOp write : writes)
-      for (ReadOp read : getSourceReads(write.getValue()))
+    for (Value value : finished)
+      for (ReadOp read : getSourceReads(value))
         if (getShape(read) == getShape(gemms.back()))
           stageRead(read, /*onlyWide=*/true);
   if (options.writes != Staging::None)

@@ -15,6 +15,8 @@ namespace mlir::isaac {
 namespace {
 
 constexpr int64_t maxTileElements = 1 << 24, maxGridBlocks = INT32_MAX;
+/// A sum's rounding error grows with the tiles that a block adds to it one after another.
+constexpr int64_t maxCarriedTiles = 256;
 
 /// Moves what doesn't need the first reduction of `block` before it, so that its reads overlap.
 void hoistReads(Block &block) {
@@ -108,6 +110,7 @@ struct TilePass : impl::TileBase<TilePass> {
   /// 3. A split has one cluster for each tile.
   /// 4. A product takes one matrix of a batch at a time, and no more depth than it may sum at once.
   /// 5. A repeated product takes all its depth at once, if its steps would show in its sums.
+  /// 6. Partial results need every tile, each at its plain place.
   LogicalResult checkOptions(LaunchOp op, const LaunchAxes &axes, ArrayRef<int64_t> shape,
                              const Gpu &gpu) {
     if (shape.size() != axes.axes.size() ||
@@ -127,6 +130,8 @@ struct TilePass : impl::TileBase<TilePass> {
       return op.emitError() << gpu.name() << " has no clusters of " << cluster * split << " blocks";
     if ((split > 1 && resident) || (cluster > 1 && op.getIndices().empty()))
       return op.emitError("a split can't be resident, and a cluster needs an axis");
+    if (containsOp<PartialOp>(op) && (realign || interleave || containsOp<LimitOp>(op)))
+      return op.emitError("partial results rule out 'realign', 'interleave' and limits");
     WalkResult walk = op.walk([&](ReduceOp reduce) -> WalkResult {
       if (interleave && hasProduct(reduce))
         return op.emitError("a product can't be interleaved");
@@ -212,6 +217,9 @@ struct TilePass : impl::TileBase<TilePass> {
     int64_t most = resident ? std::max<int64_t>(gpu.multiprocessors * resident / blocks, 1)
                             : maxGridBlocks / blocks;
     Value clusters = builder.min(total, builder.index(most));
+    SmallVector<PartialOp> carried;
+    if (resident && cluster == 1 && !(carried = findCarriedPartials(op, axes, shape)).empty())
+      clusters = builder.max(clusters, builder.ceilDiv(total, maxCarriedTiles));
     // The blocks of a split can meet only once, so they never go on to a second tile.
     if (split > 1 && clusters != total)
       RequireOp::create(builder, builder.less(total, builder.index(most + 1)),
@@ -227,7 +235,7 @@ struct TilePass : impl::TileBase<TilePass> {
 
     Tiler tiler(builder, axes, shape, {split, grid.getRank(), interleave},
                 realigner ? &*realigner : nullptr);
-    auto buildTile = [&](Value number, ValueRange) {
+    auto buildTile = [&](Value number) {
       auto slopes = llvm::map_to_vector(*walk, [&](int64_t axis) {
         return getWorkSlope(op, op.getIndices()[axis], builder.analysis);
       });
@@ -251,13 +259,13 @@ struct TilePass : impl::TileBase<TilePass> {
       tiler.tileBody(op);
       if (earlyReads)
         hoistReads(*builder.getInsertionBlock());
-      return SmallVector<Value>();
     };
     if (clusters == total || split > 1)
-      buildTile(grid.getCluster(), {});
+      buildTile(grid.getCluster());
     else
-      builder.buildLoop(grid.getCluster(), total, clusters, {}, buildTile);
+      tiler.buildTileLoop(grid, total, carried, buildTile);
     op.erase();
+    tiler.settleParts();
     eraseDeadOps(grid);
     return success();
   }

@@ -46,7 +46,9 @@ private:
   void merge(ArrayRef<State> states, Partials &partials, bool inCluster, bool isWritten);
   void mergeAll(Partials &partials);
 
-  Value weigh(Value exponent, Value top);
+  Value weigh(Value exponent, Value top) {
+    return tiler.weigh(weight.getRateAttr(), exponent, top);
+  }
   /// Moves the sums that are weighed to the new maximum `top`.
   void raiseTop(Partials &partials, Value top);
   void weighStep(Partials &partials);
@@ -109,12 +111,12 @@ Value Tiler::Fold::getTermTile(size_t slot, Value term) {
 // Weights
 //===------------------------------------------------------------------------------------------===//
 
-Value Tiler::Fold::weigh(Value exponent, Value top) {
+Value Tiler::weigh(FloatAttr rate, Value exponent, Value top) {
   // While every exponent is -inf the weights must be 0.
-  Type type = weight.getType();
+  Type type = getElementTypeOrSelf(top);
   SmallVector<Value> same = builder.unify(
       {exponent, builder.apply<arith::MaximumFOp>({top, builder.constant(getLowest(type))})});
-  return buildWeight(builder, weight, same[0], same[1], [&](double number) {
+  return buildWeight(builder, rate, same[0], same[1], [&](double number) {
     return builder.broadcast(builder.number(type, number), getShape(same[0]));
   });
 }

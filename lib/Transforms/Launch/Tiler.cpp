@@ -22,12 +22,15 @@ void Tiler::bindInside(Value index, Value number) {
   int64_t axis = axes.axisOf.lookup(index), size = sizes[axis];
   Value start = builder.mul(number, size), last = builder.add(getIndexExtent(index), -size);
   tiles[index] = getTileFrom(builder.min(start, last), axis);
+  numbers[index] = number;
+  overlapping.insert(index);
 }
 
 void Tiler::bind(Value index, Value number, bool mayOvershoot) {
   int64_t axis = axes.axisOf.lookup(index), size = sizes[axis];
   Value tile = getTileFrom(builder.mul(number, size), axis), extent = getIndexExtent(index);
   tiles[index] = tile;
+  numbers[index] = number;
   if (mayOvershoot || builder.analysis.getDivisor(extent) % size != 0) {
     insides[index] = builder.isBelow(tile, extent);
     onOverhang.addSource(index, 0);
@@ -185,7 +188,7 @@ void Tiler::tileWrite(WriteOp write) {
 void Tiler::tileBody(IndexScope scope) {
   // All that is read comes before the first write, which may replace it.
   for (Operation &op : scope.getBlock())
-    if (isa<WriteOp, EachOp>(op))
+    if (isa<WriteOp, EachOp, PartialOp>(op))
       get(getInputs(&op));
   for (Operation &op : scope.getBlock()) {
     if (auto write = dyn_cast<WriteOp>(op))
@@ -193,6 +196,8 @@ void Tiler::tileBody(IndexScope scope) {
     else if (auto each = dyn_cast<EachOp>(op))
       tileEach(each);
   }
+  for (PartialOp partial : scope.getBlock().getOps<PartialOp>())
+    tilePartial(partial);
 }
 
 void Tiler::tileEach(EachOp each) {

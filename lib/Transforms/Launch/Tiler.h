@@ -7,6 +7,7 @@
 #include "Transforms/Analysis/Filter.h"
 #include "Transforms/Analysis/Launches.h"
 #include "Transforms/Launch/Realigner.h"
+#include "dialect/PartialOps.h"
 
 namespace mlir::isaac {
 
@@ -34,6 +35,11 @@ public:
   void bindInside(Value index, Value number);
   /// Builds the writes of a launch or an `isaac.each`, and all that they need.
   void tileBody(IndexScope scope);
+  /// Builds a block's loop over the tiles below `total`, which carries these `partials`.
+  void buildTileLoop(GridOp grid, Value total, ArrayRef<PartialOp> partials,
+                     function_ref<void(Value number)> buildTile);
+  /// Replaces each `isaac.parts` of the launch by its number. Nothing may be built afterwards.
+  void settleParts();
 
 private:
   /// The tiles of a scope, numbered with its last index fastest.
@@ -80,7 +86,19 @@ private:
   /// As `TileBuilder::choose`, but only the steps of a product's loop that `mask` cuts pay for it.
   Value chooseWhereCut(Value mask, Value kept, Value otherwise);
 
+  // TilePartials.cpp
+  struct Part {
+    Value number, count;
+    /// Null, or false in a block that overshoots.
+    Value exists;
+  };
+  SmallVector<Value> startPartial(PartialOp op);
+  void weighTerms(PartialOp op, MutableArrayRef<Value> terms, Value lowest);
+  void tilePartial(PartialOp op);
+  void writePartial(PartialOp op, ValueRange partials, const Part &part);
+
   // TileReductions.cpp
+  Value weigh(FloatAttr rate, Value exponent, Value top);
   SmallVector<Value> tileReduce(ReduceOp reduce);
 
   // TileRepairs.cpp
@@ -94,14 +112,26 @@ private:
   Realigner *realigner;
 
   DenseMap<Value, Value> tiles;
+  /// For an index: the number of its tile.
+  DenseMap<Value, Value> numbers;
+  /// The indices whose last tile moves back.
+  DenseSet<Value> overlapping;
   /// For an index whose tile may overhang: where it doesn't.
   DenseMap<Value, Value> insides;
   /// The values that may be out of range in spare elements, or in threads that hold no result.
   Dependences onOverhang;
   /// For a weighed reduction: its maximum.
   llvm::MapVector<Operation *, Value> tops;
+  /// For an `isaac.partial` that the loop over tiles carries: its results so far.
+  llvm::MapVector<Operation *, SmallVector<Value>> carried;
+  /// For an `isaac.parts`: its number.
+  llvm::MapVector<Operation *, Value> partCounts;
   bool holdsProduct = false;
 };
+
+/// Those that have the same results in all tiles of these `sizes`, so that a block can carry them.
+SmallVector<PartialOp> findCarriedPartials(LaunchOp launch, const LaunchAxes &axes,
+                                           ArrayRef<int64_t> sizes);
 
 /// Whether a result of `reduce` is needed in a later loop, and not only in writes.
 bool feedsLoop(ReduceOp reduce);

@@ -3,10 +3,15 @@
 // `sum(x[q + s] * w[s] for s)` is `sum(x[t] * band[q, t] for t)`, where `band[q, t]` is `w[t - q]`
 // or zero. Most of those products are wasted, but the tensor cores are still faster for large
 // filters.
+//
+// Where the summed index is the long one, as in the filter's gradient, the band is in the result:
+// `sum(x[n, q + s] * y[n, q] for n, q)` is a diagonal of `sum(x[n, t] * y[n, q] for n)`.
 
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Conditions.h"
+#include "Transforms/Analysis/Contraction.h"
+#include "Transforms/Program/Groups.h"
 #include "Transforms/Program/Products.h"
 #include "dialect/TileOps.h"
 
@@ -15,6 +20,8 @@ namespace {
 
 /// The waste grows with the row, and a small filter leaves the ordinary cores waiting for memory.
 constexpr int64_t longestRow = 256, fewestTaps = 16;
+/// Of a product of whole rows.
+constexpr double leastDepth = 64;
 
 /// A subscript `stride * pixel + tap` along which a read is contiguous.
 struct Window {
@@ -36,6 +43,58 @@ std::optional<Window> findWindow(IndexAnalysis &analysis, ReduceOp reduce) {
         return Window{sum, taps[0]};
     }
   return std::nullopt;
+}
+
+/// Restates `reduce` as sums along the diagonals of a product. The `image` is zero below `padding`.
+void sumDiagonals(FoldingBuilder &builder, ReduceOp reduce, const Window &window, Value image,
+                  Value other, int64_t padding) {
+  auto without = [](SmallVector<Value> indices, Value index) {
+    llvm::erase(indices, index);
+    return indices;
+  };
+  LinearForm shifts = LinearForm(window.sum).add(window.tap, -1);
+  Value shift = shifts.terms.front().first;
+  Value length = builder.index(builder.analysis.getRange(window.sum).max + 1);
+  SmallVector<Value> outer = without(getEnclosingIndices(reduce), shift),
+                     summed = without(ValueRange(reduce.getIndices()), window.tap);
+  if (Dependences(shift).get(other))
+    return;
+  SmallVector<Value> extents = llvm::map_to_vector(outer, getIndexExtent);
+  extents.append({getIndexExtent(window.tap), length});
+  builder.setInsertionPoint(reduce);
+  bool isOfSum = false;
+  MapOp pairs = buildMap(builder, extents, [&](ValueRange indices) -> SmallVector<Value> {
+    auto buildTerm = [&](ValueRange inner) -> SmallVector<Value> {
+      auto cloneAt = [&](Value factor, Value tap) {
+        Cloner cloner(builder, outer, indices.drop_back(2));
+        cloner.mapping.map(summed, inner);
+        cloner.mapping.map(window.tap, tap);
+        cloner.keepsInBounds = true;
+        return cloner.clone(factor);
+      };
+      Value position = builder.add(indices.back(), padding);
+      Value row = cloneAt(image, builder.sub(position, builder.materialize(shifts)));
+      isOfSum = !Dependences(shift).get(row);
+      row = builder.select(builder.less(position, length), row, builder.zero(row.getType()));
+      return {builder.make<arith::MulFOp>(row, cloneAt(other, indices[outer.size()]))};
+    };
+    return buildReduce(builder, Combiner::Sum, llvm::map_to_vector(summed, getIndexExtent),
+                       reduce.getResultTypes(), buildTerm)
+        .getResults();
+  });
+  if (auto sum = isOfSum ? SumOfProducts::match(getReduction(pairs)) : std::nullopt)
+    raiseExactProducts(builder, *sum, {});
+  if (!hasProduct(pairs))
+    return;
+  builder.setInsertionPoint(reduce);
+  auto readDiagonal = [&](ValueRange tap) {
+    Value place = builder.materialize(LinearForm{{}, -padding}.add(shifts).add(tap[0], 1));
+    SmallVector<Value> subscripts = outer;
+    subscripts.append({tap[0], builder.floorMod(place, length)});
+    return readAll(builder, pairs, subscripts);
+  };
+  reduce.replaceAllUsesWith(buildReduce(builder, Combiner::Sum, getIndexExtent(window.tap),
+                                        reduce.getResultTypes(), readDiagonal));
 }
 
 } // namespace
@@ -62,6 +121,9 @@ void spreadFilter(FoldingBuilder &builder, ReduceOp reduce) {
   // wrap around to the far end, where an infinite one still makes the sum NaN.
   Value length = builder.index(last + 1);
   int64_t padding = getSupportedRange(analysis, window->sum, image).min;
+  if (analysis.getRange(window->tap).max > analysis.getRange(pixels).max &&
+      countPoints(analysis, reduce.getIndices()) >= leastDepth * countPoints(analysis, window->tap))
+    return sumDiagonals(builder, reduce, *window, image, filter, padding);
   SmallVector<Value> extents = reduce.getExtents();
   unsigned place = cast<BlockArgument>(window->tap).getArgNumber();
   extents[place] = length;

@@ -6,7 +6,10 @@
 #include "Transforms/Program/DecodedProducts.h"
 #include "Transforms/Program/Groups.h"
 #include "Transforms/Program/JointFolds.h"
+#include "Transforms/Program/Partials.h"
 #include "Transforms/Program/Scopes.h"
+#include "dialect/Combiner.h"
+#include "dialect/PartialOps.h"
 
 namespace mlir::isaac {
 #define GEN_PASS_DEF_FUSE
@@ -30,9 +33,9 @@ Location locateWrite(Value array, Value buffer) {
 /// Turns groups into launches, and the arrays that pass between them into buffers.
 class Outliner {
 public:
-  Outliner(KernelOp kernel, std::vector<Group> groups)
+  Outliner(KernelOp kernel, std::vector<Group> groups, Partials partials)
       : kernel(kernel), outputs(cast<ReturnOp>(kernel.getBody()->back())), builder(outputs),
-        groups(std::move(groups)) {
+        groups(std::move(groups)), partials(std::move(partials)) {
     for (auto [number, group] : llvm::enumerate(this->groups))
       for (Group::Member &member : group.members)
         homes[member.map] = number;
@@ -56,6 +59,13 @@ private:
       Value array = read.getArray(), nothing = builder.zero(read.getType());
       if (Value element = outliner.elements.lookup(array))
         return builder.select(cloneMask(read), element, nothing);
+      if (auto found = outliner.partials.find(array.getDefiningOp());
+          found != outliner.partials.end()) {
+        const Partial &partial = found->second;
+        SmallVector<Value> all = clone(read.getSubscripts()), subscripts = partial.getKept(all);
+        subscripts.insert(subscripts.begin(), all[llvm::countr_zero(partial.combined)]);
+        return builder.read(outliner.stores.at(array), subscripts);
+      }
       mapping.map(array, outliner.stores.lookup_or(array, array));
       Value stored = Cloner::cloneRead(read);
       return stored.getType() == read.getType()
@@ -68,6 +78,7 @@ private:
 
   size_t getHome(Operation *op) { return homes.at(kernel.getBody()->findAncestorOpInBlock(*op)); }
   LaunchOp buildLaunch(ValueRange extents);
+  Value maskRepeats(LaunchOp launch, ValueRange subscripts, Value mask);
   void outline(Group &group);
   SmallVector<Value> getDestinations(Value array, const Group &group);
   bool canOverwrite(Value buffer, MapOp writer, const Group &group);
@@ -78,6 +89,7 @@ private:
   ReturnOp outputs;
   FoldingBuilder builder;
   std::vector<Group> groups;
+  Partials partials;
   DenseMap<Operation *, size_t> homes;
   /// For a map's result: the buffer that holds it, and its element in the launch being built.
   DenseMap<Value, Value> stores, elements;
@@ -98,7 +110,11 @@ LaunchOp Outliner::buildLaunch(ValueRange extents) {
 }
 
 Value Outliner::buildWorkspace(Value array) {
-  OperandRange extents = getArrayExtents(array);
+  SmallVector<Value> extents = getArrayExtents(array);
+  if (auto found = partials.find(array.getDefiningOp()); found != partials.end()) {
+    extents = found->second.getKept(extents);
+    extents.insert(extents.begin(), found->second.parts);
+  }
   Type element = cast<ArrayType>(array.getType()).getElementType();
   if (element.isInteger(1))
     element = builder.getI8Type();
@@ -161,6 +177,15 @@ SmallVector<Value> Outliner::getDestinations(Value array, const Group &group) {
   return destinations;
 }
 
+/// Adds to `mask` that a point is the first of those that have these `subscripts`.
+Value Outliner::maskRepeats(LaunchOp launch, ValueRange subscripts, Value mask) {
+  SourceSet walked = Dependences(launch.getIndices()).get(subscripts);
+  for (auto [axis, index] : llvm::enumerate(launch.getIndices()))
+    if (!(walked >> axis & 1))
+      mask = builder.conjoin(mask, builder.less(index, builder.index(1)));
+  return mask;
+}
+
 void Outliner::outline(Group &group) {
   builder.setLoc(group.members.back().map.getLoc());
   builder.setInsertionPoint(outputs);
@@ -213,20 +238,22 @@ void Outliner::outline(Group &group) {
     MemberCloner cloner(*this, map.getIndices(), indices);
     cloner.keepsInBounds = bool(inside);
     SmallVector<Value> values = cloner.clone(getElements(map));
+    if (auto found = partials.find(map); found != partials.end()) {
+      auto buffers =
+          llvm::map_to_vector(map.getResults(), [&](Value array) { return stores.at(array); });
+      PartialOp::create(builder, map.getLoc(),
+                        packCombiners(builder.getContext(), found->second.combiners), values,
+                        buffers, found->second.getKept(indices),
+                        maskRepeats(launch, indices, inside), found->second.rate);
+      continue;
+    }
     for (auto [array, value] : llvm::zip(map.getResults(), values)) {
       elements[array] = value;
-      // Of the points that have the same element, the first writes it.
-      Value mask = inside;
-      SourceSet used = getUsedDimensions(array), written = 0;
-      Dependences onLaunch(launch.getIndices());
-      for (auto [dimension, index] : llvm::enumerate(indices))
-        written |= used >> dimension & 1 ? onLaunch.get(index) : 0;
-      for (auto [axis, index] : llvm::enumerate(launch.getIndices()))
-        if (!(written >> axis & 1))
-          mask = builder.conjoin(mask, builder.less(index, builder.index(1)));
+      SourceSet used = getUsedDimensions(array);
       SmallVector<Value> subscripts = indices;
       for (auto [dimension, subscript] : llvm::enumerate(subscripts))
         subscript = used >> dimension & 1 ? subscript : builder.index(0);
+      Value mask = maskRepeats(launch, subscripts, inside);
       for (Value buffer : destinations[array])
         writes.emplace_back(builder.getInsertionBlock(), value, buffer, subscripts, mask);
     }
@@ -291,9 +318,10 @@ struct FusePass : impl::FuseBase<FusePass> {
     for (KernelOp kernel : getOperation().getOps<KernelOp>()) {
       readRoundedOutputs(kernel);
       joinWeighedFolds(kernel);
+      Partials separated = partials ? separatePartials(kernel) : Partials();
       if (nest)
         nestReductions(kernel, chain);
-      Outliner(kernel, formGroups(kernel, rows)).run();
+      Outliner(kernel, formGroups(kernel, rows), std::move(separated)).run();
       eraseDeadOps(kernel);
       if (failed(writePoints(kernel)))
         return signalPassFailure();

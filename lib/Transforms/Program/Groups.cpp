@@ -5,6 +5,7 @@
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Indexed/Primitives.h"
 #include "Transforms/Program/Membership.h"
+#include "dialect/PartialOps.h"
 #include "llvm/ADT/BitVector.h"
 
 namespace mlir::isaac {
@@ -19,6 +20,21 @@ double countPoints(IndexAnalysis &analysis, ValueRange indices) {
   for (Value index : indices)
     count *= double(analysis.getRange(index).max) + 1;
   return count;
+}
+
+bool needs(MapOp later, Operation *earlier) {
+  SetVector<Operation *> needed;
+  needed.insert(later);
+  for (size_t next = 0; next < needed.size(); ++next)
+    for (Value input : getInputs(needed[next]))
+      if (auto map = input.getDefiningOp<MapOp>())
+        needed.insert(map);
+  return needed.contains(earlier);
+}
+
+int64_t getUsualMost(IndexAnalysis &analysis, Value extent) {
+  auto parts = extent.getDefiningOp<PartsOp>();
+  return parts ? int64_t(parts.getUsual()) : analysis.getRange(extent).max;
 }
 
 LoopKind LoopKind::of(MapOp map) {
@@ -174,7 +190,7 @@ bool Grouper::isWorthJoining(const Group::Member &member, const Node &own, const
   // A block that reduces a row can also write one of about that length.
   double reduced = 1;
   for (Value extent : producer.loop.extents)
-    reduced *= double(analysis.getRange(extent).max);
+    reduced *= double(getUsualMost(analysis, extent));
   return row.empty() || (rows && canWriteRow(member.map, producer.loop) &&
                          countPoints(analysis, row) <= 4 * reduced);
 }

@@ -17,6 +17,10 @@ inline constexpr StringLiteral storedAttrName = "isaac.stored";
 SmallVector<Value> getVarying(ValueRange indices);
 /// The most combinations of values that they take.
 double countPoints(IndexAnalysis &analysis, ValueRange indices);
+/// The most that `extent` can be or, if it is a number of parts, what it usually is.
+int64_t getUsualMost(IndexAnalysis &analysis, Value extent);
+/// Whether `later` is `earlier`, or is computed from it.
+bool needs(MapOp later, Operation *earlier);
 
 /// What a reduction's loop is like. Only reductions of one kind can share a launch's layout.
 struct LoopKind {

@@ -25,8 +25,10 @@ bool isSubtracted(IndexAnalysis &analysis, ReduceOp reduce, Value tap) {
 void reverseTaps(KernelOp kernel) {
   kernel.walk([](ReduceOp reduce) {
     auto filter = reduce.getTerms().front().getDefiningOp<arith::SelectOp>();
-    if (filter ? reduce.getIndices().size() < 2 || getProducts(filter.getTrueValue()).empty()
-               : !Contraction::match(reduce))
+    // A depthwise filter is no contraction, but may become one.
+    if (!Contraction::match(reduce) &&
+        (reduce.getIndices().size() < 2 ||
+         getProducts(filter ? filter.getTrueValue() : reduce.getTerms().front()).empty()))
       return;
     IndexAnalysis analysis;
     auto taps = llvm::filter_to_vector(reduce.getIndices(), [&](Value index) {

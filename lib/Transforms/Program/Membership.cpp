@@ -27,8 +27,7 @@ static std::optional<Group::Member> alignRead(IndexAnalysis &analysis, MapOp map
        llvm::enumerate(read.getSubscripts(), MapOp(source.map).getExtents()))
     if (matchInteger(extent) != 1)
       subscripts.push_back(used >> dimension & 1 ? subscript : Value()), extents.push_back(extent);
-  if (!source.interleavings.empty() || llvm::is_contained(source.axes, Group::inner) ||
-      source.map->hasAttr(storedAttrName))
+  if (llvm::is_contained(source.axes, Group::inner) || source.map->hasAttr(storedAttrName))
     return std::nullopt;
 
   Group::Member member{map, SmallVector<int64_t>(indices.size(), Group::inner)};
@@ -42,8 +41,8 @@ static std::optional<Group::Member> alignRead(IndexAnalysis &analysis, MapOp map
     if (getIndexExtent(subscripts[dimension]) != extents[dimension]) {
       // It may be an index's quotient, with the remainder next.
       int64_t quotient = source.axes[dimension++];
-      if (read.getMask() || dimension == subscripts.size() || !subscripts[dimension] ||
-          !matchInteger(extents[dimension]))
+      if (read.getMask() || !source.interleavings.empty() || dimension == subscripts.size() ||
+          !subscripts[dimension] || !matchInteger(extents[dimension]))
         return std::nullopt;
       LinearForm whole =
           analysis.getForm(subscripts[dimension])
@@ -57,6 +56,9 @@ static std::optional<Group::Member> alignRead(IndexAnalysis &analysis, MapOp map
     if (place == indices.size() || member.axes[place] != Group::inner)
       return std::nullopt;
     member.axes[place] = source.axes[dimension];
+    for (auto [own, quotient, shift] : source.interleavings)
+      if (own == dimension)
+        member.interleavings.push_back({place, quotient, shift});
   }
   if (!member.interleavings.empty() && llvm::is_contained(member.axes, Group::inner))
     return std::nullopt;

@@ -1,9 +1,10 @@
 #include "Transforms/Analysis/Cloner.h"
-#include "Transforms/Analysis/Dependences.h"
+#include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Indexed/Primitives.h"
 #include "Transforms/Passes.h"
 #include "Transforms/Program/Chains.h"
 #include "Transforms/Program/Filters.h"
+#include "Transforms/Program/Groups.h"
 #include "Transforms/Program/Indices.h"
 #include "Transforms/Program/Phases.h"
 #include "Transforms/Program/StridedTaps.h"
@@ -94,6 +95,40 @@ bool readsOverwritten(MapOp map, ReturnOp outputs) {
   return false;
 }
 
+/// Whether a reduction walks the elements of `map`, or of a formula of it that is no output.
+bool isReduced(MapOp map, ReturnOp outputs) {
+  constexpr size_t mostSearched = 32;
+  SetVector<Operation *> slice;
+  slice.insert(map);
+  for (size_t next = 0; next < std::min(slice.size(), mostSearched); ++next) {
+    if (next > 0 && llvm::is_contained(slice[next]->getUsers(), outputs))
+      continue;
+    for (Operation *user : slice[next]->getUsers()) {
+      if (auto reduce = dyn_cast<ReduceOp>(user->getParentOp())) {
+        if (Dependences(reduce.getIndices()).get(user->getOperands()))
+          return true;
+      } else if (auto reader = dyn_cast<MapOp>(user->getParentOp());
+                 reader && llvm::equal(reader.getExtents(), map.getExtents())) {
+        slice.insert(reader);
+      }
+    }
+  }
+  return false;
+}
+
+/// Whether `map` is an output that a reduction's launch writes, and that another reduction had
+/// better read. Its formula would need the first one's wide results in memory too.
+bool isReducedEpilogue(MapOp map, ReturnOp outputs) {
+  auto isOfReduction = [&](ReadOp read) {
+    auto source = read.getArray().getDefiningOp<MapOp>();
+    Dependences dependences(map.getIndices());
+    return source && getReduction(source) &&
+           dependences.get(read.getSubscripts()) == dependences.get(getVarying(map.getIndices()));
+  };
+  return llvm::is_contained(map->getUsers(), outputs) &&
+         llvm::any_of(map.getOps<ReadOp>(), isOfReduction) && isReduced(map, outputs);
+}
+
 void Normalizer::rebuild(MapOp map, ReturnOp outputs) {
   builder.setInsertionPoint(map);
   builder.setLoc(map.getLoc());
@@ -102,7 +137,7 @@ void Normalizer::rebuild(MapOp map, ReturnOp outputs) {
   });
   map.replaceAllUsesWith(rebuilt);
   if (rebuilt.getBlock().getOperations().size() <= maxInlinedOps && !getPrimitive(rebuilt) &&
-      !readsOverwritten(rebuilt, outputs))
+      !readsOverwritten(rebuilt, outputs) && !isReducedEpilogue(rebuilt, outputs))
     inlinable.insert(rebuilt);
 }
 

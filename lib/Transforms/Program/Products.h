@@ -48,7 +48,13 @@ void storeFactorsWith(FoldingBuilder &builder, ReduceOp reduce, Value index, Val
 
 /// Makes the left or right factors of a raised contraction plain reads of a new map, unless TMA can
 /// copy them already or their subscripts overlap in ways that a copy of their size can't hold.
-void repackFactors(FoldingBuilder &builder, ReduceOp reduce, bool left, bool right);
+/// `channelsLast` is what the option `taps-first` asks of it.
+void repackFactors(FoldingBuilder &builder, ReduceOp reduce, bool left, bool right,
+                   bool channelsLast);
+
+/// If the results of the product of `map` have a window's taps, as a filter's gradient does: the
+/// long index that the window's operand has besides. Else null.
+Value findWindowChannel(MapOp map);
 
 } // namespace mlir::isaac
 

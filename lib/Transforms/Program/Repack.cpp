@@ -7,6 +7,7 @@
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Conditions.h"
+#include "Transforms/Analysis/Fold.h"
 #include "Transforms/Program/Products.h"
 #include "dialect/TileOps.h"
 #include "mlir/IR/Matchers.h"
@@ -96,7 +97,10 @@ public:
     overlaps = false;
   }
 
-  void repack(Value depth);
+  /// With `ownLast`, the copy's rows lie along the side's last index if they can.
+  void repack(Value depth, bool ownLast = false);
+  /// Orders the coordinates as they lie in the source, so that products can share a copy.
+  void followSource();
 
   /// The index that walks the source's contiguous dimension, if one does alone.
   Value contiguousIndex;
@@ -115,6 +119,8 @@ private:
   ReduceOp reduce;
   SmallVector<Value> factors, ownIndices;
   SmallVector<Coordinate> coordinates;
+  /// That of the read with the most indices.
+  LinearForm address;
   bool overlaps = false;
   /// A weight has no value outside its loop.
   bool isWeighed = false;
@@ -127,10 +133,14 @@ void Side::findCoordinates(Value value, DenseSet<Value> &seen) {
   if (Operation *op = value.getDefiningOp())
     inputs = op->getOperands();
   isWeighed |= bool(value.getDefiningOp<WeightOp>());
-  if (std::optional<Access> access = Access::of(value.getDefiningOp()))
-    for (auto [index, step] : access->estimateAddress(builder.analysis).terms)
+  if (std::optional<Access> access = Access::of(value.getDefiningOp())) {
+    LinearForm own = access->estimateAddress(builder.analysis);
+    for (auto [index, step] : own.terms)
       if (step == 1 && !contiguousIndex)
         contiguousIndex = index;
+    if (own.terms.size() > address.terms.size())
+      address = own;
+  }
   if (value.getType().isInteger(64)) {
     LinearForm form = builder.form(value);
     int64_t factor = 0;
@@ -148,6 +158,12 @@ void Side::findCoordinates(Value value, DenseSet<Value> &seen) {
   }
   for (Value input : inputs)
     findCoordinates(input, seen);
+}
+
+void Side::followSource() {
+  std::ranges::stable_sort(coordinates, std::greater(), [&](const Coordinate &coordinate) {
+    return std::abs(address.terms.lookup(coordinate.sum.terms.front().first));
+  });
 }
 
 /// A coordinate that repeats no value may as well be two. In `16 * group + c` with `c < 16`, `c`
@@ -250,7 +266,7 @@ MapOp Side::buildCopy() {
   });
 }
 
-void Side::repack(Value depth) {
+void Side::repack(Value depth, bool ownLast) {
   builder.setInsertionPointToStart(&reduce.getBlock());
   if (overlaps || isWeighed || isReady(depth) || !hasPlainCoordinate(depth) ||
       !llvm::all_of(coordinates, [&](Coordinate &coordinate) { return findRange(coordinate); }))
@@ -259,11 +275,12 @@ void Side::repack(Value depth) {
   if (coordinates.size() > maxCoordinates)
     return;
   // A long contiguous row stays contiguous, which spares the copy a transposition.
-  bool keepsRows = canTranspose() && contiguousIndex == ownIndices.back() &&
-                   hasPlainCoordinate(contiguousIndex) &&
-                   builder.analysis.getRange(contiguousIndex).max >= 127;
+  Value own = ownIndices.back();
+  bool keepsRows =
+      canTranspose() && hasPlainCoordinate(own) &&
+      (ownLast || (contiguousIndex == own && builder.analysis.getRange(own).max >= 127));
   std::ranges::stable_partition(coordinates, [&](const Coordinate &coordinate) {
-    return coordinate.getPlainIndex() != (keepsRows ? contiguousIndex : depth);
+    return coordinate.getPlainIndex() != (keepsRows ? own : depth);
   });
   MapOp copy = buildCopy();
   // A copy of an earlier statement's results is still that statement.
@@ -297,7 +314,36 @@ void storeFactorsWith(FoldingBuilder &builder, ReduceOp reduce, Value index, Val
   side.repack(depth);
 }
 
-void repackFactors(FoldingBuilder &builder, ReduceOp reduce, bool left, bool right) {
+Value findWindowChannel(MapOp map) {
+  constexpr int64_t leastChannels = 16;
+  ReduceOp reduce = getReduction(map);
+  std::optional<Contraction> product = reduce ? Contraction::match(reduce) : std::nullopt;
+  if (!product || !product->isRaised() || getWeight(reduce))
+    return nullptr;
+  IndexAnalysis analysis;
+  Dependences dependences(product->indices);
+  auto getLongest = [&](SourceSet set) {
+    return *llvm::max_element(product->getIndices(set), [&](Value a, Value b) {
+      return analysis.getRange(a).max < analysis.getRange(b).max;
+    });
+  };
+  auto count = [&](SourceSet set) { return analysis.getRange(getLongest(set)).max + 1; };
+  for (SourceSet side : {product->rows, product->columns}) {
+    SourceSet taps = 0;
+    for (ReadOp read : reduce.getOps<ReadOp>())
+      for (Value subscript : read.getSubscripts())
+        if (SourceSet set = dependences.get(subscript), own = set & side,
+            summed = set & product->depth;
+            own && summed && count(own) < count(summed))
+          taps |= own;
+    if (taps && (side & ~taps) && count(side & ~taps) >= leastChannels)
+      return getLongest(side & ~taps);
+  }
+  return nullptr;
+}
+
+void repackFactors(FoldingBuilder &builder, ReduceOp reduce, bool left, bool right,
+                   bool channelsLast) {
   std::optional<Contraction> contraction = Contraction::match(reduce);
   if (!contraction || !contraction->isRaised())
     return;
@@ -310,10 +356,13 @@ void repackFactors(FoldingBuilder &builder, ReduceOp reduce, bool left, bool rig
   };
   Value depth = *llvm::max_element(reduce.getIndices(),
                                    [&](Value a, Value b) { return merit(a) < merit(b); });
+  bool ownLast = channelsLast && findWindowChannel(reduce->getParentOfType<MapOp>());
+  if (channelsLast)
+    lhs.followSource(), rhs.followSource();
   if (left)
-    lhs.repack(depth);
+    lhs.repack(depth, ownLast);
   if (right)
-    rhs.repack(depth);
+    rhs.repack(depth, ownLast);
 }
 
 } // namespace mlir::isaac

@@ -61,8 +61,21 @@ SmallVector<Value> readPart(FoldingBuilder &builder, ReduceOp reduce, MapOp part
   return terms;
 }
 
+/// Where pieces of `cut` would be shallower than an instruction, moves it to another of the
+/// `extents` that some number a little below `parts` divides, and gives that number.
+std::optional<int64_t> findEvenCut(MutableArrayRef<Value> extents, Value *&cut, int64_t parts) {
+  constexpr int64_t leastDepth = 16;
+  if (matchInteger(*cut).value_or(INT64_MAX) / parts >= leastDepth)
+    return std::nullopt;
+  for (int64_t count = parts; 2 * count > parts; --count)
+    for (Value &extent : extents)
+      if (&extent != cut && matchInteger(extent).value_or(1) % count == 0)
+        return cut = &extent, count;
+  return std::nullopt;
+}
+
 /// Cuts the longest index of `map`'s reduction into about `parts` pieces.
-void cutReduction(FoldingBuilder &builder, MapOp map, int64_t parts) {
+void cutReduction(FoldingBuilder &builder, MapOp map, int64_t parts, bool cutsEvenly) {
   ReduceOp reduce = getReduction(map);
   builder.setInsertionPoint(reduce);
   auto longest = [&](Value extent) { return builder.analysis.getRange(extent).max; };
@@ -71,12 +84,15 @@ void cutReduction(FoldingBuilder &builder, MapOp map, int64_t parts) {
   Value *cut = llvm::find_if(extents, [&](Value extent) { return longest(extent) >= 8 * parts; });
   if (cut == extents.end())
     cut = llvm::max_element(extents, [&](Value a, Value b) { return longest(a) < longest(b); });
+  if (std::optional<int64_t> even = cutsEvenly ? findEvenCut(extents, cut, parts) : std::nullopt)
+    parts = *even;
   Value whole = *cut;
   // Pieces that are a multiple of a power of two keep accesses aligned and tiles full.
   uint64_t length = std::max<int64_t>(longest(whole) / parts, 1);
   auto multiple =
-      int64_t(hasProduct(reduce) ? std::min<uint64_t>(std::bit_floor(length), 128)
-                                 : std::bit_floor(std::clamp<uint64_t>(length / 8, 1, 4096)));
+      int64_t(cutsEvenly && matchInteger(whole) == int64_t(length) * parts ? 1
+              : hasProduct(reduce) ? std::min<uint64_t>(std::bit_floor(length), 128)
+                                   : std::bit_floor(std::clamp<uint64_t>(length / 8, 1, 4096)));
   *cut = builder.mul(builder.ceilDiv(whole, parts * multiple), multiple);
   std::optional<int64_t> piece = matchInteger(*cut);
   Value count = piece ? builder.ceilDiv(whole, *piece) : builder.index(parts);
@@ -103,6 +119,34 @@ void cutReduction(FoldingBuilder &builder, MapOp map, int64_t parts) {
       buildReduce(builder, reduce.getCombiners(), count, reduce.getResultTypes(), readPartials));
 }
 
+/// Gives the readers of `map`, which are all its users, one whose dimensions are in this `order`.
+MapOp permuteMap(FoldingBuilder &builder, MapOp map, ArrayRef<size_t> order) {
+  auto permute = [&](ValueRange values) {
+    return llvm::map_to_vector(order, [&](size_t dimension) { return values[dimension]; });
+  };
+  builder.setInsertionPoint(map);
+  MapOp permuted = buildMap(builder, permute(map.getExtents()), [&](ValueRange indices) {
+    return Cloner(builder, permute(map.getIndices()), indices).clone(getElements(map));
+  });
+  for (auto [old, array] : llvm::zip(map.getResults(), permuted.getResults()))
+    for (Operation *user : llvm::to_vector(old.getUsers())) {
+      auto read = cast<ReadOp>(user);
+      builder.setInsertionPoint(read);
+      read.replaceAllUsesWith(builder.read(array, permute(read.getSubscripts()), read.getMask()));
+    }
+  return permuted;
+}
+
+/// The taps of a tile are then the same rows of channels, at other places in one patch.
+void moveChannelLast(FoldingBuilder &builder, MapOp map) {
+  Value channel = findWindowChannel(map);
+  if (!channel || !llvm::all_of(map->getUsers(), llvm::IsaPred<ReadOp>))
+    return;
+  auto order = llvm::to_vector(llvm::seq(map.getIndices().size()));
+  std::ranges::stable_partition(order, [&](size_t at) { return map.getIndices()[at] != channel; });
+  permuteMap(builder, map, order);
+}
+
 /// A block makes one matrix of a batch. If the results interleave the matrices, it would write
 /// single elements, so they go to memory with the batch first and another launch transposes them.
 void storeBatchFirst(FoldingBuilder &builder, MapOp map) {
@@ -112,22 +156,9 @@ void storeBatchFirst(FoldingBuilder &builder, MapOp map) {
       ((contraction->rows | contraction->columns) >> (rank - 1) & 1) ||
       !llvm::all_of(map->getUsers(), llvm::IsaPred<ReadOp>))
     return;
-  auto rotate = [](SmallVector<Value> values, size_t first) {
-    std::rotate(values.begin(), values.begin() + first, values.end());
-    return values;
-  };
-  builder.setInsertionPoint(map);
-  MapOp stored = buildMap(builder, rotate(map.getExtents(), rank - 1), [&](ValueRange indices) {
-    return Cloner(builder, map.getIndices(), rotate(indices, 1)).clone(getElements(map));
-  });
-  stored->setDiscardableAttr(storedAttrName, builder.getUnitAttr());
-  for (auto [old, array] : llvm::zip(map.getResults(), stored.getResults()))
-    for (Operation *user : llvm::to_vector(old.getUsers())) {
-      auto read = cast<ReadOp>(user);
-      builder.setInsertionPoint(read);
-      read.replaceAllUsesWith(
-          builder.read(array, rotate(read.getSubscripts(), rank - 1), read.getMask()));
-    }
+  auto order = llvm::to_vector(llvm::seq(rank));
+  std::rotate(order.begin(), order.end() - 1, order.end());
+  permuteMap(builder, map, order)->setDiscardableAttr(storedAttrName, builder.getUnitAttr());
 }
 
 struct RewritePass : impl::RewriteBase<RewritePass> {
@@ -166,9 +197,12 @@ struct RewritePass : impl::RewriteBase<RewritePass> {
           if (!getWeight(getReduction(map)))
             foldTaps(builder, getReduction(map));
         });
+      if (tapsFirst)
+        forEachReduction(kernel, moveChannelLast);
       if (repack != Repack::None)
         forEachReduction(kernel, [&](FoldingBuilder &builder, MapOp map) {
-          repackFactors(builder, getReduction(map), repack != Repack::Rhs, repack != Repack::Lhs);
+          repackFactors(builder, getReduction(map), repack != Repack::Rhs, repack != Repack::Lhs,
+                        tapsFirst);
         });
       if (repack == Repack::Both)
         forEachReduction(kernel, storeBatchFirst);
@@ -178,7 +212,7 @@ struct RewritePass : impl::RewriteBase<RewritePass> {
         WeightOp weight = getWeight(getReduction(map));
         if (number < parts.size() && parts[number] > 1 && !getReduction(map).getExtents().empty() &&
             (!weight || findTop(weight)))
-          cutReduction(builder, map, parts[number]);
+          cutReduction(builder, map, parts[number], tapsFirst && findWindowChannel(map));
         ++number;
       });
       // Two products may have repacked the same operand.

@@ -7,6 +7,7 @@ isaac_add_library(regions MLIR
   Operands.cpp
   Outline.cpp
   Passes.cpp
+  Pieces.cpp
   Stores.cpp
   Strides.cpp
   Views.cpp)

@@ -1,5 +1,6 @@
 // Finds the loops that must or should be in one region.
 
+#include "Transforms/Program/Partials.h"
 #include "Transforms/Regions/Steps.h"
 #include "dialect/Contains.h"
 
@@ -132,6 +133,7 @@ public:
       if (startsRegion(node)) {
         unit.members.push_back(&node);
         joinPartners(node);
+        joinHost(node);
       } else if (!node.isTransient) {
         joinSummands(node);
       }
@@ -238,6 +240,41 @@ private:
         join(*sibling, node, Bond::Siblings);
   }
 
+  /// Joins an ordinary reduction to the last loop that makes its terms, or that walks the rows
+  /// which it crosses. The search can then have it ride in that one's launch.
+  void joinHost(Node &node) {
+    if (node.kind != Kind::Reduction || node.terms < leastRidingTerms * node.points)
+      return;
+    bool isRow = node.walksRows && node.terms <= longestWholeRow * node.points;
+    Node *host = nullptr;
+    auto consider = [&](Node *other) {
+      if (other && (!host || unitOf[host->number]->place < unitOf[other->number]->place))
+        host = other;
+    };
+    SetVector<Node *> slice;
+    slice.insert(&node);
+    for (size_t next = 0; next < std::min(slice.size(), maxSliceNodes); ++next)
+      for (const Node::Input &input : slice[next]->inputs) {
+        Node *source = input.source;
+        if (source && source->isTransient && source->kind != Kind::Elementwise)
+          return;
+        if (input.points != node.terms || input.reads != node.terms)
+          continue;
+        if (isRow)
+          rowWalkers[input.definition] = &node;
+        else
+          consider(rowWalkers.lookup(input.definition));
+        if (source && !isMember(*source))
+          slice.insert(source);
+        else if (source && source->kind != Kind::Indexed)
+          consider(source);
+      }
+    if (isRow || !host)
+      return;
+    join(*host, node, Bond::Rows);
+    node.rides = unitOf[host->number] == unitOf[node.number];
+  }
+
   /// Joins two products of one size whose results go only into `node`, so that neither is stored.
   void joinSummands(Node &node) {
     SmallVector<Node *> products;
@@ -317,6 +354,8 @@ private:
   /// By the numbers of the nodes.
   std::vector<Unit *> unitOf;
   std::vector<double> chainWork;
+  /// For an array, the last reduction of its rows.
+  DenseMap<Operation *, Node *> rowWalkers;
   /// By what is read, and the points and terms of the reader where they must agree.
   std::map<std::tuple<Operation *, double, double>, Node *> lastReaders;
 };

@@ -22,16 +22,6 @@ ReduceOp getBareReduction(MapOp map) {
              : nullptr;
 }
 
-bool needs(MapOp later, MapOp earlier) {
-  SetVector<Operation *> needed;
-  needed.insert(later);
-  for (size_t next = 0; next < needed.size(); ++next)
-    for (Value input : getInputs(needed[next]))
-      if (auto map = input.getDefiningOp<MapOp>())
-        needed.insert(map);
-  return needed.contains(earlier);
-}
-
 bool areSiblingProducts(MapOp first, MapOp second) {
   ReduceOp one = getBareReduction(first), other = getBareReduction(second);
   return one && other && hasProduct(one) && hasProduct(other) &&

@@ -68,7 +68,8 @@ double countInstructions(Operation *op) {
 
 class NodeSurveyor {
 public:
-  NodeSurveyor(Node &node, IndexAnalysis &analysis) : node(node), analysis(analysis) {
+  NodeSurveyor(Node &node, IndexAnalysis &analysis, const DimensionOrders &orders)
+      : node(node), analysis(analysis), orders(orders) {
     MapOp map = node.map;
     node.points = estimatePoints(analysis, map.getExtents());
     for (Value array : map.getResults())
@@ -109,6 +110,21 @@ private:
     }
   }
 
+  /// The subscript of the dimension that lies last in memory, or none.
+  ValueRange getContiguous(ReadOp read) {
+    if (auto buffer = read.getArray().getDefiningOp<BufferOp>()) {
+      for (auto [dimension, extent, stride] :
+           llvm::enumerate(buffer.getExtents(), buffer.getStrides()))
+        if (matchInteger(stride) == 1 && matchInteger(extent) != 1)
+          return read.getSubscripts().slice(dimension, 1);
+      return {};
+    }
+    for (unsigned dimension : llvm::reverse(orders.at(read.getArray().getDefiningOp())))
+      if (matchInteger(getArrayExtents(read.getArray())[dimension]) != 1)
+        return read.getSubscripts().slice(dimension, 1);
+    return {};
+  }
+
   void addRead(ReadOp read, double times) {
     Operation *definition = read.getArray().getDefiningOp();
     auto [known, isNew] = numbers.try_emplace(definition, node.inputs.size());
@@ -124,6 +140,8 @@ private:
     double distinct = countDistinct(read, read.getSubscripts());
     bool isTerm = bool(read->getParentOfType<ReduceOp>());
     input.isOperand |= isTerm && times >= operandReuse * std::min(distinct, input.points);
+    if (auto reduce = dyn_cast<ReduceOp>(read->getParentOp()); reduce && distinct == times)
+      node.walksRows |= Dependences(reduce.getIndices()).get(getContiguous(read)) != 0;
     auto isComputed = [&](Value subscript) {
       return llvm::all_of(analysis.getForm(subscript).terms.keys(), [](Value atom) {
         return !atom.getDefiningOp() || isa<FloorDivOp, FloorModOp>(atom.getDefiningOp());
@@ -142,6 +160,7 @@ private:
 
   Node &node;
   IndexAnalysis &analysis;
+  const DimensionOrders &orders;
   DenseMap<Operation *, size_t> numbers;
   /// For each input, the different places at which it is read.
   SmallVector<SmallVector<OperandRange, 1>> subscripts;
@@ -165,12 +184,12 @@ void settleAlignment(Node &source) {
 
 } // namespace
 
-Flow::Flow(KernelOp kernel) {
+Flow::Flow(KernelOp kernel, const DimensionOrders &orders) {
   IndexAnalysis analysis;
   DenseMap<Operation *, Node *> nodeOf;
   for (MapOp map : kernel.getOps<MapOp>()) {
     Node &node = nodes.emplace_back(Node{.map = map, .number = nodes.size()});
-    NodeSurveyor surveyor(node, analysis);
+    NodeSurveyor surveyor(node, analysis, orders);
     for (Node::Input &input : node.inputs)
       input.source = nodeOf.lookup(input.definition);
     for (Node *source : node.getSources())

@@ -21,6 +21,9 @@ struct Factors {
   ReadOp rows, columns;
 };
 
+/// For a map: its dimensions as they would lie in memory, the outermost first.
+using DimensionOrders = DenseMap<Operation *, SmallVector<unsigned>>;
+
 struct Node {
   enum class Kind : uint8_t {
     Elementwise,
@@ -65,6 +68,10 @@ struct Node {
   SmallVector<Node *, 2> users;
   /// Whether it only reads, and so is there to lie in another order.
   bool isCopy = false;
+  /// Whether it reduces along the contiguous dimension of an input that it reads whole.
+  bool walksRows = false;
+  /// Whether it is a reduction that shares the region of a launch which has its terms at hand.
+  bool rides = false;
   bool isOutput = false;
   /// Whether it is assigned to memory that the kernel reads.
   bool isInPlace = false;
@@ -73,7 +80,7 @@ struct Node {
 };
 
 struct Flow {
-  explicit Flow(KernelOp kernel);
+  Flow(KernelOp kernel, const DimensionOrders &orders);
 
   /// In the program's order.
   std::deque<Node> nodes;

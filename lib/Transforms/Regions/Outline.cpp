@@ -22,12 +22,15 @@ int64_t getElementBytes(BufferOp buffer) {
 /// A map's result, and a buffer of the kernel that is to hold it.
 using Assignment = std::pair<Value, BufferOp>;
 
+/// For the buffer of a concatenation's piece: how many bytes into its memory it starts.
+using Starts = DenseMap<Operation *, int64_t>;
+
 /// Builds the kernel of one region.
 class RegionBuilder {
 public:
   /// `stores` holds the results of earlier regions.
-  RegionBuilder(KernelOp kernel, const DenseMap<Value, BufferOp> &stores)
-      : kernel(kernel), builder(kernel), stores(stores) {}
+  RegionBuilder(KernelOp kernel, const DenseMap<Value, BufferOp> &stores, const Starts &starts)
+      : kernel(kernel), builder(kernel), stores(stores), starts(starts) {}
 
   void build(ArrayRef<MapOp> maps, ArrayRef<Assignment> assignments) {
     for (auto [value, buffer] : assignments)
@@ -98,14 +101,16 @@ private:
   }
 
   Value addBuffer(BufferOp buffer, const Window &window) {
-    int64_t offset = 0;
+    int64_t offset = starts.lookup(buffer);
     SmallVector<int64_t> lengths;
     SmallVector<Value> extents, strides;
     for (auto [dimension, extent, stride] :
          llvm::enumerate(buffer.getExtents(), buffer.getStrides())) {
       std::optional<Interval> part = window.empty() ? std::nullopt : window[dimension];
       offset += part ? part->min * *matchInteger(stride) * getElementBytes(buffer) : 0;
-      lengths.push_back(part ? part->max - part->min + 1 : 0);
+      lengths.push_back(part                      ? part->max - part->min + 1
+                        : starts.contains(buffer) ? *matchInteger(extent)
+                                                  : 0);
       extents.push_back(part ? builder.index(lengths.back()) : addHostValue(extent));
       strides.push_back(addHostValue(stride));
     }
@@ -198,6 +203,7 @@ private:
   KernelOp kernel;
   SharingBuilder builder;
   const DenseMap<Value, BufferOp> &stores;
+  const Starts &starts;
   IndexAnalysis analysis;
   IRMapping mapping;
   DenseSet<Operation *> local;
@@ -222,8 +228,20 @@ public:
           if (auto buffer = dyn_cast<BufferOp>(input.definition))
             lastReaders[buffer.getMemory()] = number;
 
+    // A concatenation that is itself a piece has its place before its own pieces get theirs.
+    DenseSet<Node *> joined;
+    for (const RegionMaps &region : llvm::reverse(regions))
+      for (Node *node : region.stored)
+        if (llvm::none_of(node->getSources(),
+                          [&](Node *source) { return region.computed.contains(source); }) &&
+            placePieces(*node))
+          joined.insert(node);
+
     for (auto [number, region] : llvm::enumerate(regions)) {
-      SmallVector<Node *> nodes(region.computed.getArrayRef());
+      auto nodes = llvm::filter_to_vector(region.computed,
+                                          [&](Node *node) { return !joined.contains(node); });
+      if (nodes.empty())
+        continue;
       llvm::sort(nodes, [](Node *a, Node *b) { return a->number < b->number; });
       SmallVector<Assignment> assignments;
       for (Node *node : nodes)
@@ -260,6 +278,44 @@ private:
                             strides);
   }
 
+  /// Whether `node` is a concatenation, whose pieces are now stored in their places in it.
+  bool placePieces(const Node &node) {
+    MapOp map = node.map;
+    SmallVector<Piece> pieces = node.isOutput ? SmallVector<Piece>() : findPieces(builder, map);
+    builder.setInsertionPoint(outputs);
+    auto suits = [&](const Piece &piece) {
+      unsigned last = orders.at(map).back();
+      int64_t bits =
+          cast<ArrayType>(piece.array.getType()).getElementType().getIntOrFloatBitWidth();
+      // Its rows stay contiguous and aligned.
+      return !targets.contains(piece.array) && !stores.contains(piece.array) && bits >= 8 &&
+             !piece.dimensions.empty() &&
+             piece.dimensions[orders.at(piece.array.getDefiningOp()).back()] == last &&
+             piece.origin[last] * bits % 128 == 0 &&
+             *matchInteger(map.getExtents()[last]) * bits % 128 == 0;
+    };
+    if (pieces.empty() || !llvm::all_of(pieces, suits))
+      return false;
+    BufferOp whole = getWorkspace(map.getResult(0));
+    for (auto &[array, dimensions, origin] : pieces) {
+      auto strides = llvm::map_to_vector(
+          dimensions, [&](unsigned dimension) { return whole.getStrides()[dimension]; });
+      stores[array] = BufferOp::create(builder, array.getType(), whole.getMemory(),
+                                       getArrayExtents(array), strides);
+      int64_t start = starts.lookup(whole);
+      for (auto [place, stride] : llvm::zip(origin, whole.getStrides()))
+        start += place * *matchInteger(stride) * getElementBytes(whole);
+      starts[stores[array]] = start;
+    }
+    return true;
+  }
+
+  BufferOp getWorkspace(Value array) {
+    if (!stores.contains(array))
+      stores[array] = buildWorkspace(array);
+    return stores[array];
+  }
+
   /// An output waits in workspace if a later region needs the old values of its buffer.
   void assign(Value array, size_t region, SmallVector<Assignment> &assignments) {
     if (array.use_empty())
@@ -272,7 +328,7 @@ private:
         postponed.emplace_back(array, target);
     }
     if (assignments.size() == first)
-      assignments.emplace_back(array, buildWorkspace(array));
+      assignments.emplace_back(array, getWorkspace(array));
     stores[array] = assignments[first].second;
   }
 
@@ -305,7 +361,7 @@ private:
     OwningOpRef<ModuleOp> module = ModuleOp::create(builder.getUnknownLoc());
     OpBuilder inModule = OpBuilder::atBlockEnd(module->getBody());
     auto region = KernelOp::create(inModule, builder.getUnknownLoc(), "region");
-    RegionBuilder built(region, stores);
+    RegionBuilder built(region, stores, starts);
     built.build(maps, assignments);
 
     std::string structure = printStructure(region);
@@ -342,6 +398,7 @@ private:
   /// For a map's result: the outputs that it is assigned to, and where regions read it.
   DenseMap<Value, SmallVector<BufferOp, 1>> targets;
   DenseMap<Value, BufferOp> stores;
+  Starts starts;
   /// For an argument, the last region that reads the values that it came with.
   DenseMap<Value, size_t> lastReaders;
   SmallVector<Assignment> postponed;

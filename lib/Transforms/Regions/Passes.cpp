@@ -31,7 +31,7 @@ struct PartitionPass : impl::PartitionPassBase<PartitionPass> {
       narrowElements(kernel);
       separateOperands(kernel);
       DimensionOrders orders = chooseDimensionOrders(kernel);
-      Flow flow(kernel);
+      Flow flow(kernel, orders);
       outlineRegions(kernel, chooseStores(flow, formClusters(flow)), orders);
     }
   }

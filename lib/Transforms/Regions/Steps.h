@@ -3,6 +3,7 @@
 #ifndef ISAAC_TRANSFORMS_REGIONS_STEPS_H
 #define ISAAC_TRANSFORMS_REGIONS_STEPS_H
 
+#include "Transforms/Analysis/FoldingBuilder.h"
 #include "Transforms/Regions/Flow.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -22,9 +23,6 @@ void narrowElements(KernelOp kernel);
 /// Gives a map of its own to each factor that a product rounds from the results of other maps.
 void separateOperands(KernelOp kernel);
 
-/// For a map: its dimensions as they would lie in memory, the outermost first.
-using DimensionOrders = DenseMap<Operation *, SmallVector<unsigned>>;
-
 /// Also gives a filter that lies otherwise a copy in the order that its reader wants.
 DimensionOrders chooseDimensionOrders(KernelOp kernel);
 
@@ -41,6 +39,18 @@ struct RegionMaps {
 
 /// Gives the regions in an order in which they can run. A map is stored by at most one.
 std::vector<RegionMaps> chooseStores(Flow &flow, ArrayRef<Cluster> clusters);
+
+/// A map's result that is a block of a concatenation.
+struct Piece {
+  Value array;
+  /// For each of its dimensions, the concatenation's.
+  SmallVector<unsigned> dimensions;
+  /// Where in the concatenation it starts.
+  SmallVector<int64_t> origin;
+};
+
+/// None unless `map` only joins the results of other maps. It may leave dead ops.
+SmallVector<Piece> findPieces(FoldingBuilder &builder, MapOp map);
 
 /// Replaces the maps of `kernel` by calls.
 void outlineRegions(KernelOp kernel, ArrayRef<RegionMaps> regions, const DimensionOrders &orders);

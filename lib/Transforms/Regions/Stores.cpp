@@ -69,7 +69,8 @@ private:
     bool isMember = false, isAnchored = false;
     /// The terms of the ordinary reduction that it is anchored at, if any.
     double rowTerms = 0;
-    /// The other clusters that would compute it, if nothing were stored.
+    /// The other clusters that would compute it, if only outputs were stored. One of those that
+    /// has no cluster counts as a negative one.
     llvm::SmallSetVector<int64_t, 2> readers;
     Draft *home = nullptr;
   };
@@ -79,7 +80,7 @@ private:
   void findAnchor(Node &node) {
     State &state = at(node);
     if (state.isMember) {
-      state.rowTerms = node.kind == Kind::Reduction ? node.terms : 0;
+      state.rowTerms = node.kind == Kind::Reduction && !node.rides ? node.terms : 0;
       return;
     }
     for (Node *source : node.getSources())
@@ -107,6 +108,8 @@ private:
       const State &theirs = at(*user);
       if (theirs.isMember || (theirs.isAnchored && theirs.latest != state.latest))
         add(theirs.latest);
+      else if (user->isOutput && !user->isInPlace)
+        add(theirs.isAnchored ? theirs.latest : -1 - int64_t(user->number));
       else
         llvm::for_each(theirs.readers, add);
     }

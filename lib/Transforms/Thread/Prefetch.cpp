@@ -52,12 +52,18 @@ public:
     // Nothing may come between the roles of a pipeline.
     builder.setInsertionPoint(
         *llvm::find_if(work, [](Operation *op) { return isa<WarpsOp>(op) || holdsFetch(op); }));
-    Value clusters = grid.getExtents()[0];
-    Value later =
-        builder.add(grid.getCluster(), int64_t(grid.getLookahead()) / grid.getClusterSize());
-    when(builder.less(later, clusters), [&] {
+    Value tile = grid.getCluster(), tiles = grid.getExtents()[0];
+    llvm::SaveAndRestore whole(work);
+    for (scf::ForOp loop : grid.getOps<scf::ForOp>())
+      if (loop.getLowerBound() == grid.getCluster() && loop.getStep() == grid.getExtents()[0]) {
+        tile = loop.getInductionVar(), tiles = loop.getUpperBound();
+        work = llvm::to_vector(llvm::make_pointer_range(*loop.getBody()));
+        builder.setInsertionPointToStart(loop.getBody());
+      }
+    Value later = builder.add(tile, int64_t(grid.getLookahead()) / grid.getClusterSize());
+    when(builder.less(later, tiles), [&] {
       // The minimum changes nothing, but spares masks.
-      mapping.map(grid.getCluster(), builder.min(later, builder.add(clusters, -1)));
+      mapping.map(tile, builder.min(later, builder.add(tiles, -1)));
       rehearseWork({smallTensorBytes});
     });
   }

@@ -35,7 +35,7 @@ LogicalResult unrollScalarReduce(Unroller &unroller, ReduceOp reduce) {
     Value exponent = unroller.get(weight.getExponent());
     top = builder.make<arith::MaximumFOp>(sofar.back(), exponent);
     auto weigh = [&](Value x) {
-      return buildWeight(builder, weight, x, top,
+      return buildWeight(builder, weight.getRateAttr(), x, top,
                          [&](double number) { return builder.number(x.getType(), number); });
     };
     unroller.set(weight, {}, weigh(exponent));

@@ -36,3 +36,28 @@ def test_every_padding_stride_and_infinity(ptx_device, element, image, width, st
         {"x": x[1, 2], "w": w[2]}[infinite][4, 0] = np.inf
     expected = isaac.compile(source, device="cpu")(x, w, **geometry)
     assert_matches(on_tensor_cores(ptx_device, source, x, w, **geometry), expected)
+
+
+GRADIENT = """kernel f<T>(x: T[N, C, H, W], dy: T[N, C, P, Q], u: T[Q], const left = 0) -> (dw: f32[C, 3, 7]) {
+  dw[c, r, s] = sum(IMAGE * dy[n, c, p, q] for n, p, q)
+}"""
+
+
+@pytest.mark.parametrize("outside, width, left", [(0, 32, 3), (0, 29, 6), (1, 32, 2), (0, 38, 0)])
+@pytest.mark.parametrize("infinite", ["", "x", "dy"])
+def test_the_gradient_of_a_filter(ptx_device, outside, width, left, infinite):
+    source = GRADIENT.replace("IMAGE", f"pad(x[n, c, p + r - 1, q + s - left], {outside})")
+    x, dy = np.abs(sample("bf16", 32, 8, 24, width)), np.abs(sample("bf16", 32, 8, 24, 32, salt="dy"))
+    if infinite:
+        {"x": x, "dy": dy}[infinite][1, 2, 4, 0] = np.inf
+    arguments = x, dy, sample("bf16", 32)
+    expected = isaac.compile(source, device="cpu")(*arguments, left=left)
+    assert_matches(on_tensor_cores(ptx_device, source, *arguments, left=left), expected)
+
+
+def test_a_factor_that_is_no_function_of_the_window_stays(ptx_device):
+    source = GRADIENT.replace("IMAGE", "max(pad(x[n, c, p + r - 1, q + s - 3], 0), u[q])")
+    arguments = sample("bf16", 8, 2, 8, 32), sample("bf16", 8, 2, 8, 32, salt="dy"), sample("bf16", 32)
+    schedule = "isaac-normalize,isaac-rewrite{band=true},isaac-fuse,isaac-tile,isaac-assign-layouts"
+    found = isaac.compile(source, device=ptx_device)(*arguments, schedule=schedule)
+    assert_matches(found, isaac.compile(source, device="cpu")(*arguments))
