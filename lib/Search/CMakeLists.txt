@@ -3,8 +3,8 @@ isaac_add_library(search_space MLIR
   ChainTilings.cpp
   Choice.cpp
   Cost.cpp
+  Footprints.cpp
   Options.cpp
-  Partials.cpp
   ProductCost.cpp
   ProductTilings.cpp
   SearchSpace.cpp
