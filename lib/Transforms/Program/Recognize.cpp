@@ -1,6 +1,7 @@
 #include "Target/ModuleGpu.h"
 #include "Transforms/Passes.h"
 #include "Transforms/Program/DecodedProducts.h"
+#include "Transforms/Program/IntegerFactors.h"
 #include "Transforms/Program/MultiplyAdds.h"
 #include "Transforms/Program/OnePass.h"
 #include "Transforms/Program/Products.h"
@@ -25,6 +26,7 @@ struct RecognizePass : impl::RecognizeBase<RecognizePass> {
       if (!reduce)
         continue;
       builder.setLoc(reduce.getLoc());
+      convertFactorsApart(builder, reduce);
       RaiseOptions options{.allowsFp8 = gpu.hasWgmma && coarse.contains(reduce),
                            .mayBeVector = gpu.hasWgmma && decodesMatrix(reduce)};
       std::optional<SumOfProducts> sum =
