@@ -1,5 +1,6 @@
 """Runs of statements that chance would seldom draw, and that the compiler has its own ways with."""
 
+import functools
 from dataclasses import replace
 
 from programs import Expr, call, op, read, reduction
@@ -9,6 +10,13 @@ def index(draw, *sizes):
     extent = draw.fresh("N")
     draw.extents[extent] = draw.pick(*sizes)
     return draw.fresh("j"), extent
+
+
+def blocks_of(draw, whole, size):
+    """The subscript of an index's block, and an extent that counts the blocks. Its name starts with B."""
+    extent = draw.fresh("B")
+    draw.extents[extent] = -(-draw.extents[whole[1]] // size)
+    return op("//", whole[0], size), extent
 
 
 def shuffled(draw, items, probability=0.3):
@@ -113,7 +121,129 @@ def transposed_convolution(draw):
     let(draw, shuffled(draw, [batch, filter_, *places]), total)
 
 
+def picked_by_key(draw, dtype, key, dimensions):
+    """A read whose first subscript is data, and may be out of bounds."""
+    stack = index(draw, 1, 3, 7)
+    name = draw.parameter("input", dtype, [extent for _, extent in (stack, *dimensions)])
+    return call("pad", read(name, key, *(subscript for subscript, _ in dimensions)), 0)
+
+
+def attention(draw):
+    """With any mask, scores and softmax, over keys that may be shared by heads or lie in pages."""
+    h, i, j = index(draw, 1, 2, 4), index(draw, 1, 5, 64, 72, 136), index(draw, 24, 64, 130, 264)
+    d, e, dtype = index(draw, 16, 24, 64), index(draw, 8, 32, 64), draw.pick("f16", "bf16", "bf16", "f32")
+    if draw.extents[i[1]] * draw.extents[j[1]] > 10000:
+        draw.extents[h[1]] = 1
+    page = draw.pick(0, 0, 0, 8, 16)
+    pages, slot = blocks_of(draw, j, page or 1), (op("%", j[0], page or 1), index(draw, page)[1])
+    table = page and read(draw.parameter("input", "i32", [h[1], pages[1]]), h[0], pages[0])
+    head = draw.pick(h, (op("//", h[0], 2), h[1]))
+
+    def cache(depth):
+        if page:
+            return picked_by_key(draw, dtype, table, [slot, depth])
+        dimensions = shuffled(draw, [head, j, depth])
+        return read(draw.parameter("input", dtype, [n for _, n in dimensions]), *(s for s, _ in dimensions))
+
+    score = op("*", reduction("sum", [d], op("*", draw.new_read(dtype, [h, i, d]), cache(d))), draw.pick(0.125, 0.25))
+    if draw.chance(0.2):
+        score = op("*", call("tanh", op("*", score, 0.25)), 4)
+    if draw.chance(0.2):
+        score = op("+", score, draw.new_read(draw.pick(dtype, "f32"), draw.pick([i, j], [h, j])))
+    length = op("<", j[0], op("*", op("+", call("abs", draw.new_read("i32", [h])), 1), 19))
+    mask = draw.pick((), (op("<=", j[0], i[0]),), (length,), draw.filters((h, i), (j,), 1))
+    if mask and draw.chance(0.3):
+        score, mask = call("where", *mask, score, -64), ()
+    s, is_normal = let(draw, (h, i, j), score), draw.chance(0.3)
+    level = let(draw, (h, i), reduction("logsumexp" if is_normal else "max", [j], s, *mask))
+    weight = call("exp", op("-", s, call("max", level, -1000) if draw.chance(0.1) else level))
+    if draw.chance(0.15):
+        weight = call("where", op("<", call("random", 0, op("+", op("*", i[0], 512), j[0])), 0.5), weight, 0)
+    value = reduction("sum", [j], op("*", call(dtype, weight), cache(e)), *mask)
+    if not is_normal:
+        value = op("/", value, call("max", reduction("sum", [j], weight, *mask), 0.5))
+    let(draw, shuffled(draw, [h, i, e]), value)
+
+
+def decoded_weights(draw):
+    """Fields of words, with a table, a zero point or a scale for each group."""
+    m, n, k = index(draw, 1, 1, 5, 16, 72), index(draw, 8, 64, 72, 130), index(draw, 64, 128, 128, 256, 72)
+    dtype, (word, bits) = draw.pick("f16", "bf16"), draw.pick(("u8", 8), ("u8", 8), ("u16", 16), ("i32", 32))
+    width = draw.pick(2, 4, 4, 4, 8)
+
+    def by_blocks(element, size):
+        dimensions = shuffled(draw, [n, blocks_of(draw, k, size)], 0.5)
+        name = draw.parameter("input", element, [extent for _, extent in dimensions])
+        return read(name, *(subscript for subscript, _ in dimensions))
+
+    words, place = by_blocks(word, bits // width), op("%", k[0], bits // width)
+    draw.parameters[-1] = replace(draw.parameters[-1], is_rough=True)
+    place = draw.pick(place, place, op("-", bits // width - 1, place))
+    code, group = op("&", op(">>", words, op("*", place, width)), (1 << width) - 1), draw.pick(16, 32, 64, 128)
+    weight = draw.pick(
+        lambda: op("-", code, 1 << width - 1),
+        lambda: op("-", code, by_blocks("u8", group)),
+        lambda: read(draw.parameter("input", draw.pick("f32", dtype), [index(draw, 1 << width)[1]]), code),
+        lambda: call("from_bits", "f4e2m1", code),
+    )()
+    if draw.chance(0.8):
+        weight = op("*", weight, by_blocks(draw.pick(dtype, "f32"), group))
+    let(draw, (m, n), reduction("sum", [k], op("*", draw.new_read(dtype, [m, k]), call(dtype, weight))))
+
+
+def scaled_blocks(draw):
+    """Bytes, with scales for blocks of the depth or with zero points."""
+    m, n, k = index(draw, 5, 64, 136), index(draw, 8, 64, 130), index(draw, 128, 256)
+    dtype, size = draw.pick("f8e4m3", "f8e4m3", "i8", "u8", "bf16"), draw.pick(32, 64, 128)
+    factors = [draw.new_read(dtype, [side, k]) for side in (m, n)]
+    if dtype == "u8":
+        factors = [
+            op("-", factor, draw.pick(3, draw.new_read("u8", [side])))
+            for factor, side in zip(factors, (m, n), strict=True)
+        ]
+    block, blocks = blocks_of(draw, k, size)
+    for place, extent in draw.some([m, n], 0.3 if dtype == "u8" else 0.8):
+        factors.append(read(draw.parameter("input", "f32", [extent, blocks]), place, block))
+    term = functools.reduce(lambda a, b: op("*", a, b), shuffled(draw, factors, 0.5))
+    output(draw, draw.pick("f32", "bf16"), (m, n), reduction("sum", [k], term))
+
+
+def grouped(draw):
+    """A product whose rows each pick their weights, perhaps a second by the same key, or the weights' gradient."""
+    m, n, k = index(draw, 1, 16, 72, 260), index(draw, 16, 64, 72), index(draw, 16, 40, 64)
+    dtype, key = draw.pick("f16", "bf16", "bf16", "f32"), draw.new_read(draw.pick("i32", "i64", "u8"), [m])
+    x = draw.new_read(dtype, shuffled(draw, [m, k], 0.1))
+    if draw.chance(0.3):
+        expert, term = index(draw, 1, 3, 7), op("*", draw.new_read(dtype, [m, n]), x)
+        let(draw, (expert, n, k), reduction("sum", [m], term, op("==", key, expert[0])))
+        return
+    y = let(draw, (m, n), reduction("sum", [k], op("*", x, picked_by_key(draw, dtype, key, shuffled(draw, [n, k])))))
+    if draw.chance(0.3):
+        last = index(draw, 16, 64)
+        let(draw, (m, last), reduction("sum", [n], op("*", call(dtype, y), picked_by_key(draw, dtype, key, [last, n]))))
+
+
+def layers(draw):
+    """Enough of them to be cut into regions, of which some are equal."""
+    m, width, dtype = index(draw, 1, 8, 72), index(draw, 8, 16, 40), draw.pick("f16", "bf16", "f32")
+    n, k = width, (draw.fresh("k"), width[1])
+    stream = draw.new_read(dtype, [m, n])
+    steps = [draw.pick("product", "product", "centre", "scan", "flip") for _ in range(draw.pick(2, 3))]
+    for step in steps * 4:
+        along = read(stream.head, m[0], k[0])
+        if step == "product":
+            change = reduction("sum", [k], op("*", call(dtype, along), draw.new_read(dtype, shuffled(draw, [n, k]))))
+        elif step == "flip":
+            change = read(stream.head, m[0], op("-", op("-", n[1], 1), n[0]))
+        else:
+            change = reduction("max", [k], along, *[op("<=", k[0], n[0])] * (step == "scan"))
+        # Small whole numbers stay exact, however many layers there are.
+        wrapped = op("%", call("i32", call("floor", op("-", stream, change))), 5)
+        stream = let(draw, (m, n), call(dtype, op("-", wrapped, 2)))
+
+
 PRODUCTS = [contraction, matrices, convolution] * 2 + [transposed_convolution, network]
+PRODUCTS += [attention, attention, decoded_weights, scaled_blocks, grouped, layers]
 
 
 def normalise(draw, x, outer, inner, scope):

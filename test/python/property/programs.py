@@ -83,7 +83,7 @@ class Parameter:
     layout: int = 0
     has_specials: bool = False
     same_as: str = ""
-    is_rough: bool = False  # Its floats fill their type's precision.
+    is_rough: bool = False  # Its numbers fill their type's precision.
 
 
 @dataclass(frozen=True)
@@ -171,7 +171,9 @@ class Program:
         if parameter.role == "input" and parameter.layout % 7 == 1:
             drawn = tuple(min(n, 1) if axis == parameter.layout % len(shape) else n for axis, n in enumerate(shape))
         values = random.integers(0 if parameter.dtype[0] == "u" else -4, 9 if kind == "int" else 5, drawn)
-        if kind == "bool":
+        if kind == "int" and parameter.is_rough:
+            values = random.integers(2**32, size=drawn)
+        elif kind == "bool":
             values = values > 0
         elif kind == "complex":
             values = values / 2 + 1j * random.integers(-2, 3, drawn)

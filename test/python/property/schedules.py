@@ -6,6 +6,7 @@ FLAGS = ["true", "false"]
 STAGINGS = ["none", "threads", "tma"]
 OPTIONS = {
     "isaac-normalize": {"share-window": FLAGS, "factor": FLAGS},
+    "isaac-index": {"waste": [0, 1, 1000], "rows": [16, 64, 128], "gather": FLAGS, "group": [2, 8, 64]},
     "isaac-recognize": {"products": FLAGS, "online": FLAGS},
     "isaac-rewrite": {
         "split-f32": FLAGS,
@@ -31,16 +32,18 @@ OPTIONS = {
         "swap": FLAGS,
         "shuffle": FLAGS,
         "warps": ["1,1", "2,2", "4,1", "4,2", "8,1"],
+        "occupancy": [2, 4],
     },
     "isaac-promote-shared": {
         "reads": STAGINGS,
         "writes": STAGINGS,
         "chunks": [2, 3, 4],
         "lhs-in-registers": FLAGS,
+        "raw": FLAGS,
         "spans": FLAGS,
         "epilogue": FLAGS,
     },
-    "isaac-pipeline": {"stages": [1, 2, 3, 5], "teams": [1, 2], "copiers": [0, 1, 4]},
+    "isaac-pipeline": {"stages": [1, 2, 3, 5], "teams": [1, 2], "copiers": [0, 1, 4], "overlap": FLAGS},
 }
 
 
@@ -111,7 +114,7 @@ def edit(text, random):
         elif draw < 0.88 and options:
             options[random.choice(list(options))] = random.choice([0, -1, 1000, 2**31, 2**62])
         else:
-            foreign = random.choice([*OPTIONS, "cse", "canonicalize"])
+            foreign = random.choice([*OPTIONS, "isaac-combine", "cse", "canonicalize"])
             moved = random.choice([(name, dict(options)), (foreign, {})])
             if random.random() < 0.5 and len(passes) > 1:
                 del passes[place]

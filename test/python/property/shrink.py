@@ -2,9 +2,13 @@
 
 import argparse
 import multiprocessing
+import os
 import re
 import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1]))  # As pytest does.
@@ -115,24 +119,34 @@ def shrink(program, fault, device, timeout):
             skipped, has_shrunk = 0, False
 
 
+def examine(seed, options):
+    """What to print about a program, or nothing if it passes."""
+    program = generate(seed)
+    with tempfile.TemporaryDirectory() as os.environ["ISAAC_CACHE_DIR"]:
+        if not (fault := find_fault(program, options.device, options.timeout)):
+            return ""
+        report = f"seed {seed}: {fault.splitlines()[0]}"
+        if options.list:
+            return report
+        program, fault = shrink(program, fault, options.device, options.timeout)
+    return f"{report}\n{describe(program)}\n{fault}\n"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seeds", nargs="+", help="seeds, or ranges as FIRST:END")
     parser.add_argument("--device", default="sim")
     parser.add_argument("--timeout", type=float, default=60, help="seconds for one schedule")
     parser.add_argument("--list", action="store_true", help="print one line a failure, and shrink nothing")
+    parser.add_argument("--jobs", type=int, default=1, help="programs at once")
     options = parser.parse_args()
     ranges = [[int(end) for end in word.split(":")] for word in options.seeds]
     seeds = [seed for ends in ranges for seed in (range(*ends) if len(ends) > 1 else ends)]
     failures = 0
-    for seed in seeds:
-        program = generate(seed)
-        if fault := find_fault(program, options.device, options.timeout):
+    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("fork")) as pool:
+        for report in filter(None, pool.map(partial(examine, options=options), seeds)):
             failures += 1
-            print(f"seed {seed}: {fault.splitlines()[0]}", flush=True)
-            if not options.list:
-                program, fault = shrink(program, fault, options.device, options.timeout)
-                print(f"{describe(program)}\n{fault}\n", flush=True)
+            print(report, flush=True)
     print(f"{failures} of {len(seeds)} programs failed")
     return 1 if failures else 0
 

@@ -31,7 +31,7 @@ def test_same_values(seed, device):
 
 def predict(program):
     """With its long extents so much longer that launches aren't all of the cost."""
-    program = replace(program, extents={e: n * 4 if n >= 16 else n for e, n in program.extents.items()})
+    program = replace(program, extents={e: n * 4 if n >= 16 or e[0] == "B" else n for e, n in program.extents.items()})
     arguments = [
         program.contents(p).item() if p.role == "scalar" else isaac.Spec(program.shape(p), p.dtype)
         for p in program.parameters
