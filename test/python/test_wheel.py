@@ -1,9 +1,12 @@
 """The wheel, installed into a fresh environment outside the checkout."""
 
+import importlib.util
 import os
+import re
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -28,6 +31,14 @@ def test_wheel_runs_the_examples(root, tmp_path):
     run(sys.executable, "-m", "pip", "--python", "fresh/bin/python", "install", "--no-compile", wheel)
 
     assert "matches" in run("fresh/bin/python", root / "examples/linear_gelu.py")
+    readme = re.findall(r"(?s)```python\n(.*?)```", (root / "README.md").read_text(encoding="utf-8"))
+    run("fresh/bin/python", "-c", readme[0])
+    if torch := importlib.util.find_spec("torch"):  # It is too large to install again.
+        run(
+            "fresh/bin/python",
+            "-c",
+            f"import sys; sys.path.append({str(Path(torch.origin).parents[1])!r})\n{readme[1]}",
+        )
     source = root / "examples/linear_gelu.isaac"
     assert "check passed" in run(
         "fresh/bin/isaac", "run", source, *["M=8", "N=8", "K=8", "T=f16", "--device=sim", "--check"]
