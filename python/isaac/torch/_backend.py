@@ -9,9 +9,9 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
-from torch.fx import GraphModule, Node
+from torch.fx import Graph, GraphModule, Node
 
-from isaac.torch import _constants, _nodes
+from isaac.torch import _constants, _layouts, _nodes
 from isaac.torch._decompositions import decompositions
 from isaac.torch._graph import Rewriter
 from isaac.torch._options import Options
@@ -22,21 +22,22 @@ def backend(
 ) -> Callable[..., Any]:
     """Compiles a graph of TorchDynamo's. docs/pytorch.md has the modes and options."""
     chosen = Options.parse(mode, options or {})
-    channels_last: set[str] = set()
+    layouts: dict[str, _layouts.Layout] = {}
 
     def partition(
         joint: GraphModule, *args: Any, num_fwd_outputs: int, **keywords: Any
     ) -> tuple[GraphModule, GraphModule]:
         _constants.recompute_in_backward(joint.graph)
+        _narrow_positions(joint.graph)
         forward, backward = min_cut_rematerialization_partition(
             joint, *args, num_fwd_outputs=num_fwd_outputs, **keywords
         )
-        channels_last.update(_saved_images(forward, num_fwd_outputs))
+        layouts.update(_saved_layouts(forward, num_fwd_outputs))
         return forward, backward
 
     def rewrite(name: str, graph: GraphModule, _: Any) -> Any:
         _restore_boolean_masks(graph)
-        return make_boxed_func(Rewriter(graph, name, chosen, channels_last).run().forward)
+        return make_boxed_func(Rewriter(graph, name, chosen, layouts).run().forward)
 
     return aot_autograd(  # type: ignore[no-any-return, unused-ignore]
         inference_compiler=functools.partial(rewrite, "inference"),
@@ -56,14 +57,29 @@ def _restore_boolean_masks(module: GraphModule) -> None:
             node.update_arg(0, -math.inf)
 
 
-def _saved_images(forward: GraphModule, results: int) -> set[str]:
-    """The activations of convolutions that only the backward pass sees, which the tensor cores want channels-last."""
+def _narrow_positions(joint: Graph) -> None:
+    """Lets the partitioner save where each maximum of a pool lies in 16 or 32 bits, and not in 64."""
+    aten = _nodes.aten
+    for target, sides in (aten.max_pool2d_with_indices_backward, 2), (aten.max_pool3d_with_indices_backward, 3):
+        for node in joint.find_nodes(op="call_function", target=target.default):
+            positions, places = node.args[-1], math.prod(_nodes.traced(node).shape[-sides:])
+            if not isinstance(places, int) or places > 1 << 31:
+                continue
+            for dtype in torch.int16 if places <= 1 << 15 else torch.int32, torch.int64:
+                value = _nodes.traced(positions).to(dtype)
+                with joint.inserting_after(positions):
+                    positions = joint.call_function(aten._to_copy.default, (positions,), {"dtype": dtype})
+                positions.meta["val"] = value
+            node.update_arg(len(node.args) - 1, positions)
+
+
+def _saved_layouts(forward: GraphModule, results: int) -> dict[str, _layouts.Layout]:
+    """For tensors that only the backward pass sees: how the tensor cores want them to lie."""
     outputs = forward.graph.output_node().args[0]
 
     def is_free(node: Node) -> bool:
-        value = _nodes.traced(node)
-        is_image = isinstance(value, torch.Tensor) and value.dim() == 4 and node in near
-        return is_image and node.op == "call_function" and not _nodes.is_view(node) and node not in outputs[:results]
+        is_made = isinstance(_nodes.traced(node), torch.Tensor) and node.op == "call_function"
+        return is_made and not _nodes.is_view(node) and node not in outputs[:results] and not _is_viewed_outside(node)
 
     # Images are the operands of convolutions, and what is made of those without a view.
     near = set(forward.graph.find_nodes(op="call_function", target=_nodes.aten.convolution.default))
@@ -71,7 +87,14 @@ def _saved_images(forward: GraphModule, results: int) -> set[str]:
     for node in forward.graph.nodes:
         if not _nodes.is_view(node) and not near.isdisjoint(node.all_input_nodes):
             near.add(node)
-    return {node.name for node in outputs[results:] if is_free(node) and not _is_viewed_outside(node)}
+    layouts: dict[str, _layouts.Layout] = {}
+    for node in filter(is_free, outputs[results:]):
+        value = _nodes.traced(node)
+        if value.dim() == 4 and node in near:
+            layouts[node.name] = _layouts.channels_last
+        elif _layouts.has_unaligned_rows(value.shape, value.dtype) and value.stride(-1) == 1:
+            layouts[node.name] = _layouts.padded_rows
+    return layouts
 
 
 def _is_viewed_outside(node: Node) -> bool:

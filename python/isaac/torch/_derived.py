@@ -51,6 +51,8 @@ class _Step:
         if self.hides:
             sources = [name for name in operator.names if name not in operator.written or name in self.changed]
             self.kept = list(dict.fromkeys(self.kept + sources + self.returned[len(self.outputs) :]))
+        saved = training.forward.outputs[len(self.outputs) :]
+        self.unseen = len(saved) if any(len(each.shape) > 1 for each in saved) else 0
         self._whole: Operator | None = None
 
     def differentiably(self, values: dict[str, Any], gradients: list[Any], buffers: dict[str, Any]) -> tuple[Any, ...]:
@@ -83,7 +85,7 @@ class IsaacKernel(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
         values = dict(zip(step.operator.names, args, strict=True))
         with _at_next_level() if torch._C._are_functorch_transforms_active() else contextlib.nullcontext():
             changed = {name: values[name].clone() for name in step.changed}
-            results = step.forward.run(list((values | changed).values()))
+            results = step.forward.run(list((values | changed).values()), step.unseen)
         numbers = step.operator.symbols.of(values) if step.needs_extents else {}
         ctx.buffers = {
             name: (values[name].shape, values[name].dtype) for name in step.operator.written if name not in changed

@@ -10,6 +10,7 @@ from torch.fx import Graph, GraphModule, Node
 from torch.fx.node import map_arg
 
 from isaac.torch import _nodes
+from isaac.torch._layouts import Layout
 from isaac.torch._nodes import aten, traced
 from isaac.torch._options import Options
 from isaac.torch._region import Region
@@ -18,9 +19,9 @@ from isaac.torch._source import Declaration, Program
 
 
 class Rewriter:
-    def __init__(self, module: GraphModule, name: str, options: Options, channels_last: set[str]) -> None:
-        """`channels_last` names the tensors that lie so, although they were traced otherwise."""
-        self.module, self.name, self.options, self.channels_last = module, name, options, channels_last
+    def __init__(self, module: GraphModule, name: str, options: Options, layouts: dict[str, Layout]) -> None:
+        """`layouts` names the tensors that lie otherwise than they were traced."""
+        self.module, self.name, self.options, self.layouts = module, name, options, layouts
         self.graph = Graph()
         #: The new graph's node for each old one whose value exists when the graph runs.
         self.placed: dict[Node, Node] = {}
@@ -78,7 +79,7 @@ class Rewriter:
         # What doesn't depend on the kernel that is being written runs before it, and so doesn't end it.
         if node.is_impure(impure_random=False) or any(map(self._is_pending, node.all_input_nodes)):
             self._close()
-        self.channels_last.discard(node.name)
+        self.layouts.pop(node.name, None)
         self._place(node, self.graph.node_copy(node, self._as_traced))
 
     def _is_pending(self, node: Node) -> bool:
@@ -109,7 +110,7 @@ class Rewriter:
         return self.placed[node]
 
     def _as_traced(self, node: Node) -> Any:
-        if node.name in self.channels_last:
+        if node.name in self.layouts:
             return self.graph.call_function(_copy_into, (self._allocate(traced(node)), self._fetch(node)))
         return self._fetch(node)
 
@@ -128,10 +129,10 @@ class Rewriter:
         node, dim = self.symbols[name]
         return node if dim is None else self.graph.call_method("size", (node, dim))
 
-    def _allocate(self, like: Any, is_channels_last: bool = False) -> Node:
+    def _allocate(self, like: Any, layout: Layout | None = None) -> Node:
         shape, strides = (list(map(self._size, shape_of(sizes))) for sizes in (like.shape, like.stride()))
-        function, layout = (torch.empty_permuted, (0, 2, 3, 1)) if is_channels_last else (torch.empty_strided, strides)
-        return self.graph.call_function(function, (shape, layout), {"dtype": like.dtype, "device": self.device})
+        function, arguments = (layout, (shape,)) if layout else (torch.empty_strided, (shape, strides))
+        return self.graph.call_function(function, arguments, {"dtype": like.dtype, "device": self.device})
 
     def _close(self) -> None:
         """Ends the kernel. Its outputs are the tensors that later nodes read."""
@@ -139,7 +140,7 @@ class Rewriter:
         self.done |= region.covered
         for node in region.computed:
             if any(reader not in self.done and not self._is_known(reader) for reader in _nodes.readers(node)):
-                self.placed[node] = self._allocate(traced(node), node.name in self.channels_last)
+                self.placed[node] = self._allocate(traced(node), self.layouts.get(node.name))
                 if (value := region.values[node]).is_defined and product(value.shape) != 0:
                     region.source.output(value, node)
         self.placed |= {node: self.placed[target] for node, target in region.written.items()}

@@ -11,6 +11,7 @@ from isaac._native import ArgumentError, Spec
 from isaac._tracing import as_outputs, as_result
 from isaac._training import Extents, evaluate, is_floating, is_tensor
 from isaac._types import DTYPE_NAMES, element_name
+from isaac.torch._layouts import has_unaligned_rows, padded_rows
 
 #: Each operator's kernel and the types that no input binds, from which the backend fuses it.
 KERNELS: dict[Any, tuple[Kernel, dict[str, object]]] = {}
@@ -51,16 +52,18 @@ class Operator:
     def _filled(self, args: Sequence[Any]) -> list[Any]:
         return [self._defaults[i] if arg is None else arg for i, arg in enumerate(args)]
 
-    def run(self, args: Sequence[Any]) -> tuple[Any, ...]:
-        """Spares the dispatcher where it has nothing to do."""
-        result = self._launch(args) if _are_plain(args) else self.op(*args)
+    def run(self, args: Sequence[Any], unseen: int = 0) -> tuple[Any, ...]:
+        """Spares the dispatcher where it has nothing to do. So many of the last outputs may then have padded rows."""
+        result = self._launch(args, unseen) if _are_plain(args) else self.op(*args)
         return () if result is None else as_outputs(result)
 
-    def _launch(self, args: Sequence[Any]) -> Any:
+    def _launch(self, args: Sequence[Any], unseen: int = 0) -> Any:
         count = len(self.parameters)
-        return self.kernel(
-            *self._filled(args[:count]), **dict(zip(self.extents, args[count:], strict=True)), **self.types
-        )
+        own, keywords = self._filled(args[:count]), dict(zip(self.extents, args[count:], strict=True), **self.types)
+        if unseen:
+            device = next(arg.device for arg in own if isinstance(arg, torch.Tensor))
+            keywords["out"] = _allocate(self.kernel.output_specs(*own, **keywords), unseen, device)
+        return self.kernel(*own, **keywords)
 
     def describe(self, values: dict[str, Any]) -> tuple[dict[str, Spec], dict[str, Any]]:
         """A call's tensors and its other arguments, with examples in place of what is symbolic."""
@@ -174,6 +177,17 @@ class Operator:
             declarations.insert(0, f"{kinds[parameter.kind]}{mark} {parameter.name}{default}")
         results = ", ".join("Tensor" for _ in self.kernel.outputs)
         return f"({', '.join(declarations)}) -> {results if len(self.kernel.outputs) == 1 else f'({results})'}"
+
+
+def _allocate(specs: Sequence[Spec], unseen: int, device: torch.device) -> tuple[Any, ...]:
+    outputs = []
+    for number, spec in enumerate(specs, -len(specs)):
+        dtype = getattr(torch, DTYPE_NAMES[spec.type])
+        if number >= -unseen and has_unaligned_rows(spec.shape, dtype) and spec.strides[-1] == 1:
+            outputs.append(padded_rows(spec.shape, dtype, device))
+        else:
+            outputs.append(torch.empty_strided(spec.shape, spec.strides, dtype=dtype, device=device))
+    return tuple(outputs)
 
 
 def _are_plain(args: Sequence[Any]) -> bool:

@@ -9,7 +9,7 @@ import isaac
 import isaac.torch
 import pytest
 import torch
-from comparing import assert_like_eager, compiled
+from comparing import assert_like_eager, compiled, outcome
 from isaac.torch._backend import backend
 from torch.nn import functional
 
@@ -266,3 +266,38 @@ def test_an_operator_with_a_derived_gradient():
     source = "kernel soft<T>(x: T[M, N]) -> (y: T[M, N]) { y[m, n] = x[m, n] / sum(exp(x[m, j]) for j) }"
     soft = isaac.torch.custom_op("fused::soft", isaac.compile(source))
     assert_like_eager(lambda x: soft(x * 2).tanh(), leaf(3, 4))
+
+
+def saved_by(function, *inputs):
+    saved = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
+        function(*inputs)
+    return saved
+
+
+def test_saved_logits_have_aligned_rows():
+    def loss(x, w, label):
+        return functional.cross_entropy(x @ w.T, label)
+
+    inputs = leaf(5, 8), leaf(301, 8), torch.arange(5)
+    assert_like_eager(loss, *inputs)
+    assert (320, 1) in [x.stride() for x in saved_by(compiled(loss), *inputs)]
+
+
+def test_a_derived_gradient_saves_aligned_rows():
+    source = """kernel loss(x: f32[M, K], w: f32[V, K]) -> (y: f32[M]) {
+      let z[m, v] = sum(x[m, k] * w[v, k] for k)
+      y[m] = logsumexp(z[m, v] for v)
+    }"""
+    loss = isaac.torch.custom_op("test::saved_rows", isaac.compile(source, device="cpu"))
+    inputs = leaf(3, 1024), leaf(257, 1024)
+    found, expected = outcome(loss, inputs), outcome(lambda x, w: (x @ w.T).logsumexp(1), inputs)
+    torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-3)
+    assert (288, 1) in [x.stride() for x in saved_by(loss, *inputs)]
+
+
+@pytest.mark.parametrize("side, dtype", [(181, torch.int16), (182, torch.int32)])
+def test_a_pool_saves_narrow_positions(side, dtype):
+    pool, x = functools.partial(functional.max_pool2d, kernel_size=3, stride=2, padding=1), leaf(1, 2, side, side)
+    assert_like_eager(lambda x: pool(x), x)
+    assert {each.dtype for each in saved_by(compiled(lambda x: pool(x)), x)} == {torch.float32, dtype}
