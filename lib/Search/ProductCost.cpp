@@ -7,6 +7,7 @@
 #include "Search/Hardware.h"
 #include "Search/ProductConstants.h"
 #include "Search/Tilings.h"
+#include "Transforms/Launch/Staging.h"
 
 #include <numeric>
 
@@ -411,7 +412,13 @@ private:
     // A reduction down the rows has a state for each of a thread's columns, and few terms for each.
     if (product.loop > 1 && (workload.loops[1].ownAxes & toSet(left.axes)))
       instructions += rows * columns / 32 * double(workload.loops[1].resultWords);
-    epilogue.waiting += epilogueLatency;
+    // Whole tiles that nothing has asked for in time come all the way from memory.
+    bool isLate = choice.epilogue
+                      ? sharesEpilogueStage(countEpilogueBytes(workload, choice), choice.teams)
+                      : !choice.earlyReads && llvm::any_of(workload.streams, [&](auto &stream) {
+                          return workload.isEpilogueTile(stream);
+                        });
+    epilogue.waiting += epilogueLatency + (isLate ? tmaLatency : 0);
     epilogue.issue = instructions / std::min(epilogueRate, epilogueWarpRate * warps);
   }
 

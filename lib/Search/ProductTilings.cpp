@@ -3,6 +3,7 @@
 #include "Search/Cost.h"
 #include "Search/Hardware.h"
 #include "Transforms/Analysis/MatrixInstruction.h"
+#include "Transforms/Launch/Staging.h"
 
 namespace mlir::isaac {
 
@@ -64,6 +65,14 @@ double countKeptSteps(const Workload &workload, const Choice &choice) {
   return std::min(all * loop.keptShare + std::max(spread, 1.0) * (loop.isUneven ? 0.5 : 1), all);
 }
 
+double countEpilogueBytes(const Workload &workload, const Choice &choice) {
+  double bytes = 0;
+  for (const Workload::Stream &stream : workload.streams)
+    if (choice.epilogue && workload.isEpilogueTile(stream))
+      bytes += stream.getFootprint(choice.sizes) * double(stream.elementBytes);
+  return bytes;
+}
+
 std::pair<double, double> estimateSharedBytes(const Workload &workload, const Choice &choice) {
   const Workload::Product &product = *workload.product;
   double stage = 0, rest = 0, resident = 0;
@@ -98,9 +107,8 @@ std::pair<double, double> estimateSharedBytes(const Workload &workload, const Ch
       rest += stream.getFootprint(choice.sizes) *
               double(stream.elementBytes * std::min<int64_t>(choice.chunks, 2)) /
               double(choice.chunks);
-  for (const Workload::Stream &stream : workload.streams)
-    if (choice.epilogue && workload.isEpilogueTile(stream))
-      rest += stream.getFootprint(choice.sizes) * double(stream.elementBytes);
+  double epilogue = countEpilogueBytes(workload, choice);
+  (sharesEpilogueStage(epilogue, choice.teams) ? resident : rest) += epilogue;
   if (choice.split > 1)
     rest += countAlong(workload.loops.front().axes, choice.sizes) * 4 *
             double(workload.loops[1].resultWords) * (product.loop == 1 ? 1 : 4);

@@ -25,6 +25,9 @@ void proposeChainTilings(const Workload &workload, const Gpu &gpu, Propose propo
 /// The mean number of steps that the filter of a product's outer loop leaves a tile.
 double countKeptSteps(const Workload &workload, const Choice &choice);
 
+/// What the option `epilogue` stages for a tile.
+double countEpilogueBytes(const Workload &workload, const Choice &choice);
+
 /// The bytes of one stage of a product's queue, and of the rest of its shared memory.
 std::pair<double, double> estimateSharedBytes(const Workload &workload, const Choice &choice);
 

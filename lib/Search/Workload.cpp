@@ -99,9 +99,10 @@ double countInstructions(Operation *op) {
   Type type = op->getResult(0).getType();
   double width = type.isF64() ? 2 : 1;
   if (auto builtin = dyn_cast<BuiltinOp>(op))
-    return builtin.getApproximate()                    ? 9
-           : builtin.getFunction() <= Builtin::Sigmoid ? 25 * width
-                                                       : 2;
+    return builtin.getApproximate()                                 ? 9
+           : builtin.getFunction() > Builtin::Sigmoid               ? 2
+           : builtin.getFunction() == Builtin::Gelu || type.isF64() ? 25 * width
+                                                                    : 10;
   if (isa<WeightOp>(op))
     return type.isF32() ? 4 : 40;
   if (isa<arith::DivFOp>(op))

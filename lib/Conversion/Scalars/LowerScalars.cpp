@@ -91,13 +91,36 @@ Value widenUpperHalf(ScalarBuilder &b, Operation *op) {
   return b.make<arith::BitcastOp>(b.getF32Type(), b.mask(word, -0x10000));
 }
 
+/// A pair with zero in its lower half is the upper one as an `f32`. That conversion also runs four
+/// times as fast as the one of a single number.
+Value roundAndWiden(ScalarBuilder &b, Operation *op) {
+  auto rounding =
+      isa<arith::ExtFOp>(op) ? op->getOperand(0).getDefiningOp<arith::TruncFOp>() : nullptr;
+  if (!rounding || !rounding.getType().isBF16() || !rounding.getIn().getType().isF32() ||
+      !op->getResult(0).getType().isF32())
+    return {};
+  Value x = rounding.getIn();
+  Value pair =
+      b.intrinsic("llvm.nvvm.ff2bf16x2.rn", VectorType::get(2, b.getBF16Type()), {x, b.real(x, 0)});
+  return b.make<LLVM::BitcastOp>(b.getF32Type(), pair);
+}
+
+bool isLogistic(Operation *op) {
+  auto builtin = dyn_cast<BuiltinOp>(op);
+  return builtin && builtin.getType().isF32() &&
+         (builtin.getFunction() == Builtin::Sigmoid || builtin.getFunction() == Builtin::Silu);
+}
+
 /// The logistic function divides by a number from 1 to 2, whose reciprocal is one instruction and
 /// within 1 ulp. A division would branch, which keeps a thread's elements from overlapping.
 Value lowerLogistic(ScalarBuilder &b, Operation *op) {
-  auto builtin = dyn_cast<BuiltinOp>(op);
-  if (!builtin || !builtin.getType().isF32() ||
-      (builtin.getFunction() != Builtin::Sigmoid && builtin.getFunction() != Builtin::Silu))
+  // An approximation saves nothing where the exact value is at hand.
+  auto isExact = [](Operation *user) {
+    return isLogistic(user) && !cast<BuiltinOp>(user).getApproximate();
+  };
+  if (!isLogistic(op) || llvm::none_of(op->getOperand(0).getUsers(), isExact))
     return {};
+  auto builtin = cast<BuiltinOp>(op);
   Value x = builtin.getOperand(), one = b.real(x, 1);
   Value small = b.intrinsic("llvm.nvvm.ex2.approx", x.getType(),
                             b.mul(b.make<math::AbsFOp>(x), b.real(x, -std::numbers::log2e)));
@@ -137,9 +160,11 @@ Value lowerTrap(ScalarBuilder &b, Operation *op) {
 void expandForGpu(ModuleOp module, const ::isaac::Gpu &gpu) {
   IndexAnalysis analysis;
   replaceScalarOps(module, [&](ScalarBuilder &b, Operation *op) {
+    if (Value value = lowerLogistic(b, op))
+      return value;
     if (Value value = approximate(b, op))
       return value;
-    if (Value value = lowerLogistic(b, op))
+    if (Value value = roundAndWiden(b, op))
       return value;
     if (Value value = lowerTrap(b, op))
       return value;

@@ -140,7 +140,10 @@ void Pipeliner::buildQueue(Stage &stage) {
            stage.getBlock()->findAncestorOpInBlock(*other.tiles.front());
   });
   auto next = dyn_cast_or_null<scf::ForOp>(stage.fills.back()->getNextNode());
-  int64_t length = isResident(stage) ? 1 : isOuter ? options.teams + bool(next) : options.stages;
+  int64_t outer = next                                                ? options.teams + 1
+                  : sharesEpilogueStage(double(bytes), options.teams) ? 1
+                                                                      : options.teams;
+  int64_t length = isResident(stage) ? 1 : isOuter ? outer : options.stages;
   int64_t teams = isResident(stage) ? 1 : options.teams;
   stage.queue = QueueOp::create(builder, builder.getType<QueueType>(types), length, bytes,
                                 stage.isUsedBy<PutOp>() ? copiers : 0,

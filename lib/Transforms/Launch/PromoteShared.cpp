@@ -72,7 +72,14 @@ private:
   Value shareCopy(Value shared);
   Value loadByThreads(Value value, const Patch &patch, ArrayRef<int64_t> order,
                       int64_t accessBytes);
-  LogicalResult stageWrite(WriteOp write);
+  /// A write that leaves in chunks along `axis`, through two buffers in turn.
+  struct Chunked {
+    WriteOp write;
+    int64_t axis;
+    std::array<Value, 2> buffers;
+  };
+  LogicalResult planWrite(WriteOp write, SmallVectorImpl<Chunked> &plans);
+  void stageWrites(MutableArrayRef<Chunked> plans);
   void store(WriteOp write, Value &shared);
   void remark(const Access &access, const Twine &how);
 
@@ -321,7 +328,7 @@ void Promoter::store(WriteOp write, Value &shared) {
   write.erase();
 }
 
-LogicalResult Promoter::stageWrite(WriteOp write) {
+LogicalResult Promoter::planWrite(WriteOp write, SmallVectorImpl<Chunked> &plans) {
   Access access = *Access::of(write);
   Grain grain = Grain::of(builder.analysis, access);
   auto isRecomputable = [](Value value) { return !value || Relayout::isRecomputable(value); };
@@ -352,20 +359,30 @@ LogicalResult Promoter::stageWrite(WriteOp write) {
   if (axis == choices.end())
     return grid.emitError("a tile of type ")
            << type << " can't be written in " << options.chunks << " chunks";
-  RankedTensorType part = type.clone(slice(*axis));
-
-  std::array<Value, 2> buffers;
-  for (int64_t chunk = 0; chunk < options.chunks; ++chunk) {
-    builder.setInsertionPoint(write);
-    Position start(type.getRank());
-    start[*axis] = chunk * part.getDimSize(*axis);
-    Relayout window(builder, layout);
-    window.setWindow(*axis, start[*axis], part.getDimSize(*axis));
-    Value piece = part == type ? access.value : builder.make<SliceOp>(part, access.value, start);
-    store(window.cloneWrite(access, piece), buffers[chunk % 2]);
-  }
-  write.erase();
+  plans.push_back({write, *axis});
   return success();
+}
+
+/// The writes of a block take each chunk together, so that what they share is soon done with.
+void Promoter::stageWrites(MutableArrayRef<Chunked> plans) {
+  for (int64_t chunk = 0; chunk < options.chunks; ++chunk)
+    for (auto &[write, axis, buffers] : plans) {
+      builder.setInsertionPoint(write);
+      for (Chunked &other : plans)
+        if (options.chunks > 1 && other.write->getBlock() == write->getBlock())
+          builder.setInsertionPoint(other.write);
+      Value piece = write.getValue();
+      Position shape(getShape(piece)), start(shape.size());
+      start[axis] = chunk * (shape[axis] /= options.chunks);
+      Relayout window(builder, getLayout(piece));
+      window.setWindow(axis, start[axis], shape[axis]);
+      if (options.chunks > 1)
+        piece = builder.make<SliceOp>(cast<RankedTensorType>(piece.getType()).clone(shape), piece,
+                                      start);
+      store(window.cloneWrite(*Access::of(write), piece), buffers[chunk % 2]);
+    }
+  for (Chunked &plan : plans)
+    plan.write.erase();
 }
 
 LogicalResult Promoter::run() {
@@ -421,10 +438,11 @@ LogicalResult Promoter::run() {
       for (ReadOp read : getSourceReads(value))
         if (getShape(read) == getShape(gemms.back()))
           stageRead(read, /*onlyWide=*/true);
-  if (options.writes != Staging::None)
-    for (WriteOp write : writes)
-      if (failed(stageWrite(write)))
-        return failure();
+  SmallVector<Chunked> plans;
+  for (WriteOp write : writes)
+    if (options.writes != Staging::None && failed(planWrite(write, plans)))
+      return failure();
+  stageWrites(plans);
   eraseDeadOps(grid);
   return success();
 }

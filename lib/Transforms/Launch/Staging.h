@@ -70,6 +70,12 @@ inline int64_t getWindowSpan(int64_t pixels, int64_t used, int64_t reach) {
 /// collide.
 SharedType getStagingType(RankedTensorType tile, ArrayRef<int64_t> order, int64_t accessBytes = 16);
 
+/// Whether `teams` take turns at one stage for an epilogue's reads of so many bytes, since one for
+/// each would leave their loop too little shared memory.
+inline bool sharesEpilogueStage(double bytes, int64_t teams) {
+  return teams > 1 && bytes * double(teams) > 64 << 10;
+}
+
 } // namespace mlir::isaac
 
 #endif // ISAAC_TRANSFORMS_LAUNCH_STAGING_H

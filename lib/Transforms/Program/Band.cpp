@@ -60,7 +60,8 @@ void sumDiagonals(FoldingBuilder &builder, ReduceOp reduce, const Window &window
   if (Dependences(shift).get(other))
     return;
   SmallVector<Value> extents = llvm::map_to_vector(outer, getIndexExtent);
-  extents.append({getIndexExtent(window.tap), length});
+  // Whole vectors of the results let TMA store them.
+  extents.append({getIndexExtent(window.tap), builder.mul(builder.ceilDiv(length, 4), 4)});
   builder.setInsertionPoint(reduce);
   bool isOfSum = false;
   MapOp pairs = buildMap(builder, extents, [&](ValueRange indices) -> SmallVector<Value> {
@@ -90,8 +91,12 @@ void sumDiagonals(FoldingBuilder &builder, ReduceOp reduce, const Window &window
   auto readDiagonal = [&](ValueRange tap) {
     Value place = builder.materialize(LinearForm{{}, -padding}.add(shifts).add(tap[0], 1));
     SmallVector<Value> subscripts = outer;
-    subscripts.append({tap[0], builder.floorMod(place, length)});
-    return readAll(builder, pairs, subscripts);
+    subscripts.append({tap[0], place});
+    Value isReal = builder.less(builder.index(-1), place);
+    Value term = builder.read(pairs.getResult(0), subscripts, isReal);
+    // The last column has the products with zero, which are NaN for an infinity.
+    subscripts.back() = builder.add(length, -1);
+    return SmallVector{builder.select(isReal, term, builder.read(pairs.getResult(0), subscripts))};
   };
   reduce.replaceAllUsesWith(buildReduce(builder, Combiner::Sum, getIndexExtent(window.tap),
                                         reduce.getResultTypes(), readDiagonal));

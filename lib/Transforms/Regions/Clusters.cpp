@@ -210,6 +210,10 @@ private:
         if (last)
           found.insert(last);
     };
+    auto isPooled = [&](const Node::Input &input) {
+      return input.reads == node.terms && node.points < input.points && input.points < node.terms &&
+             node.terms < leastRidingTerms * node.points;
+    };
     slice.insert(&node);
     bool hasTransient = false;
     for (size_t next = 0; next < std::min(slice.size(), maxSliceNodes); ++next)
@@ -218,7 +222,7 @@ private:
         bool isTransient = source && source->isTransient;
         if (isTransient && (source->kind != Kind::Elementwise || source->points >= node.terms))
           hasTransient = true, meet(input.definition, 0, 0, sharers);
-        else if (node.kind == Kind::Reduction && input.points == node.terms)
+        else if (node.kind == Kind::Reduction && (input.points == node.terms || isPooled(input)))
           meet(input.definition, node.points, node.terms, partners);
         if (isTransient || (source && !isMember(*source) && 4 * source->points >= node.terms))
           slice.insert(source);

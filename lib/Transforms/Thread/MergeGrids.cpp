@@ -1,4 +1,6 @@
+#include "Target/ModuleGpu.h"
 #include "Transforms/Analysis/FoldingBuilder.h"
+#include "Transforms/Analysis/Launches.h"
 #include "Transforms/Passes.h"
 #include "dialect/LaneOps.h"
 #include "dialect/ThreadOps.h"
@@ -35,8 +37,20 @@ struct Footprint {
   size_t ops = 0;
 };
 
+/// Whether `grid` would take several more waves in blocks as large as those of `other`, which costs
+/// more than a launch.
+bool wouldCrowd(GridOp grid, GridOp other, const Gpu &gpu) {
+  constexpr double mostWaves = 2, mostResident = 32;
+  auto countResident = [&](GridOp like) {
+    return std::min({mostResident, double(gpu.threadsPerMultiprocessor / like.getThreadCount()),
+                     double(gpu.sharedBytesPerMultiprocessor / (like.getSharedBytes() + 1024))});
+  };
+  double each = double(IndexAnalysis().getRange(grid.getExtents()[0]).min) / gpu.multiprocessors;
+  return each / countResident(other) - each / countResident(grid) > mostWaves;
+}
+
 /// `first` is made of so many grids already.
-bool canMerge(GridOp first, GridOp second, unsigned merged) {
+bool canMerge(GridOp first, GridOp second, unsigned merged, const Gpu &gpu) {
   // A kernel's code and parameters grow with each grid that joins it.
   constexpr size_t alwaysMerged = 4, mostOps = 8192, mostTensors = 128;
   // A barrier doesn't wait for the spare warps, which exit at once.
@@ -49,8 +63,10 @@ bool canMerge(GridOp first, GridOp second, unsigned merged) {
        a.read.size() + a.written.size() + b.read.size() + b.written.size() > mostTensors))
     return false;
   IndexAnalysis analysis;
-  return a.isPlain && b.isPlain && !a.writesWhatIsTouchedBy(b) && !b.writesWhatIsTouchedBy(a) &&
-         (!a.meets || canMeet(first, second)) && (!b.meets || canMeet(second, first)) &&
+  return a.isPlain && b.isPlain && !wouldCrowd(first, second, gpu) &&
+         !wouldCrowd(second, first, gpu) && !a.writesWhatIsTouchedBy(b) &&
+         !b.writesWhatIsTouchedBy(a) && (!a.meets || canMeet(first, second)) &&
+         (!b.meets || canMeet(second, first)) &&
          std::max(analysis.getRange(first.getExtents()[0]).max,
                   analysis.getRange(second.getExtents()[0]).max) <= INT32_MAX / 2;
 }
@@ -81,11 +97,14 @@ GridOp merge(GridOp first, GridOp second) {
 
 struct MergeGridsPass : impl::MergeGridsBase<MergeGridsPass> {
   void runOnOperation() override {
+    FailureOr<Gpu> gpu = ::isaac::getGpu(getOperation());
+    if (failed(gpu))
+      return signalPassFailure();
     for (KernelOp kernel : getOperation().getOps<KernelOp>()) {
       GridOp previous;
       unsigned merged = 0;
       for (GridOp grid : llvm::to_vector(kernel.getOps<GridOp>())) {
-        bool joins = previous && canMerge(previous, grid, ++merged);
+        bool joins = previous && canMerge(previous, grid, ++merged, *gpu);
         previous = joins ? merge(previous, grid) : grid;
         merged = joins ? merged : 0;
       }

@@ -131,3 +131,25 @@ def test_idle_copiers_are_not_lapped_by_tma(ptx_device):
     pinned = product("1,8,4,16,2,4,4 resident=1", "warps=4,1", IN_REGISTERS, "stages=1 copiers=16")
     x, w = sample("f16", 24, 2, 64, 64), sample("f16", 8, 2, 3, 3)
     assert_matches(isaac.Library(ptx_device)["conv2d"](x, w, padding=1, schedule=pinned), convolve(x, w, padding=1))
+
+
+def test_teams_share_the_stage_of_an_epilogue_with_two_reads_and_two_writes(ptx_device):
+    source = """kernel f(x: bf16[M, K], w: bf16[N, K], a: bf16[M, N], b: bf16[M, N])
+        -> (p: bf16[M, N], q: bf16[M, N]) {
+      let h[m, n] = sum(x[m, k] * w[n, k] for k)
+      p[m, n] = h[m, n] * silu(a[m, n])
+      q[m, n] = h[m, n] * b[m, n] * sigmoid(a[m, n])
+    }"""
+    # Some blocks get three tiles, so that the stage goes back to the first team.
+    shapes = (128 * 270, 32), (128, 32), (128 * 270, 128), (128 * 270, 128)
+    arguments = [sample("bf16", *shape, salt=number) for number, shape in enumerate(shapes)]
+    schedule = (
+        "isaac-normalize,isaac-recognize,isaac-fuse,isaac-tile{sizes=128,128,16 resident=1},"
+        "isaac-assign-layouts{wgmma=true warps=4,1},isaac-promote-shared{reads=tma writes=tma chunks=8 epilogue=true},"
+        "isaac-pipeline{stages=4 teams=2}"
+    )
+    kernel = isaac.compile(source, device=ptx_device)
+    assert "stages = 1 " in kernel.mlir(*arguments, schedule=schedule, arch="sm_90a")
+    expected = isaac.compile(source, device="cpu")(*arguments)
+    for found, wanted in zip(kernel(*arguments, schedule=schedule), expected, strict=True):
+        assert_matches(found, wanted)

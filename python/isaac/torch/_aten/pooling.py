@@ -23,20 +23,26 @@ def _max_pool(count: int, k: Source, x: Tensor, *geometry: Any) -> tuple[Tensor,
     taps, window = _window(count, *geometry[:4])
     read = k.padded(x, -math.inf if x.dtype.is_floating_point else torch.iinfo(x.dtype).min)
     sides = x.shape[-count:]
+    places = product(sides)
+    integer = "i32" if isinstance(places, int) and places < 1 << 31 else "i64"
 
     def value(*i: Index) -> str:
         return reduce("max", taps, lambda *r: read(*i[:-count], *window.inputs(i[-count:], r)))
 
-    def inputs(i: Sequence[Index], tap: Index) -> list[Index]:
-        return window.inputs(i[-count:], unflatten(tap, taps))
+    best = k.let(value)
 
-    def best_tap(*i: Index) -> str:
-        def inside(tap: Index) -> list[str]:
-            return [test for at, size in zip(inputs(i, tap), sides, strict=True) for test in at.inside(size)]
+    def first_best(*i: Index) -> str:
+        """With the maximum's own window, so that the two read it once."""
 
-        return reduce("argmax", [product(taps)], lambda tap: read(*i[:-count], *inputs(i, tap)), inside, split=False)
+        def place(*r: Index) -> str:
+            at = window.inputs(i[-count:], r)
+            term, inside = read(*i[:-count], *at), [t for a, n in zip(at, sides, strict=True) for t in a.inside(n)]
+            attains = f"({term} == {best(*i)} or {term} != {term})"
+            return where([*inside, attains], f"{integer}({flatten(at, sides)})", f"{integer}({text(places)})")
 
-    return k.let(value), _positions(k, best_tap, inputs, sides)
+        return reduce("min", taps, place)
+
+    return best, k.let(first_best, dtype=torch.int64)
 
 
 def _positions(k: Source, best_tap: Callable[..., str], inputs: Callable[..., list[Index]], sides: Shape) -> Tensor:
