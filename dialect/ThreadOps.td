@@ -32,8 +32,10 @@ def Isaac_LoadOp : Isaac_Op<"load"> {
 
 def Isaac_StoreOp : Isaac_Op<"store", [AttrSizedOperandSegments]> {
   let summary = "Stores consecutive elements with one aligned access, under masks as `isaac.load`'s";
+  let description = "What is `streamed` leaves the caches first.";
   let arguments = (ins Variadic<Isaac_Number>:$values, Arg<Isaac_Base, "", [MemWrite]>:$base,
-                       AnySignlessInteger:$offset, I64Attr:$displacement, Variadic<I1>:$masks);
+                       AnySignlessInteger:$offset, I64Attr:$displacement, Variadic<I1>:$masks,
+                       UnitAttr:$streamed);
   let assemblyFormat = [{
     `(` $values `)` `,` $base `[` $offset `+` $displacement `]` (`if` $masks^)? attr-dict
     `:` custom<Elements>(type($base), type($offset), type($values))
@@ -54,11 +56,14 @@ def Isaac_SendOp : Isaac_Op<"send"> {
 
 def Isaac_CopyOp : Isaac_Op<"copy"> {
   let summary = "Starts to copy 4, 8 or 16 `bytes` to shared memory, or zeros where not the mask";
-  let description = "Several masks each stand for an equal part, and each implies those before it.";
+  let description = [{
+    Several masks each stand for an equal part, and each implies those before it. A `cached` copy goes
+    through the L1 cache, as one of fewer than 16 bytes always does.
+  }];
   let arguments = (ins Isaac_MemoryType:$source, AnySignlessInteger:$sourceOffset,
                        I64Attr:$sourceDisplacement, Isaac_SharedType:$base,
                        AnySignlessInteger:$offset, I64Attr:$displacement, I64Attr:$bytes,
-                       Variadic<I1>:$masks);
+                       Variadic<I1>:$masks, UnitAttr:$cached);
   let assemblyFormat = [{
     $bytes `from` $source `[` $sourceOffset `+` $sourceDisplacement `]` `to` $base `[` $offset `+`
     $displacement `]` (`if` $masks^)? attr-dict

@@ -115,7 +115,7 @@ static void storeElements(Emitter &emitter, StringRef space, Value address, Valu
 }
 
 void Emitter::lower(StoreOp op) {
-  StringRef space = getSpace(op.getBase());
+  StringRef space = op.getStreamed() ? "global.cs" : getSpace(op.getBase());
   Value address = getAddress(op);
   auto [all, some] = combineMasks(*this, op.getMasks());
   storeElements(*this, space, address, op.getValues(), all);
@@ -157,7 +157,7 @@ void Emitter::lower(CopyOp op) {
     bytes = arith::SelectOp::create(
         *this, mask, i32(int64_t(op.getBytes() * (place + 1) / op.getMasks().size())), bytes);
   ptx(llvm::formatv("cp.async.{0}.shared.global.L2::128B [$0], [$1], {1}, $2;",
-                    op.getBytes() == 16 ? "cg" : "ca", op.getBytes()),
+                    op.getBytes() == 16 && !op.getCached() ? "cg" : "ca", op.getBytes()),
       {getAddress(op),
        advance(pointers.at(op.getSource()), op.getSourceOffset(),
                int64_t(op.getSourceDisplacement())),

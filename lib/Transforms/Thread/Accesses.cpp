@@ -294,6 +294,19 @@ private:
   int64_t packing;
 };
 
+/// Whether `tile` is computed from elements in memory, so that its own have nothing in common.
+bool comesFromData(Value tile) {
+  llvm::SmallSetVector<Value, 16> slice;
+  slice.insert(tile);
+  for (size_t next = 0; next < slice.size(); ++next)
+    if (Operation *op = slice[next].getDefiningOp(); op && !getShape(slice[next]).empty()) {
+      if (isa<GetOp, ReadOp>(op))
+        return true;
+      slice.insert_range(op->getOperands());
+    }
+  return false;
+}
+
 /// Copies what cp.async can, and returns the registers that it can't.
 SmallVector<Position> copyAsynchronously(Unroller &unroller, const SharedAccess &put, Value base,
                                          Value guard) {
@@ -320,26 +333,16 @@ SmallVector<Position> copyAsynchronously(Unroller &unroller, const SharedAccess 
       left.append(registers);
     }
   }
+  // The L1 cache hands on gathered rows as whole lines. A sector at a time, they would hold up
+  // wgmma.
+  bool isGathered = llvm::any_of(access.subscripts, comesFromData);
   unroller.when(copies.empty() ? Value() : guard, [&] {
     for (auto &[source, target] : copies)
       CopyOp::create(builder, access.buffer.getMemory(), source.address.offset,
                      source.address.constant, base, target.offset, target.constant,
-                     source.lanes.size() * access.getElementBytes(), source.masks);
+                     source.lanes.size() * access.getElementBytes(), source.masks, isGathered);
   });
   return left;
-}
-
-/// Whether `tile` is computed from elements in memory, so that its own have nothing in common.
-bool comesFromData(Value tile) {
-  llvm::SmallSetVector<Value, 16> slice;
-  slice.insert(tile);
-  for (size_t next = 0; next < slice.size(); ++next)
-    if (Operation *op = slice[next].getDefiningOp(); op && !getShape(slice[next]).empty()) {
-      if (isa<GetOp, ReadOp>(op))
-        return true;
-      slice.insert_range(op->getOperands());
-    }
-  return false;
 }
 
 bool isCopiedAsynchronously(Value tile) {

@@ -3,6 +3,7 @@
 #include "Transforms/Indexed/Grids/Grids.h"
 #include "dialect/Combiner.h"
 #include "dialect/LaneOps.h"
+#include "dialect/ThreadOps.h"
 
 namespace mlir::isaac {
 namespace {
@@ -176,6 +177,9 @@ struct RowScan {
   void build(bool relays) const;
   /// `getBefore` takes the tile's total.
   void scanTile(Value row, Value start, function_ref<Values(ValueRange)> getBefore) const;
+  /// Of this thread's terms in the tile.
+  Elements getPlaces(Value start) const;
+  void prefetchTile(Value row, Value start) const;
 
   const Combination &combine;
   Value rows, length;
@@ -186,7 +190,7 @@ struct RowScan {
   function_ref<void(Value row, const Elements &places, const Terms &)> write;
 };
 
-void RowScan::scanTile(Value row, Value start, function_ref<Values(ValueRange)> getBefore) const {
+Elements RowScan::getPlaces(Value start) const {
   ThreadBuilder &builder = combine.builder;
   int64_t lanes = std::min(shape.team, warpLanes), warps = shape.team / lanes;
   Value stretch = builder.floorMod(builder.getWarp(), warps);
@@ -195,7 +199,21 @@ void RowScan::scanTile(Value row, Value start, function_ref<Values(ValueRange)> 
   Elements places;
   for (int64_t piece = 0; piece < shape.pieces; ++piece)
     places.append(getRun(builder, builder.add(start, piece * lanes * shape.run), shape.run));
+  return places;
+}
 
+/// Builds the tile's reads, with a prefetch in the place of each whose value nothing needs.
+void RowScan::prefetchTile(Value row, Value start) const {
+  ThreadBuilder &builder = combine.builder;
+  read(row, getPlaces(start));
+  for (LoadOp load : llvm::to_vector(builder.getInsertionBlock()->getOps<LoadOp>()))
+    PrefetchOp::create(builder, load.getBase(), load.getOffset(), load.getDisplacement(),
+                       load.getMasks().empty() ? Value() : load.getMasks().front());
+}
+
+void RowScan::scanTile(Value row, Value start, function_ref<Values(ValueRange)> getBefore) const {
+  int64_t lanes = std::min(shape.team, warpLanes), warps = shape.team / lanes;
+  Elements places = getPlaces(start);
   Terms terms = read(row, places);
   Values soFar = combine.identity;
   for (int64_t piece = 0; piece < shape.pieces; ++piece) {
@@ -211,14 +229,26 @@ void RowScan::scanTile(Value row, Value start, function_ref<Values(ValueRange)> 
 
 void RowScan::build(bool relays) const {
   ThreadBuilder &builder = combine.builder;
-  constexpr int64_t occupancy = 4;
+  constexpr int64_t occupancy = 4, tilesAhead = 64;
   if (relays) {
-    Value tiles = builder.ceilDiv(length, shape.getTile());
+    Value tiles = builder.ceilDiv(length, shape.getTile()), blocks = builder.mul(rows, tiles);
     Relay relay(combine, rows, tiles);
-    builder.startGrid(builder.mul(rows, tiles), usualThreads, combine.width > 1 ? 2 : occupancy);
+    builder.startGrid(blocks, usualThreads, combine.width > 1 ? 2 : occupancy);
     auto [row, tile] = relay.takeTile();
+    // A block spends most of its time waiting for others, so it keeps the memory busy for a later
+    // one.
+    Value later = builder.add(builder.add(builder.mul(row, tiles), tile), tilesAhead);
+    builder.when(builder.less(later, blocks), [&] {
+      prefetchTile(builder.floorDiv(later, tiles),
+                   builder.mul(builder.floorMod(later, tiles), shape.getTile()));
+    });
     scanTile(row, builder.mul(tile, shape.getTile()),
              [&](ValueRange total) { return relay.exchange(total); });
+    // Results that the L2 cache can't hold anyway shouldn't push out what was prefetched.
+    constexpr int64_t cachedTiles = 1024;
+    for (StoreOp store : builder.getInsertionBlock()->getOps<StoreOp>())
+      store.setStreamed(isa<MemoryType>(store.getBase().getType()) &&
+                        builder.analysis.getRange(blocks).min > cachedTiles);
     return builder.endGrid();
   }
   bool hasOneTile = builder.analysis.getRange(length).max <= shape.getTile();
