@@ -95,9 +95,8 @@ public:
 private:
   Value buildSide(const SumOfProducts::Product &product, size_t side) {
     Value value = regrouping.multiply(product.sides[side], std::identity());
-    // The other side's zero may meet an infinity here.
-    regrouping.needsRepair |= sum.masks[side].size() < sum.conditions.size() &&
-                              !sum.factors.getMagnitude(product.sides[side]).isFinite;
+    regrouping.meetsZero |= sum.masks[side].size() < sum.conditions.size() &&
+                            !sum.factors.getMagnitude(product.sides[side]).isFinite;
     Value mask = builder.conjoinAll(sum.masks[side]);
     // Where only the mask tells the products of a batch apart, their operands stay plain reads.
     if (auto read = stripConversions(value).getDefiningOp<ReadOp>();

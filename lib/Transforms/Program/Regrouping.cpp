@@ -139,8 +139,8 @@ void Regrouping::finish(FactorSet scales, function_ref<Value(Value)> prepare) {
           apply(result, factors[number], [&](Value value) { return cloneOutside(builder, value); });
     return amplifiers ? exposeUnderflow(result) : result;
   };
-  if (needsRepair && !type.isInteger())
-    return repairResults(builder, factors.reduce, scale);
+  if ((needsRepair || meetsZero) && !type.isInteger())
+    return repairResults(builder, factors.reduce, scale, /*trustsInfinity=*/!needsRepair);
   builder.setInsertionPointAfter(factors.reduce);
   for (Value result : factors.reduce.getResults()) {
     auto uses = llvm::to_vector(llvm::make_pointer_range(result.getUses()));

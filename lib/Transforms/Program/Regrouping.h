@@ -29,6 +29,8 @@ public:
   void finish(FactorSet scales, function_ref<Value(Value)> prepare = {});
 
   bool needsRepair = false;
+  /// Whether a dropped term has become a product of zero and what may be infinite.
+  bool meetsZero = false;
 
 private:
   /// Deepest first, which is the source's order if it has them in a chain.

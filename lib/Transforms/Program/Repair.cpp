@@ -5,7 +5,8 @@
 
 namespace mlir::isaac {
 
-void repairResults(FoldingBuilder &builder, ReduceOp reduce, function_ref<Value(Value)> finish) {
+void repairResults(FoldingBuilder &builder, ReduceOp reduce, function_ref<Value(Value)> finish,
+                   bool trustsInfinity) {
   Type type = reduce.getType(0), wide = builder.getF64Type();
   Operation *firstUser = reduce->getNextNode();
   builder.setInsertionPoint(firstUser);
@@ -25,9 +26,9 @@ void repairResults(FoldingBuilder &builder, ReduceOp reduce, function_ref<Value(
   Value isBad = builder.zero(builder.getI1Type());
   for (Value result : finished)
     isBad = builder.make<arith::OrIOp>(
-        isBad,
-        builder.make<arith::CmpFOp>(arith::CmpFPredicate::UGE, builder.make<math::AbsFOp>(result),
-                                    builder.number(type, INFINITY)));
+        isBad, builder.make<arith::CmpFOp>(
+                   trustsInfinity ? arith::CmpFPredicate::UNO : arith::CmpFPredicate::UGE,
+                   builder.make<math::AbsFOp>(result), builder.number(type, INFINITY)));
   auto buildTerms = [&](ValueRange indices) {
     Cloner cloner(builder, reduce.getIndices(), indices);
     cloner.widensProducts = true;

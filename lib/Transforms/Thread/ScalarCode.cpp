@@ -6,26 +6,20 @@
 
 namespace mlir::isaac {
 
-LogicalResult unrollScalarReduce(Unroller &unroller, ReduceOp reduce) {
+/// Folds `length` terms from the number `first` on into `initial`, less any from `end` on.
+static FailureOr<ValueRange> foldTerms(Unroller &unroller, ReduceOp reduce, ValueRange radices,
+                                       Value first, Value length, Value end, ValueRange initial) {
   FoldingBuilder &builder = unroller.builder;
-  SmallVector<Value> radices = unroller.getAll(llvm::to_vector(llvm::reverse(reduce.getExtents())));
-  Value count = builder.index(1);
-  for (Value radix : radices)
-    count = builder.mul(count, radix);
-  auto initial =
-      llvm::map_to_vector(getIdentities(reduce.getCombiners(), reduce.getResultTypes()),
-                          [&](TypedAttr identity) { return builder.constant(identity); });
   WeightOp weight = getWeight(reduce);
-  if (weight)
-    initial.push_back(builder.constant(getLowest(weight.getType())));
   auto loop =
-      scf::ForOp::create(builder, builder.index(0), count, builder.index(1), initial, buildNoBody);
-  unroller.setAll(reduce.getResults(), loop.getResults());
-
+      scf::ForOp::create(builder, builder.index(0), length, builder.index(1), initial, buildNoBody);
   OpBuilder::InsertionGuard restore(builder);
   builder.setInsertionPointToEnd(loop.getBody());
+  Value number = builder.add(first, loop.getInductionVar());
+  Value counts = end ? builder.conjoin(builder.less(number, end), {}) : nullptr;
+  number = builder.select(counts, number, first);
   unroller.setAll(llvm::to_vector_of<Value>(llvm::reverse(reduce.getIndices())),
-                  builder.getDigits(loop.getInductionVar(), radices));
+                  builder.getDigits(number, radices));
   if (failed(unroller.unrollBlock(reduce.getBlock())))
     return failure();
 
@@ -56,8 +50,75 @@ LogicalResult unrollScalarReduce(Unroller &unroller, ReduceOp reduce) {
                                  ArrayRef(terms).drop_front(state.first)));
   if (top)
     next.push_back(top);
+  for (auto [value, old] : llvm::zip(next, loop.getRegionIterArgs()))
+    value = builder.select(counts, value, old);
   scf::YieldOp::create(builder, next);
-  return success();
+  return ValueRange(loop.getResults());
+}
+
+/// Sums that are NaN stay so, which ends a repair early. A thread's elements mostly owe their NaN
+/// to the same term, so each starts with the piece in which the one before it stopped.
+static FailureOr<ValueRange> foldUntilNan(Unroller &unroller, ReduceOp reduce, ValueRange radices,
+                                          Value count, SmallVector<Value> initial) {
+  constexpr int64_t pieceTerms = 8;
+  FoldingBuilder &builder = unroller.builder;
+  Value pieces = builder.ceilDiv(count, pieceTerms), zero = builder.index(0);
+  Value start =
+      builder.select(builder.less(unroller.latestPiece, pieces), unroller.latestPiece, zero);
+  initial.push_back(zero);
+  auto loop =
+      scf::WhileOp::create(builder, ValueRange(initial).getTypes(), initial, nullptr, nullptr);
+  auto locate = [&](Value taken) {
+    Value piece = builder.add(start, taken);
+    piece = builder.select(builder.less(piece, pieces), piece, builder.sub(piece, pieces));
+    return builder.max(builder.min(piece, builder.add(pieces, -1)), zero);
+  };
+
+  builder.setInsertionPointToEnd(loop.getBeforeBody());
+  ValueRange sofar = loop.getBeforeArguments();
+  Value isOpen = builder.zero(builder.getI1Type());
+  for (Value sum : sofar.take_front(reduce.getNumResults()))
+    isOpen = builder.make<arith::OrIOp>(
+        isOpen, builder.make<arith::CmpFOp>(arith::CmpFPredicate::ORD, sum, sum));
+  scf::ConditionOp::create(
+      builder, builder.make<arith::AndIOp>(isOpen, builder.less(sofar.back(), pieces)), sofar);
+
+  builder.setInsertionPointToEnd(loop.getAfterBody());
+  sofar = loop.getAfterArguments();
+  Value first = builder.mul(locate(sofar.back()), pieceTerms);
+  // A loop of fixed length is unrolled, so that its loads wait together.
+  FailureOr<ValueRange> folded = foldTerms(unroller, reduce, radices, first,
+                                           builder.index(pieceTerms), count, sofar.drop_back());
+  if (failed(folded))
+    return failure();
+  SmallVector<Value> next = *folded;
+  next.push_back(builder.add(sofar.back(), 1));
+  scf::YieldOp::create(builder, next);
+  builder.setInsertionPointAfter(loop);
+  unroller.latestPiece = locate(builder.add(loop.getResults().back(), -1));
+  return ValueRange(loop.getResults());
+}
+
+LogicalResult unrollScalarReduce(Unroller &unroller, ReduceOp reduce) {
+  FoldingBuilder &builder = unroller.builder;
+  SmallVector<Value> radices = unroller.getAll(llvm::to_vector(llvm::reverse(reduce.getExtents())));
+  Value count = builder.index(1);
+  for (Value radix : radices)
+    count = builder.mul(count, radix);
+  auto initial =
+      llvm::map_to_vector(getIdentities(reduce.getCombiners(), reduce.getResultTypes()),
+                          [&](TypedAttr identity) { return builder.constant(identity); });
+  if (WeightOp weight = getWeight(reduce))
+    initial.push_back(builder.constant(getLowest(weight.getType())));
+  bool isRepair = isa<SparseMapOp>(reduce->getParentOp()) &&
+                  llvm::all_of(reduce.getResultTypes(), llvm::IsaPred<FloatType>) &&
+                  llvm::count(reduce.getCombiners(), Combiner::Sum) == reduce.getNumResults();
+  FailureOr<ValueRange> results = isRepair ? foldUntilNan(unroller, reduce, radices, count, initial)
+                                           : foldTerms(unroller, reduce, radices, builder.index(0),
+                                                       count, /*end=*/nullptr, initial);
+  if (succeeded(results))
+    unroller.setAll(reduce.getResults(), *results);
+  return results;
 }
 
 /// One loop over the thread's elements, which usually has no steps, so that the code is small.
@@ -76,8 +137,10 @@ LogicalResult unrollSparseMap(Unroller &unroller, SparseMapOp op) {
     any = builder.make<arith::OrIOp>(any, word);
   Value end = builder.select(builder.make<arith::CmpIOp>(arith::CmpIPredicate::ne, any, none),
                              builder.index(count), builder.index(0));
-  auto loop = scf::ForOp::create(builder, builder.index(0), end, builder.index(1),
-                                 unroller.getAll(op.getOtherwise()), buildNoBody);
+  SmallVector<Value> initial = unroller.getAll(op.getOtherwise());
+  initial.push_back(builder.index(0));
+  auto loop =
+      scf::ForOp::create(builder, builder.index(0), end, builder.index(1), initial, buildNoBody);
   unroller.setAll(op.getResult(), loop.getResults());
 
   OpBuilder::InsertionGuard restore(builder);
@@ -103,6 +166,7 @@ LogicalResult unrollSparseMap(Unroller &unroller, SparseMapOp op) {
   builder.setInsertionPointToEnd(branch.thenBlock());
   for (auto [argument, source] : llvm::zip(op.getBody()->getArguments(), op.getSources()))
     unroller.set(argument, {}, pick(unroller.getAll(source), number));
+  unroller.latestPiece = loop.getRegionIterArgs().back();
   if (failed(unroller.unrollBlock(*op.getBody())))
     return failure();
   SmallVector<Value> next;
@@ -110,6 +174,7 @@ LogicalResult unrollSparseMap(Unroller &unroller, SparseMapOp op) {
     for (int64_t place = 0; place < count; ++place)
       next.push_back(builder.select(builder.equal(number, builder.index(place)), value,
                                     loop.getRegionIterArg(next.size())));
+  next.push_back(unroller.latestPiece);
   scf::YieldOp::create(builder, next);
   return success();
 }

@@ -40,6 +40,8 @@ public:
   /// Shifted reads hold twice their size until they are used. So those that come just before writes
   /// of other memory are put off, and a write asks for each run one store ahead.
   SmallVector<ReadOp> deferredReads;
+  /// Where among its terms the latest repair stopped.
+  Value latestPiece;
   bool hasStoreMatrix;
   Value thread;
   int64_t threadCount = 0;
