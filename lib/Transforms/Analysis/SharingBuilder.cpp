@@ -1,6 +1,7 @@
 #include "Transforms/Analysis/SharingBuilder.h"
 
 #include "Transforms/Analysis/Dependences.h"
+#include "mlir/IR/Matchers.h"
 
 namespace mlir::isaac {
 
@@ -63,6 +64,10 @@ Value SharingBuilder::intern(Operation *op) {
   // that gives nothing has changed the op in place, which may let it fold again.
   while (op->getResult(0).getType().isIntOrFloat() && succeeded(op->fold(folded)) && folded.empty())
     continue;
+  // Upstream has no folder for it, and it is how attention spells its scale.
+  if (APFloat known(0.0); isa<math::RsqrtOp>(op) && op->getResult(0).getType().isF32() &&
+                          matchPattern(op->getOperand(0), m_ConstantFloat(&known)))
+    folded = {getF32FloatAttr(float(1 / std::sqrt(known.convertToDouble())))};
   Value result;
   if (!folded.empty()) {
     auto attribute = dyn_cast_or_null<TypedAttr>(dyn_cast<Attribute>(folded[0]));

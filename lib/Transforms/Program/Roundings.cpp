@@ -1,7 +1,10 @@
 #include "Transforms/Program/Roundings.h"
 
+#include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/Magnitude.h"
+#include "dialect/Contains.h"
 #include "mlir/IR/Iterators.h"
+#include "mlir/IR/Matchers.h"
 
 namespace mlir::isaac {
 namespace {
@@ -65,6 +68,46 @@ DenseSet<Value> findRounded(KernelOp kernel, const DenseSet<Value> &farFromFloat
   });
 }
 
+/// Whether `value` is a sum by the tensor cores, but for constant factors.
+bool isScaledProduct(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (isa_and_nonnull<arith::MulFOp, arith::DivFOp>(op) &&
+      matchPattern(op->getOperand(1), m_Constant()))
+    return isScaledProduct(op->getOperand(0));
+  auto read = dyn_cast_or_null<ReadOp>(op);
+  auto map = read ? read.getArray().getDefiningOp<MapOp>() : nullptr;
+  return map && hasProduct(map);
+}
+
+/// The caps of scores, with the quotients that they take. Only an exponent's absolute error counts,
+/// and that of the faster tanh is less than such a product's.
+SmallVector<Value> findCaps(KernelOp kernel) {
+  DenseSet<Value> exponents;
+  DenseSet<Value> hidden = findValues(kernel, [&](OpOperand &use, const DenseSet<Value> &found) {
+    Operation *user = use.getOwner();
+    Value next = getSuccessor(use);
+    auto reduce = isa<YieldOp>(user) ? dyn_cast<ReduceOp>(user->getParentOp()) : nullptr;
+    bool isRaised = isa<WeightOp, math::ExpOp, math::Exp2Op>(user);
+    if (isRaised || exponents.contains(next))
+      exponents.insert(use.get());
+    return isRaised || (reduce && reduce.getCombiners() == SmallVector{Combiner::Max}) ||
+           (next && next.getType().isFloat() && next.getType().getIntOrFloatBitWidth() == 16) ||
+           found.contains(next);
+  });
+  SmallVector<Value> caps;
+  bool weighs = containsOp<WeightOp>(kernel);
+  kernel.walk([&](math::TanhOp cap) {
+    // The maximum that goes with a weight must see the same scores.
+    if (!hidden.contains(cap) || !(weighs || exponents.contains(cap)) ||
+        !isScaledProduct(cap.getOperand()))
+      return;
+    caps.push_back(cap);
+    if (cap.getOperand().getDefiningOp<arith::DivFOp>() && hidden.contains(cap.getOperand()))
+      caps.push_back(cap.getOperand());
+  });
+  return caps;
+}
+
 } // namespace
 
 DenseSet<Operation *> findCoarseReductions(KernelOp kernel) {
@@ -85,7 +128,9 @@ DenseSet<Operation *> findCoarseReductions(KernelOp kernel) {
 
 void markApproximations(KernelOp kernel) {
   DenseSet<Value> farFromFloat8 = findFarFromFloat8(kernel);
-  for (Value value : findRounded(kernel, farFromFloat8)) {
+  DenseSet<Value> tolerant = findRounded(kernel, farFromFloat8);
+  tolerant.insert_range(findCaps(kernel));
+  for (Value value : tolerant) {
     Operation *op = value.getDefiningOp();
     if (!value.getType().isF32() || !farFromFloat8.contains(value))
       continue;

@@ -1,5 +1,6 @@
 #include "Transforms/Program/WideSubscripts.h"
 
+#include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Conditions.h"
 #include "Transforms/Analysis/Dependences.h"
 #include "Transforms/Analysis/FoldingBuilder.h"
@@ -50,6 +51,29 @@ static void clampSubscript(FoldingBuilder &builder, ReadOp read, OpOperand &subs
   read.getMaskMutable().assign(builder.conjoinAll(conditions));
 }
 
+/// Past the range of the index that it is compared with, all values of a bound do alike.
+static void clampBound(FoldingBuilder &builder, arith::CmpIOp comparison) {
+  using enum arith::CmpIPredicate;
+  if (!comparison.getLhs().getType().isInteger(64) ||
+      !llvm::is_contained({slt, sle, sgt, sge}, comparison.getPredicate()))
+    return;
+  for (unsigned side : {0, 1}) {
+    SmallVector<Value> operands = comparison.getOperands();
+    Value index = operands[1 - side], &bound = operands[side];
+    Interval range = builder.analysis.getRange(index);
+    if (!range.isWithin(-modest, modest) ||
+        builder.analysis.getRange(bound).isWithin(-modest, modest) ||
+        llvm::none_of(builder.form(index).terms.keys(),
+                      [&](Value atom) { return isWalker(atom) && !Dependences(atom).get(bound); }))
+      continue;
+    builder.setInsertionPoint(comparison);
+    bound =
+        builder.min(builder.max(bound, builder.index(range.min - 1)), builder.index(range.max + 1));
+    return comparison.replaceAllUsesWith(
+        builder.compare(comparison.getPredicate(), operands[0], operands[1]));
+  }
+}
+
 void clampWideSubscripts(KernelOp kernel) {
   FoldingBuilder builder(&kernel.getBody()->front());
   SmallVector<ReadOp> masked;
@@ -60,6 +84,10 @@ void clampWideSubscripts(KernelOp kernel) {
   for (ReadOp read : masked)
     for (auto [dimension, extent] : llvm::enumerate(getArrayExtents(read.getArray())))
       clampSubscript(builder, read, read.getSubscriptsMutable()[dimension], extent);
+  SmallVector<arith::CmpIOp> comparisons;
+  kernel.walk([&](arith::CmpIOp comparison) { comparisons.push_back(comparison); });
+  for (arith::CmpIOp comparison : comparisons)
+    clampBound(builder, comparison);
   eraseDeadOps(kernel);
 }
 
