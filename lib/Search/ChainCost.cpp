@@ -15,7 +15,7 @@ namespace {
 
 /// The launch's start. Then what a tile costs besides its steps: if its block loops over tiles, and
 /// if it is a new block, whose first copies nothing hides.
-constexpr double setUpTime = 2600, tileTime = 900, newBlockTime = 3000;
+constexpr double setUpTime = 2600, tileTime = 1500, newBlockTime = 3500;
 /// What a warpgroup waits in a step for barriers and for the tensor cores to drain.
 constexpr double stepLatency = 420, overlappedStepLatency = 220;
 /// The instructions of a warp for each step, and for each result in the epilogue.
@@ -26,7 +26,14 @@ constexpr double sustainedShare = 0.9;
 constexpr double l2Bytes = 48, copyLatency = 1300;
 /// For a warp of copiers to issue an instruction, and to wait for its loads in a step.
 constexpr double copierInstructionTime = 3, copierLatency = 700;
-constexpr double mergeTime = 1500;
+/// For the blocks of a split to meet: in all, and for each of their sums.
+constexpr double mergeTime = 700, mergedSumTime = 0.4;
+/// What shows of the shorter of a step's products and its other work.
+constexpr double apartShare = 0.25, tailShare = 0.12;
+/// What TMA takes for a box, and ldmatrix for an element.
+constexpr double boxTime = 30, plainLoadInstructions = 0.25;
+/// The same for an element that is converted, at half the usual rate.
+constexpr double convertedInstructions = 5.5;
 /// With `overlap` ptxas can move no register that a product has in flight, and so needs room.
 constexpr double chainRegisters = 32, overlapRegisters = 25, overlapSlack = 1.55;
 /// TMA takes this much longer over rows that end within a sector.
@@ -63,27 +70,41 @@ ChainModel::ChainModel(const Workload &workload, const Gpu &gpu, const Choice &c
 
 void ChainModel::addCopies(const Workload::Product &owner, const Workload::Side &side,
                            bool isInLoop) {
-  double elements = countAlong(toSet(side.axes) | toSet(owner.depth), choice.sizes),
-         bytes = 2 * elements * double(side.operands);
+  double elements = countAlong(toSet(side.axes) | toSet(owner.depth), choice.sizes), bytes = 0;
+  // mma.sync's warps each load the operands from the reads' own tiles.
+  for (size_t number : side.streams)
+    bytes += elements * double(workload.streams[number].elementBytes);
+  if (choice.wgmma)
+    bytes = 2 * elements * double(side.operands);
+  auto loaders = double(choice.wgmma ? 0
+                                     : (isInLoop ? choice.rowWarps : 1) *
+                                           (&owner == &product ? 1 : choice.columnWarps));
+  loadInstructions +=
+      loaders * elements * (side.isPlain ? plainLoadInstructions : convertedInstructions);
+  loadedBytes += loaders * bytes;
   if (!isInLoop) {
     // The next tile's arrive during the loop.
     otherBytes += bytes * (choice.resident ? 2 : 1);
     return;
   }
-  bool isReady = gpu.hasTma && workload.isReady(owner, side);
-  if (isReady && choice.wgmma && columns == inner &&
+  bool isReady = gpu.hasTma && workload.isCopiedByTma(owner, side, choice.wgmma);
+  if (isReady && choice.wgmma && columns <= inner &&
       workload.countTiles(toSet(side.axes), choice.sizes) == 1 &&
-      llvm::all_of(side.streams, [&](size_t number) { return workload.streams[number].isTwin; }))
+      llvm::all_of(side.streams, [&](size_t number) { return workload.streams[number].isTwin; })) {
+    sharesStage = true;
     return;
+  }
   stageBytes += bytes;
   for (size_t number : side.streams) {
     const Workload::Stream &stream = workload.streams[number];
     bool isRagged = isReady && stream.contiguous >= 0 && workload.extents[stream.contiguous] < 64 &&
                     workload.extents[stream.contiguous] % 16 != 0;
     copiedBytes += elements * double(stream.elementBytes) * (isRagged ? raggedRowFactor : 1);
+    boxes += isReady ? stream.countBoxes(choice.sizes) : 0;
     double vectors = elements / double(stream.width);
-    copyInstructions += isReady ? 0 : 6 * vectors + (side.isPlain ? 0 : elements * side.work / 2);
-    if (!side.isPlain && choice.copiers)
+    bool converts = choice.wgmma && !side.isPlain;
+    copyInstructions += isReady ? 0 : 6 * vectors + (converts ? elements * side.work / 2 : 0);
+    if (converts && choice.copiers)
       heldWords += elements * double(stream.elementBytes) / 128 / double(choice.copiers);
   }
 }
@@ -91,28 +112,31 @@ void ChainModel::addCopies(const Workload::Product &owner, const Workload::Side 
 double ChainModel::countRegisters() const {
   const Workload::Side &left = choice.swap ? product.rhs : product.lhs;
   double share = rows / double(32 * choice.rowWarps);
-  double sums = share * columns * double(product.sums) * (product.flush ? 2 : 1),
+  double sums = share * columns / double(choice.columnWarps) * double(product.sums) *
+                (product.flush ? 2 : 1),
          fed = share * depth * double(workload.feeder ? workload.feeder->sums : 1),
          operands = share * depth * double(left.operands) / 2;
   if (choice.overlap)
     return overlapRegisters + 0.9 * sums + overlapSlack * (fed + operands);
   // The operands take the place of what they are computed from.
-  return chainRegisters + sums + std::max(fed, operands) + operands / 4 +
-         (choice.wgmma ? 0 : share * inner / 2 + 16);
+  return chainRegisters + sums + std::max(fed, operands) + operands / 4 + (choice.wgmma ? 0 : 16);
 }
 
 double ChainModel::getStepTime(double together) const {
   double rate = getTensorRate(gpu, product.operandType, choice.wgmma) * sustainedShare;
   // A narrow wgmma waits for its left operand to come from shared memory.
-  double feeding = workload.feeder ? inner * double(workload.feeder->products) *
+  auto repeats = double(choice.columnWarps);
+  double feeding = workload.feeder ? repeats * inner * double(workload.feeder->products) *
                                          (choice.wgmma ? std::max(0.6 + 38 / depth, 1.0) : 1)
                                    : 0;
   double tensor = rows * depth * (columns * double(product.products) + feeding) / rate;
-  double issue = (rows * depth * product.fedWork + (product.isWeighed ? rows * columns : 0)) / 128 +
-                 stepInstructions * double(choice.rowWarps) / 4 + copyInstructions / 128;
-  double ordinary = combineLimits({issue, rows * depth * product.fedFunctions / 16});
+  double groups = double(choice.rowWarps) * repeats / 4, fed = rows * depth * repeats;
+  double issue = (fed * product.fedWork + (product.isWeighed ? rows * columns : 0) +
+                  copyInstructions + loadInstructions) /
+                     128 +
+                 stepInstructions * groups;
+  double ordinary = combineLimits({issue, fed * product.fedFunctions / 16});
 
-  double groups = double(choice.rowWarps) / 4;
   double own = choice.overlap ? (0.5 * tensor + std::max(0.5 * tensor, ordinary)) / groups +
                                     overlappedStepLatency
                               : (tensor + ordinary) / groups + stepLatency;
@@ -120,23 +144,29 @@ double ChainModel::getStepTime(double together) const {
                        ? copierInstructionTime * copyInstructions / 32 / double(choice.copiers) +
                              (heldWords > 0 ? copierLatency : 0)
                        : 0;
-  double waiting = (copyLatency + copiedBytes / l2Bytes) / (double(choice.stages) - 0.3);
-  return combineLimits({together * tensor, 0.8 * together * ordinary,
+  // A stage is filled, and then held while its product runs.
+  double held = own * (sharesStage || !choice.wgmma ? 1 : 0.5);
+  double waiting = (copyLatency + copiedBytes / l2Bytes + held) / double(choice.stages);
+  return apartShare * together * std::min(tensor, ordinary) +
+         combineLimits({together * tensor, 0.8 * together * ordinary,
+                        together * (loadedBytes + copiedBytes) / 128,
                         (choice.overlap ? 0.8 : 0.9) * own, copiers,
-                        0.7 * together * copiedBytes / l2Bytes, 0.7 * waiting});
+                        0.7 * together * copiedBytes / l2Bytes, 0.8 * waiting,
+                        together * boxes * boxTime});
 }
 
 std::optional<double> ChainModel::estimate() const {
-  RegisterShares shares(32 * choice.rowWarps, 32 * choice.copiers, int64_t(heldWords),
-                        choice.occupancy, gpu);
-  if (countRegisters() > double(shares.consumer) || 24 + heldWords > double(shares.producer))
+  RegisterShares shares(32 * choice.rowWarps * choice.columnWarps, 32 * choice.copiers,
+                        int64_t(heldWords), choice.occupancy, gpu, choice.overlap);
+  if ((choice.overlap && sharesStage) || countRegisters() > double(shares.consumer) ||
+      24 + heldWords > double(shares.producer))
     return std::nullopt;
 
   const Workload::Loop &loop = workload.loops[1];
   auto split = double(choice.split), occupancy = double(choice.occupancy);
   double tiles = workload.countTiles(workload.loops.front().axes, choice.sizes) * split;
-  double steps = std::min(countKeptSteps(workload, choice),
-                          std::ceil(workload.countTiles(loop.ownAxes, choice.sizes) / split));
+  double steps = countKeptSteps(workload, choice);
+  steps = choice.split > 1 ? std::ceil(steps / split) : steps;
   double slots = countSlots(gpu, choice.split, occupancy), each = tiles / slots;
   double together = std::min(std::ceil(each * occupancy), occupancy);
   // Resident blocks can even out only what the indices tell of a tile's length.
@@ -145,19 +175,24 @@ std::optional<double> ChainModel::estimate() const {
                       ? std::max(each + 0.7 * std::sqrt(each), 1.4)
                       : std::max(each + 0.4, 1.4);
   double epilogue = rows * columns * double(product.sums) / 128 * resultInstructions *
-                    (choice.writes == Staging::None ? 1.5 : 1);
-  double between =
-      (choice.resident ? tileTime : newBlockTime) + epilogue + (choice.split > 1 ? mergeTime : 0);
+                    (choice.writes == Staging::None && rows > 16 ? 3 : 1);
+  double between = (choice.resident ? tileTime : newBlockTime) + epilogue +
+                   (choice.split > 1 ? mergeTime + mergedSumTime * rows * columns : 0);
   double step = getStepTime(together);
   // Another block's steps hide most of that.
   double working = rounds * (steps * step + between * (together > 1 ? 0.6 : 1));
+  // The first blocks set themselves up while the launch before is running.
+  working -= (choice.resident ? tileTime : newBlockTime) * (together > 1 ? 0.6 : 1) * 0.8;
 
   double bytes = 0;
   for (const Workload::Stream &stream : workload.streams)
     if (!stream.isRepeat && !stream.isTwin)
       bytes += stream.bytes * getMemoryShare(stream, gpu) *
                (stream.loop && !(loop.movingAxes & ~stream.axes) ? loop.keptShare : 1);
-  double memory = getMemoryMicroseconds(gpu, bytes) * cyclesPerMicrosecond;
+  // The last of unequal tiles are too few to keep the memory busy.
+  double tail =
+      loop.isUneven ? tailShare / std::sqrt(std::max(tiles / gpu.multiprocessors, 1.0)) : 0;
+  double memory = getMemoryMicroseconds(gpu, bytes) * cyclesPerMicrosecond * (0.95 + tail);
   return (setUpTime + combineLimits({working, memory})) / cyclesPerMicrosecond;
 }
 

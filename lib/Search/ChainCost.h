@@ -32,6 +32,10 @@ private:
   double rows, columns, depth, inner = 0;
   /// What a step copies: its bytes, and the instructions of the threads that copy.
   double copiedBytes = 0, copyInstructions = 0;
+  /// Its copies by TMA, and the instructions and bytes that bring mma.sync its operands.
+  double boxes = 0, loadInstructions = 0, loadedBytes = 0;
+  /// Whether the fed product reads the feeder's copy.
+  bool sharesStage = false;
   /// The words that a copier holds between its loads and its stores.
   double heldWords = 0;
 };

@@ -31,12 +31,23 @@ public:
     Choice choice;
     choice.sizes.assign(workload.getRank(), 1);
     choice.swap = product.rhs.isFed;
-    choice.lhsInRegisters = choice.wgmma = gpu.hasWgmma;
     choice.reads = gpu.hasTma ? Staging::Tma : Staging::Threads;
-    choice.columnWarps = 1;
-    bool isReady = gpu.hasTma && workload.isReady(product, columns) &&
-                   (!feeder || (workload.isReady(*feeder, feeder->lhs) &&
-                                workload.isReady(*feeder, feeder->rhs)));
+    if (gpu.hasWgmma)
+      addCopiers(choice, /*wgmma=*/true);
+    // A few rows fill one warp, which also converts its operands as it loads them.
+    if (!gpu.hasWgmma || countAlong(toSet(rowAxes), workload.extents) <= 32)
+      addCopiers(choice, /*wgmma=*/false);
+  }
+
+private:
+  void addCopiers(Choice choice, bool wgmma) {
+    const std::optional<Workload::Product> &feeder = workload.feeder;
+    choice.lhsInRegisters = choice.wgmma = wgmma;
+    auto byTma = [&](const Workload::Product &owner, const Workload::Side &side) {
+      return gpu.hasTma && workload.isCopiedByTma(owner, side, wgmma);
+    };
+    bool isReady = byTma(product, columns) &&
+                   (!feeder || (byTma(*feeder, feeder->lhs) && byTma(*feeder, feeder->rhs)));
     for (int64_t copiers : isReady ? Sizes{0} : Sizes{4, 8})
       for (int64_t inner : feeder ? pad(workload.extents[feeder->depth.front()]) : Sizes{0}) {
         choice.copiers = copiers;
@@ -46,7 +57,6 @@ public:
       }
   }
 
-private:
   /// To whole instructions, and to rows of whole cache lines.
   static Sizes pad(int64_t extent) {
     auto tight = int64_t(llvm::alignTo(extent, 16)), wide = int64_t(llvm::alignTo(extent, 64));
@@ -69,19 +79,23 @@ private:
     }
   }
 
-  /// Each tile of columns computes the operand again.
+  /// Each tile of columns computes the operand again, and so does each warp along them.
   void addColumns(Choice choice) {
     auto width = int64_t(countAlong(toSet(columns.axes), workload.extents));
-    for (int64_t tiles : {1, 2, 4}) {
-      int64_t share = std::min(llvm::divideCeilSigned(width, tiles), widestInstruction / tiles * 2);
-      if (share > widestInstruction || (tiles > 1 && share < 64))
+    for (int64_t pieces : {1, 2, 4}) {
+      int64_t share =
+          std::min(llvm::divideCeilSigned(width, pieces), widestInstruction / pieces * 2);
+      if (share > widestInstruction || (pieces > 1 && share < 64))
         continue;
-      for (int64_t across : pad(share)) {
-        Sizes sizes = factorize(workload, columns.axes, across, 1).front();
-        for (auto [axis, size] : llvm::zip(columns.axes, sizes))
-          choice.sizes[axis] = size;
-        addDepths(choice);
-      }
+      bool sharesBlock = pieces > 1 && width > widestInstruction && choice.rowWarps * pieces <= 8;
+      for (int64_t warps : sharesBlock ? Sizes{1, pieces} : Sizes{1})
+        for (int64_t across : pad(share)) {
+          Sizes sizes = factorize(workload, columns.axes, across * warps, 1).front();
+          for (auto [axis, size] : llvm::zip(columns.axes, sizes))
+            choice.sizes[axis] = size;
+          choice.columnWarps = warps;
+          addDepths(choice);
+        }
     }
   }
 
@@ -91,7 +105,7 @@ private:
       // A deeper step must save a step. Under a filter it is better a power of two.
       int64_t steps = llvm::divideCeilSigned(extent, depth);
       bool isUseful =
-          (depth >= 32 || steps == 1) &&
+          (depth >= (choice.wgmma ? 32 : 16) || steps == 1) &&
           (llvm::isPowerOf2_64(depth) || (steps < previous && (depth > 32 || steps < 4)));
       choice.sizes[axis] = depth;
       if (isUseful && (!product.flush || depth <= product.depthLimit))
@@ -136,8 +150,8 @@ private:
     bool isSorted = setOrder(choice);
     double tiles = workload.countTiles(workload.loops.front().axes, choice.sizes),
            steps = workload.countTiles(workload.loops[1].ownAxes, choice.sizes);
-    for (int64_t split = 2; split <= std::min(gpu.maxClusterSize, 8) && 2 * split <= steps &&
-                            tiles * double(split) <= 3 * gpu.multiprocessors;
+    for (int64_t split = 2; split <= std::min(gpu.maxClusterSize, 8) && double(split) <= steps &&
+                            tiles * double(split * choice.rowWarps) <= 16 * gpu.multiprocessors;
          split *= 2) {
       Choice shared = choice;
       shared.split = split;
@@ -161,7 +175,7 @@ private:
   void addStages(Choice choice) {
     double steps = countKeptSteps(workload, choice);
     ChainModel model(workload, gpu, choice);
-    for (int64_t occupancy : {1, 2, 3, 4}) {
+    for (int64_t occupancy : {1, 2, 3, 4, 6, 8}) {
       choice.occupancy = occupancy;
       choice.resident = choice.resident ? occupancy : 0;
       double room = std::min(double(gpu.sharedBytesPerMultiprocessor) / double(occupancy) - 1024,

@@ -4,6 +4,8 @@
 
 #include "Transforms/Analysis/LooseRows.h"
 
+#include <numeric>
+
 namespace mlir::isaac {
 
 double Workload::Stream::getFootprint(ArrayRef<int64_t> shape) const {
@@ -49,6 +51,15 @@ int64_t Workload::Stream::getLoosePitch(ArrayRef<int64_t> shape) const {
     length += (shape[axis] - 1) * strides[axis];
   int64_t pitch = LooseRows::getPitch(length + looseSlack, 1, elementBytes);
   return looseAxes && pitch <= (looseSlack ? 256 : 512) ? pitch : 0;
+}
+
+double Workload::Stream::countBoxes(ArrayRef<int64_t> shape) const {
+  if (!pageRows || contiguous < 0)
+    return 1;
+  int64_t rowBytes = shape[contiguous] * elementBytes;
+  auto rows = int64_t(countAlong(axes, shape)) / shape[contiguous];
+  int64_t pages = rows / std::gcd(rows, pageRows), panels = rowBytes / std::gcd(rowBytes, 128);
+  return double(pages * panels);
 }
 
 double Workload::Stream::getSpanBytes(ArrayRef<int64_t> shape) const {

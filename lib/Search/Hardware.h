@@ -12,8 +12,8 @@ namespace mlir::isaac {
 inline constexpr double cyclesPerMicrosecond = 1700;
 
 /// What a block should leave of shared memory for the L1 cache, whose size limits the loads that
-/// its copiers can have in flight.
-inline constexpr int64_t copiersCacheBytes = 64 << 10;
+/// its copiers can have in flight. The second is enough for pieces of 16 bytes.
+inline constexpr int64_t copiersCacheBytes = 64 << 10, leastCopiersCacheBytes = 32 << 10;
 
 /// What a thread of a product needs for its addresses and counters.
 inline constexpr int addressingRegisters = 30;

@@ -85,6 +85,8 @@ constexpr double spanElementTime = 0.45;
 constexpr double asyncByteTime = 0.019;
 /// The same where the pieces pass through an L1 cache that shared memory has left too small.
 constexpr double starvedByteTime = 0.059;
+/// The same for any byte from device memory.
+constexpr double waitingByteTime = 0.13;
 /// A copy's latency, and the part of its own time in the L2 cache that adds to it.
 constexpr double tmaLatency = 1100, threadCopyLatency = 670, queuedShare = 0.37;
 /// The loads that a thread which copies can keep in registers.

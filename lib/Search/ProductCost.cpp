@@ -68,11 +68,11 @@ private:
 
     // A nested product runs once for each step of the reduction around it.
     const Workload::Loop &loop = workload.loops[1];
-    // The blocks of a split wait for the one that the filter leaves most.
+
     double outer = workload.countTiles(loop.ownAxes, choice.sizes);
     // Tiles of unequal length don't quite even out.
     double imbalance = loop.isUneven && !loop.isFromMemory ? 1.15 : 1;
-    outer = std::ceil(std::min(imbalance * countKeptSteps(workload, choice), outer / split));
+    outer = std::ceil(std::min(imbalance * countKeptSteps(workload, choice), outer) / split);
     bool isNested = product.loop > 1;
     tilesInTurn = isNested ? each * outer : each;
     steps =
@@ -278,7 +278,8 @@ private:
     // What lies past the extents is not fetched.
     double fetched = std::min(bytes, stream.bytes) * (1 + misalignedShare * misalignment) *
                      (isMulticast ? multicastShare : 1);
-    step.l2 += boxTime + std::max(getL2Time(fetched), eachRow * bytes / rowBytes);
+    step.l2 += boxTime * stream.countBoxes(choice.sizes) +
+               std::max(getL2Time(fetched), eachRow * bytes / rowBytes);
     step.sharedMemory += bytes * copiedByteTime;
     addPrefetches(stream, bytes / rowBytes);
   }
@@ -348,8 +349,15 @@ private:
     // What is copied as it stands, in words, goes by cp.async and needs no registers.
     double bytes = width * double(stream.elementBytes);
     if (hasCopiers && (side.isPlain || isInRegisters(side)) && bytes >= 4 && !transposes) {
-      step.threadCopies += elements * double(stream.elementBytes) * getMisalignment(stream) *
-                           (bytes < 16 && !leavesCache() ? starvedByteTime : asyncByteTime);
+      step.threadCopies +=
+          elements * double(stream.elementBytes) * getMisalignment(stream) *
+          (bytes < 16 && !leavesCache(copiersCacheBytes) ? starvedByteTime : asyncByteTime);
+      // Each line waits in the L1 cache for as long as it takes to come.
+      if (double readers =
+              workload.countTiles(workload.loops.front().axes & ~stream.axes, choice.sizes);
+          !leavesCache(leastCopiersCacheBytes))
+        step.threadCopies +=
+            elements * double(stream.elementBytes) * waitingByteTime / std::sqrt(readers);
       return;
     }
     double loads = elements / width / 32 / (hasCopiers ? double(choice.copiers) : warps);
@@ -359,10 +367,10 @@ private:
     copies.copierRegisters += words * (side.isPlain ? copiedWordRegisters : computedWordRegisters);
   }
 
-  bool leavesCache() const {
+  bool leavesCache(int64_t bytes) const {
     auto [stage, rest] = estimateSharedBytes(workload, choice);
     return (stage * double(choice.stages) + rest) * together <=
-           double(gpu.sharedBytesPerMultiprocessor - copiersCacheBytes);
+           double(gpu.sharedBytesPerMultiprocessor - bytes);
   }
 
   /// The first blocks prefetch these lines of their first steps.

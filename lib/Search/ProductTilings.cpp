@@ -481,14 +481,22 @@ private:
                              double(gpu.sharedBytesPerBlock)) -
                     rest;
 
-      if (double spared = double(gpu.sharedBytesPerMultiprocessor - copiersCacheBytes) / occupancy -
-                          reservedBytes - rest;
-          choice.copiers && spared >= 4 * stage)
-        room = spared;
       double useful = steps * std::ceil(tiles / double(gpu.multiprocessors * occupancy));
-      choice.stages = int64_t(std::min({room / std::max(stage, 1024.0), useful, mostStages}));
-      if (double(choice.stages) >= std::min(useful, 2.0) &&
-          (choice.stages > previous || tiles > double(gpu.multiprocessors * occupancy))) {
+      auto countStages = [&](int64_t spared) {
+        double left = double(gpu.sharedBytesPerMultiprocessor - spared) / occupancy - reservedBytes;
+        return std::min(room, left - rest) / std::max(stage, 1024.0);
+      };
+      auto fill = [&](double stages) {
+        choice.stages = int64_t(std::min({stages, useful, mostStages}));
+        return double(choice.stages) >= std::min(useful, 2.0) &&
+               (choice.stages > previous || tiles > double(gpu.multiprocessors * occupancy));
+      };
+      bool sparesCache = choice.copiers && countStages(copiersCacheBytes) >= 4;
+      if (double fewer = std::floor(countStages(leastCopiersCacheBytes));
+          choice.copiers && !sparesCache && fewer >= 3 &&
+          fewer + 1 <= std::min(countStages(0), useful) && fill(fewer))
+        propose(choice);
+      if (fill(countStages(sparesCache ? copiersCacheBytes : 0))) {
         propose(choice);
         previous = choice.stages;
       }

@@ -241,7 +241,7 @@ private:
   /// what they compute from one element.
   double countValues(SourceSet axes) const {
     for (const Stream &stream : workload.streams)
-      if (stream.axes == axes)
+      if (stream.axes == axes && stream.shares.empty())
         return countOwn(stream);
     return countAlong(axes, own);
   }

@@ -99,11 +99,14 @@ SmallVector<int64_t> getParts(ModuleOp module, double blocks, bool onlyProducts)
       continue;
     double results = count(map.getIndices()), terms = std::min(count(reduce.getIndices()), 1e8),
            wanted = 0;
-    std::optional<Contraction> contraction = Contraction::match(reduce);
+    std::optional<Contraction> contraction =
+        Contraction::match(reduce, /*mayBeVector=*/bool(getWeight(reduce)));
     // The blocks of a weighed product are small, and several fit on a multiprocessor.
     if (contraction && getWeight(reduce))
       wanted = std::min(8 * blocks / count(contraction->getIndices(contraction->batch)) /
-                            std::ceil(count(contraction->getIndices(contraction->rows)) / 64),
+                            std::ceil(count(contraction->getIndices(
+                                          contraction->columns ? contraction->rows : 0)) /
+                                      64),
                         terms / 256);
     else if (contraction)
       wanted = std::min(blocks / std::ceil(results / (128 * 128)), terms / 128);
@@ -131,14 +134,19 @@ SmallVector<std::string> getRewrites(ModuleOp module, const Gpu &gpu) {
       hasFilter |= !getProducts(reduce.getTerms().front()).empty();
   });
   bool hasTaps = llvm::any_of(getMaps(module), [](MapOp map) { return findWindowChannel(map); });
+  SmallVector<double> shares{1, 0.25};
+  // The loops of a weighed product may differ in length, which only many parts even out.
+  if (containsOp<ReduceOp>(module, [](ReduceOp op) { return getWeight(op) && hasProduct(op); }))
+    shares.append({0.5, 2});
   // Ordinary reductions may do better without parts, or riding, where a product needs them.
   SmallVector<SmallVector<int64_t>> cuts(1);
   for (bool onlyProducts : {false, true})
-    for (double share : {1.0, 0.25})
+    for (double share : shares)
       if (auto parts = getParts(module, share * gpu.multiprocessors, onlyProducts);
           !llvm::is_contained(cuts, parts))
         cuts.push_back(parts);
   SmallVector<std::string> rewrites;
+
   for (bool splitsF32 : {false, true})
     for (StringRef repack : {"none", "both", "lhs", "rhs"})
       for (ArrayRef<int64_t> parts : cuts) {

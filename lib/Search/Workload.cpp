@@ -10,6 +10,7 @@
 #include "Transforms/Analysis/Filter.h"
 #include "Transforms/Analysis/Fold.h"
 #include "Transforms/Analysis/MatrixInstruction.h"
+#include "Transforms/Analysis/TmaAccess.h"
 #include "Transforms/Analysis/TmaBuffer.h"
 #include "Transforms/Analysis/UnalignedRows.h"
 #include "llvm/ADT/SetVector.h"
@@ -73,6 +74,12 @@ bool Workload::isReady(const Product &owner, const Side &side) const {
                    (stream.contiguous == side.axes.front() &&
                     owner.operandType.getIntOrFloatBitWidth() == 16));
          });
+}
+
+bool Workload::isCopiedByTma(const Product &owner, const Side &side, bool wgmma) const {
+  return wgmma
+             ? isReady(owner, side)
+             : llvm::all_of(side.streams, [&](size_t number) { return streams[number].suitsTma; });
 }
 
 double Workload::countAccumulators() const {
@@ -182,7 +189,11 @@ private:
     // An index leaves half of a triangle, and a length that is read from memory a little more.
     loop.keptShare = isProduct ? 1 : 0.875;
     for (const IndexBound &bound : isProduct ? ArrayRef(bounds) : ArrayRef<IndexBound>()) {
-      SourceSet moving = dependences.get(llvm::to_vector(bound.form.terms.keys()));
+      // The parts of a loop are as long together as the whole of it.
+      SourceSet moving =
+          dependences.get(llvm::filter_to_vector(bound.form.terms.keys(), [&](Value atom) {
+            return isOfIndices(bound) || !isWalker(atom);
+          }));
       if (!moving || (isOfIndices(bound) && bound.form.terms.size() == 1 &&
                       std::abs(bound.form.terms.front().second) > 1))
         continue;
@@ -302,7 +313,8 @@ private:
       for (auto [index, factor] : analysis.getForm(subscript).terms)
         stream.isStrided |= factor > 1 && factor <= 8;
     StringRef reason;
-    stream.suitsTma = matchTma(analysis, access, reason).has_value();
+    std::optional<TmaAccess> box = matchTma(analysis, access, reason);
+    stream.suitsTma = box.has_value(), stream.pageRows = box ? box->pageRows : 0;
     if (std::optional<LooseRows> rows =
             stream.suitsTma ? std::nullopt : LooseRows::match(analysis, access)) {
       stream.looseSlack = rows->getSlack();

@@ -29,6 +29,8 @@ struct Workload {
     int64_t getLoosePitch(ArrayRef<int64_t> shape) const;
     /// The bytes that the option `spans` stages for such a tile.
     double getSpanBytes(ArrayRef<int64_t> shape) const;
+    /// The boxes in which TMA fetches such a tile.
+    double countBoxes(ArrayRef<int64_t> shape) const;
     bool isNarrow() const { return width * elementBytes < 16; }
     /// Whether the option `spans` can move it.
     bool hasSpans(ArrayRef<int64_t> shape) const {
@@ -50,6 +52,8 @@ struct Workload {
     /// For each dimension, the axes that walk it. Several make a window.
     SmallVector<SourceSet> dimensions;
     bool isArgument = false, suitsTma = false, isMasked = false;
+    /// If TMA fetches it by pages, their rows.
+    int64_t pageRows = 0;
     /// If TMA can fetch it only as loose rows: the axes along a row, and its slack.
     SourceSet looseAxes = 0;
     int64_t looseSlack = 0;
@@ -173,6 +177,8 @@ struct Workload {
   bool isChained() const { return product && (product->lhs.isFed || product->rhs.isFed); }
   /// Whether wgmma can read a side of `owner` as TMA copies it.
   bool isReady(const Product &owner, const Side &side) const;
+  /// The same for either instruction. For mma.sync, the threads take any box to their registers.
+  bool isCopiedByTma(const Product &owner, const Side &side, bool wgmma) const;
   /// No summed index of a first layer is as deep as an instruction.
   bool isShallow() const;
   /// Whether the rows that TMA would copy of `stream` could be those of an operand.

@@ -127,6 +127,13 @@ private:
         NVVM::ShflOp::create(emitter, emitter.getI32Type(), emitter.i32(-1),
                              arith::ShRUIOp::create(emitter, thread, emitter.i32(5)),
                              emitter.i32(0), emitter.i32(31), NVVM::ShflKind::idx, nullptr);
+    // Warps go to the four schedulers in turn. Of two, the first would only ever get half of those.
+    if (grid.getThreadCount() == 64) {
+      Value block = NVVM::BlockIdXOp::create(emitter, emitter.getI32Type());
+      Value hash = arith::MulIOp::create(emitter, block, emitter.i32(int32_t(0x9e3779b1)));
+      warp = arith::XOrIOp::create(emitter, warp,
+                                   arith::ShRUIOp::create(emitter, hash, emitter.i32(31)));
+    }
     Value first = arith::ShLIOp::create(
         emitter, arith::AndIOp::create(emitter, warp, emitter.i32(31)), emitter.i32(5));
     return arith::OrIOp::create(emitter, first,

@@ -1,8 +1,5 @@
 #include "Transforms/Analysis/Access.h"
 
-#include "Transforms/Analysis/Conditions.h"
-#include "Transforms/Analysis/Contraction.h"
-#include "Transforms/Analysis/TmaBuffer.h"
 #include "dialect/ThreadOps.h"
 #include "dialect/TileOps.h"
 
@@ -112,81 +109,6 @@ ReadOp getPlainRead(Value operand) {
   if (isTf32(operand))
     operand = operand.getDefiningOp()->getOperand(0);
   return operand.getDefiningOp<ReadOp>();
-}
-
-//===------------------------------------------------------------------------------------------===//
-// TMA
-//===------------------------------------------------------------------------------------------===//
-
-/// An index that takes steps longer than TMA's can only be the same throughout a tile.
-static bool walksBox(std::pair<Value, int64_t> term) {
-  return isWalker(term.first) && (term.second <= 8 || !isa<BlockArgument>(term.first));
-}
-
-/// Whether `atom` picks one matrix of a batch of products. A tile has only one of those.
-static bool isOfBatch(Value atom) {
-  auto reduce = dyn_cast<ReduceOp>(atom.getParentBlock()->getParentOp());
-  std::optional<Contraction> product = reduce ? Contraction::match(reduce) : std::nullopt;
-  return product && product->isRaised() &&
-         !(Dependences(product->indices).get(atom) & ~product->batch);
-}
-
-bool isBox(ArrayRef<LinearForm> subscripts, bool isTiled) {
-  DenseSet<std::pair<Value, int64_t>> seen;
-  for (const LinearForm &subscript : subscripts)
-    for (auto [atom, factor] : subscript.terms) {
-      if (!isWalker(atom)) {
-        if (isTiled ? isa<RankedTensorType>(atom.getType())
-                    : !isHostValue(atom) && !isOfBatch(atom))
-          return false;
-        continue;
-      }
-      auto iota = atom.getDefiningOp<IotaOp>();
-      if (!seen.insert(iota ? std::pair(Value(), iota.getAxis()) : std::pair(atom, 0UL)).second ||
-          (isTiled && (factor > 8 || factor < 0)))
-        return false;
-    }
-  return true;
-}
-
-std::optional<TmaAccess> matchTma(IndexAnalysis &analysis, const Access &access,
-                                  StringRef &reason) {
-  auto refuse = [&](StringRef why) {
-    reason = why;
-    return std::nullopt;
-  };
-  int64_t perPiece = 16 / access.getElementBytes();
-  OperandRange extents = access.buffer.getExtents();
-  TmaAccess box{getTmaDimensions(analysis, access, reason)};
-  if (box.dims.empty())
-    return std::nullopt;
-  for (int64_t dim : box.dims)
-    box.subscripts.push_back(analysis.getForm(access.subscripts[dim]));
-  if (!isBox(box.subscripts, isa<RankedTensorType>(access.value.getType())))
-    return refuse("its subscripts don't make a box");
-
-  LinearForm start = box.subscripts.front();
-  auto *walker = llvm::find_if(start.terms,
-                               [](auto term) { return isWalker(term.first) && term.second == 1; });
-  if (walker == start.terms.end())
-    return refuse("no index walks its contiguous dimension");
-  start.terms.erase(walker);
-  if (analysis.getDivisor(start) % perPiece != 0 || llvm::any_of(start.terms, walksBox))
-    return refuse("its rows don't start on multiples of 16 bytes");
-  if (access.isWrite() && analysis.getDivisor(extents[box.dims.front()]) % perPiece != 0)
-    return refuse("its rows don't end on multiples of 16 bytes");
-  auto isPlainStore = [&](const LinearForm &subscript) {
-    auto isTile = [](Value atom) { return isa<RankedTensorType>(atom.getType()); };
-    return analysis.getRange(subscript).min >= 0 &&
-           llvm::count_if(subscript.terms.keys(), isTile) <= 1;
-  };
-  if (access.isWrite() && !llvm::all_of(box.subscripts, isPlainStore))
-    return refuse("its box may start before the tensor, or have gaps");
-  if (!llvm::all_of(getConjuncts(access.mask), [&](Value condition) {
-        return isBoundsCheck(analysis, access, box.dims, condition);
-      }))
-    return refuse("it has a mask other than its bounds");
-  return box;
 }
 
 } // namespace mlir::isaac

@@ -1,4 +1,4 @@
-// How a read or a write walks memory, and whether TMA can do it.
+// How a read or a write walks memory.
 
 #ifndef ISAAC_TRANSFORMS_ANALYSIS_ACCESS_H
 #define ISAAC_TRANSFORMS_ANALYSIS_ACCESS_H
@@ -38,21 +38,6 @@ LinearForm buildMisalignment(SharingBuilder &builder, const Access &access);
 
 /// Whether `atom` walks an axis: an index before tiling, and an `isaac.iota` after.
 bool isWalker(Value atom);
-
-/// Whether each subscript is a sum of walkers, none in two of them, and of what a tile has in
-/// common.
-bool isBox(ArrayRef<LinearForm> subscripts, bool isTiled);
-
-/// An access that stays a box however it is tiled.
-struct TmaAccess {
-  /// The buffer's dimensions that matter, the contiguous one first.
-  SmallVector<int64_t> dims;
-  /// For each of those.
-  SmallVector<LinearForm> subscripts;
-};
-
-/// On failure, `reason` completes "TMA can't copy it because".
-std::optional<TmaAccess> matchTma(IndexAnalysis &analysis, const Access &access, StringRef &reason);
 
 /// Whether `value` is the result of rounding to tf32.
 bool isTf32(Value value);

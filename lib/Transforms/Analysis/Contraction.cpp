@@ -27,7 +27,7 @@ SmallVector<SignedProduct> getProducts(Value value) {
   return products;
 }
 
-std::optional<Contraction> Contraction::match(ReduceOp reduce) {
+std::optional<Contraction> Contraction::match(ReduceOp reduce, bool mayBeVector) {
   auto sums = llvm::map_to_vector(reduce.getTerms(), getProducts);
   Value scale;
   if (auto scaling = reduce.getTerms()[0].getDefiningOp<arith::MulFOp>();
@@ -66,7 +66,8 @@ std::optional<Contraction> Contraction::match(ReduceOp reduce) {
   found.rows = left & ~right;
   found.columns = right & ~left;
   found.batch = left & right & ~found.depth;
-  if (!found.rows || !found.columns || (left & right & found.depth) != found.depth)
+  if (!found.rows || (!found.columns && !(mayBeVector && found.isRaised())) ||
+      (left & right & found.depth) != found.depth)
     return std::nullopt;
   return found;
 }

@@ -19,7 +19,8 @@ SmallVector<SignedProduct> getProducts(Value value);
 /// A reduction with the structure of a matrix product: each term is a sum of products, every left
 /// factor has indices that no right factor has and the reverse, and all have the summed indices.
 struct Contraction {
-  static std::optional<Contraction> match(ReduceOp reduce);
+  /// With `mayBeVector`, a raised product may have no columns.
+  static std::optional<Contraction> match(ReduceOp reduce, bool mayBeVector = false);
 
   /// The distinct left or right factors.
   SmallVector<Value> getFactors(bool left) const;

@@ -104,7 +104,7 @@ int64_t getLaunchRegisters(int64_t threads, int64_t occupancy) {
 }
 
 RegisterShares::RegisterShares(int64_t consumers, int64_t copiers, int64_t heldWords,
-                               int64_t occupancy, const Gpu &gpu)
+                               int64_t occupancy, const Gpu &gpu, bool overlap)
     : producerThreads(std::max<int64_t>(copiers, 32)),
       consumer(getLaunchRegisters(consumers + producerThreads, occupancy)), producer(consumer) {
   if (!gpu.hasWgmma || occupancy > 1 || consumers < 256 || consumers % 128 != 0 ||
@@ -112,7 +112,10 @@ RegisterShares::RegisterShares(int64_t consumers, int64_t copiers, int64_t heldW
     return;
   int64_t group = std::max<int64_t>(copiers, 128),
           atLaunch = getLaunchRegisters(consumers + group, 1);
-  int64_t few = copiers ? llvm::alignTo(40 + heldWords, 8) : consumers > 256 ? 32 : 40;
+  int64_t few = copiers           ? llvm::alignTo(40 + heldWords, 8)
+                : consumers > 256 ? 32
+                : overlap         ? 24
+                                  : 40;
   int64_t many = (atLaunch * (consumers + group) - few * group) / consumers / 8 * 8;
   if (few < atLaunch && many > atLaunch)
     producerThreads = group, consumer = many, producer = few;

@@ -51,9 +51,10 @@ inline int64_t getLaunchRegisters(GridOp grid) {
 /// need. That takes whole warpgroups and one block to a multiprocessor; else both keep what they
 /// have.
 struct RegisterShares {
-  /// A producer that copies has `heldWords` between its loads and its stores.
+  /// A producer that copies has `heldWords` between its loads and its stores. Consumers whose
+  /// products `overlap` need every register that can be spared.
   RegisterShares(int64_t consumers, int64_t copiers, int64_t heldWords, int64_t occupancy,
-                 const Gpu &gpu);
+                 const Gpu &gpu, bool overlap = false);
   bool isMoved() const { return consumer != producer; }
 
   int64_t producerThreads, consumer, producer;

@@ -1,5 +1,7 @@
 #include "Transforms/Analysis/LooseRows.h"
 
+#include "Transforms/Analysis/TmaAccess.h"
+
 #include <numeric>
 
 namespace mlir::isaac {

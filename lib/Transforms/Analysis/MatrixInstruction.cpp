@@ -72,13 +72,24 @@ FailureOr<MatrixLayouts> getMatrixLayouts(GemmOp gemm, int64_t rowWarps, int64_t
   return layouts;
 }
 
+/// The layout of `tile`, less a last mode along which the warps only repeat `gemm`.
+static ThreadLayoutAttr getOwnLayout(GemmOp gemm, Value tile) {
+  ThreadLayoutAttr layout = getLayout(tile);
+  if (!layout || layout.getModes().empty() ||
+      llvm::is_contained(
+          llvm::concat<const int64_t>(gemm.getRows(), gemm.getColumns(), gemm.getDepth()),
+          layout.getModes().back().axis))
+    return layout;
+  return ThreadLayoutAttr::get(gemm.getContext(), layout.getModes().drop_back());
+}
+
 FailureOr<std::pair<int64_t, int64_t>> getWarps(GemmOp gemm) {
-  ThreadLayoutAttr layout = getLayout(gemm.getResult());
+  ThreadLayoutAttr layout = getOwnLayout(gemm, gemm.getResult());
   int64_t warps = layout ? layout.getThreadCount() / 32 : 0;
   for (int64_t rowWarps = 1; rowWarps <= warps; ++rowWarps) {
     FailureOr<MatrixLayouts> layouts = getMatrixLayouts(gemm, rowWarps, warps / rowWarps);
-    auto agrees = [](Value operand, ThreadLayoutAttr expected) {
-      return isa<SharedType>(operand.getType()) || getLayout(operand) == expected;
+    auto agrees = [&](Value operand, ThreadLayoutAttr expected) {
+      return isa<SharedType>(operand.getType()) || getOwnLayout(gemm, operand) == expected;
     };
     if (succeeded(layouts) && layouts->accumulator == layout &&
         agrees(gemm.getLhs(), layouts->lhs) && agrees(gemm.getRhs(), layouts->rhs))

@@ -58,10 +58,9 @@ std::optional<Sides> divideGroups(const SumOfProducts &sum, ArrayRef<FactorSet> 
       sides[choice >> number & 1].indices |= group.indices;
     }
     SourceSet left = sides[0].indices, right = sides[1].indices;
-    bool isMatrix =
-        llvm::countr_zero(left & ~right) < llvm::countr_zero(right & ~left) &&
-        ((right & ~left) || (mayBeVector && right == factors.summed && sides[1].factors)) &&
-        (left & right & factors.summed) == factors.summed;
+    bool isMatrix = llvm::countr_zero(left & ~right) < llvm::countr_zero(right & ~left) &&
+                    ((right & ~left) || (mayBeVector && sides[1].factors)) &&
+                    (left & right & factors.summed) == factors.summed;
     // A weight has its value only in its own loop, so no product of it can be checked apart.
     if (hasWeight && llvm::any_of(sides, [&](const Group &side) {
           return side.factors && !factors.getWritten(side.factors);

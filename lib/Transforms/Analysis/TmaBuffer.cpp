@@ -2,6 +2,7 @@
 
 #include "Transforms/Analysis/Conditions.h"
 #include "Transforms/Analysis/Dependences.h"
+#include "Transforms/Analysis/TmaAccess.h"
 
 namespace mlir::isaac {
 

@@ -112,7 +112,7 @@ struct AssignLayoutsPass : impl::AssignLayoutsBase<AssignLayoutsPass> {
   /// 4. These products have the same layouts, and their operands come only from reads, unless they
   ///    are `fed`.
   FailureOr<MatrixLayouts> getProductLayouts(GridOp grid, ArrayRef<GemmOp> gemms, const Gpu &gpu,
-                                             bool fed = false) {
+                                             bool fed, bool areFeeders) {
     if (warps.size() != 2 || llvm::any_of(warps, [](int64_t n) { return n < 1 || n > 32; }) ||
         warps[0] * warps[1] > 32)
       return grid.emitError(
@@ -125,7 +125,8 @@ struct AssignLayoutsPass : impl::AssignLayoutsBase<AssignLayoutsPass> {
                               "warps along the rows");
       if (!wgmma && isa<FloatType>(type) && type.getIntOrFloatBitWidth() == 8)
         return grid.emitError("fp8 operands need wgmma");
-      FailureOr<MatrixLayouts> layouts = getMatrixLayouts(gemm, warps[0], warps[1]);
+      FailureOr<MatrixLayouts> layouts =
+          getMatrixLayouts(gemm, warps[0], areFeeders ? 1 : warps[1]);
       if (failed(layouts))
         return grid.emitError(
                    "each warp needs a multiple of 16 rows and 8 columns, and a depth that "
@@ -185,7 +186,7 @@ struct AssignLayoutsPass : impl::AssignLayoutsBase<AssignLayoutsPass> {
     }
     GemmOp last = own.back();
     bool fed = llvm::any_of(own, isFed);
-    FailureOr<MatrixLayouts> layouts = getProductLayouts(grid, own, gpu, fed);
+    FailureOr<MatrixLayouts> layouts = getProductLayouts(grid, own, gpu, fed, /*areFeeders=*/false);
     if (failed(layouts))
       return failure();
     auto mixesSides = [&](AccumulateOp state) {
@@ -217,12 +218,18 @@ struct AssignLayoutsPass : impl::AssignLayoutsBase<AssignLayoutsPass> {
       for (GemmOp feeder : feeders)
         if (llvm::is_contained(feeder.getRows(), last.getDepth().front()))
           swapOperands(feeder);
-      FailureOr<MatrixLayouts> feeding = getProductLayouts(grid, feeders, gpu);
+      FailureOr<MatrixLayouts> feeding =
+          getProductLayouts(grid, feeders, gpu, /*fed=*/false, /*areFeeders=*/true);
       if (failed(feeding))
         return failure();
+      // Each warp along the columns computes the whole operand for itself.
+      for (ThreadLayoutAttr *layout : {&feeding->lhs, &feeding->rhs, &feeding->accumulator})
+        if (SmallVector<Mode> modes(layout->getModes()); warps[1] > 1) {
+          modes.push_back(layouts->lhs.getModes().back());
+          *layout = ThreadLayoutAttr::get(&getContext(), modes);
+        }
       if (!fed || feeding->accumulator != layouts->lhs)
-        return grid.emitError("a product feeds another only as its left operand, and with one warp "
-                              "along the columns");
+        return grid.emitError("a product feeds another only as its left operand");
       setOperandLayouts(builder, feeders, *feeding);
     }
     setOperandLayouts(builder, own, *layouts);

@@ -180,7 +180,9 @@ LogicalResult overlapProducts(WarpsOp consumers) {
   eraseDeadOps(consumers);
   scf::ForOp loop;
   consumers.walk([&](GemmWaitOp wait) { loop = dyn_cast<scf::ForOp>(wait->getParentOp()); });
-  bool takesTurns = consumers.getTeamCount() == 1 && consumers.getThreadCount() > 128;
+  // A warpgroup that holds the turn can't meet one that waits for it.
+  bool takesTurns = consumers.getTeamCount() == 1 && consumers.getThreadCount() > 128 && loop &&
+                    !containsOp<SyncOp>(loop);
   std::optional<Rotation> rotation;
   if (!loop || failed(rotation.emplace(loop, takesTurns).findLateOps()))
     return consumers.emitError("'overlap' needs a loop in which products by wgmma feed others, "

@@ -107,7 +107,10 @@ void Pipeliner::findStages(Block &block) {
     if (!tile)
       continue;
     startsStage |= options.overlap && llvm::any_of(tile->getUsers(), llvm::IsaPred<GemmOp>);
-    auto fills = llvm::filter_to_vector(tile->getUsers(), llvm::IsaPred<TmaLoadOp, PutOp>);
+    // What the threads put over TMA's copy stays with the consumers.
+    auto fills = llvm::filter_to_vector(tile->getUsers(), llvm::IsaPred<TmaLoadOp>);
+    if (fills.empty())
+      fills = llvm::filter_to_vector(tile->getUsers(), llvm::IsaPred<PutOp>);
     if (fills.empty())
       continue;
     if (auto put = dyn_cast<PutOp>(fills.front())) {
@@ -140,13 +143,15 @@ void Pipeliner::buildQueue(Stage &stage) {
            stage.getBlock()->findAncestorOpInBlock(*other.tiles.front());
   });
   auto next = dyn_cast_or_null<scf::ForOp>(stage.fills.back()->getNextNode());
+
   int64_t outer = next                                                ? options.teams + 1
                   : sharesEpilogueStage(double(bytes), options.teams) ? 1
                                                                       : options.teams;
-  int64_t length = isResident(stage) ? 1 : isOuter ? outer : options.stages;
+  bool isFilledOnce = isResident(stage) || (isOuter && stage.getBlock() == &consumers.getBlock());
+  int64_t length = isFilledOnce ? 1 : isOuter ? outer : options.stages;
   int64_t teams = isResident(stage) ? 1 : options.teams;
   stage.queue = QueueOp::create(builder, builder.getType<QueueType>(types), length, bytes,
-                                stage.isUsedBy<PutOp>() ? copiers : 0,
+                                llvm::any_of(stage.fills, llvm::IsaPred<PutOp>) ? copiers : 0,
                                 consumers.getThreadCount() / 32 * options.teams / teams, teams,
                                 peers, /*offset=*/nullptr);
   stage.queue.setMain(!isResident(stage) && !isOuter);
@@ -295,7 +300,8 @@ LogicalResult Pipeliner::takeTurns() {
 
 void Pipeliner::shareRegisters() {
   int64_t consuming = options.teams * consumers.getThreadCount();
-  RegisterShares shares(consuming, copiers, heldWords, int64_t(grid.getOccupancy()), gpu);
+  RegisterShares shares(consuming, copiers, heldWords, int64_t(grid.getOccupancy()), gpu,
+                        options.overlap);
   if (shares.isMoved()) {
     producers.getExtentsMutable()[1].set(builder.index(shares.producerThreads));
     producers.setRegisters(shares.producer);

@@ -1,3 +1,4 @@
+#include "Transforms/Analysis/Conditions.h"
 #include "Transforms/Analysis/Dependences.h"
 #include "Transforms/Analysis/Launches.h"
 #include "Transforms/Analysis/MatrixInstruction.h"
@@ -69,7 +70,8 @@ private:
   std::optional<Spans> planSpans(const Access &access);
   Value buildMap(const Access &access, const TmaCopy &copy, bool tf32);
   Value loadByTma(ReadOp read, TmaCopy copy, bool tf32);
-  Value shareCopy(Value shared);
+  Value shareCopy(Value shared, bool isCleared);
+  void clearCuts(Value shared, const Access &access, ArrayRef<Value> cuts);
   Value loadByThreads(Value value, const Patch &patch, ArrayRef<int64_t> order,
                       int64_t accessBytes);
   /// A write that leaves in chunks along `axis`, through two buffers in turn.
@@ -132,11 +134,16 @@ Value Promoter::buildMap(const Access &access, const TmaCopy &copy, bool tf32) {
 
 Value Promoter::loadByTma(ReadOp read, TmaCopy copy, bool tf32) {
   OpBuilder::InsertionGuard restore(builder);
-  builder.leaveLoops(read.getSubscripts());
+  SmallVector<Value> inputs = read.getSubscripts();
+  inputs.append(copy.cuts);
+  builder.leaveLoops(inputs);
+  // Pages are looked up before the wait for a free stage.
+  for (int64_t page = 0; page < copy.pages && copy.pageRows; ++page)
+    copy.getOrigin(builder, /*panel=*/0, page);
   Value shared = AllocOp::create(builder, copy.shared, /*offset=*/nullptr);
   // What the whole cluster needs at the same step, each block fetches a share of for all.
   int64_t blocks = grid.getClusterSize(), shareBytes = 0;
-  bool isCommon = blocks > 1 && !onRank.get(read.getResult());
+  bool isCommon = blocks > 1 && !copy.pageRows && !onRank.get(read.getResult());
   for (auto loop = shared.getDefiningOp()->getParentOfType<scf::ForOp>(); loop;
        loop = loop->getParentOfType<scf::ForOp>())
     isCommon &= !onRank.get(ValueRange{loop.getLowerBound(), loop.getUpperBound()});
@@ -156,33 +163,73 @@ Value Promoter::loadByTma(ReadOp read, TmaCopy copy, bool tf32) {
     copy.box[last] -= copy.unusedRows;
   }
   Value map = buildMap(*Access::of(read), copy, tf32);
-  for (int64_t panel = 0; panel < copy.panels; ++panel)
-    TmaLoadOp::create(
-        builder, map, copy.getOrigin(builder, panel), shared,
-        builder.add(builder.mul(grid.getRank(), shareBytes), copy.getPanelOffset(panel)),
-        /*queue=*/nullptr, /*multicast=*/shareBytes != 0);
+  for (int64_t page = 0; page < copy.pages; ++page)
+    for (int64_t panel = 0; panel < copy.panels; ++panel)
+      TmaLoadOp::create(
+          builder, map, copy.getOrigin(builder, panel, page), shared,
+          builder.add(builder.mul(grid.getRank(), shareBytes), copy.getOffset(panel, page)),
+          /*queue=*/nullptr, /*multicast=*/shareBytes != 0);
   return shared;
 }
 
-/// A tile that TMA has already copied for another product is viewed along this one's axes.
-Value Promoter::shareCopy(Value shared) {
-  auto isSameLoad = [](Operation *lhs, Operation *rhs) {
-    auto own = cast<TmaLoadOp>(lhs), other = cast<TmaLoadOp>(rhs);
-    return own.getMap() == other.getMap() && own.getOffset() == other.getOffset() &&
-           llvm::equal(own.getOrigin(), other.getOrigin());
-  };
+/// What TMA has already copied for another product is viewed along this one's axes. If parts of it
+/// are to be cleared, that product must be done with it.
+Value Promoter::shareCopy(Value shared, bool isCleared) {
   auto getLoads = [](Value tile) {
     return llvm::filter_to_vector(tile.getUsers(), llvm::IsaPred<TmaLoadOp>);
   };
-  for (Value earlier : copiedOperands)
-    if (earlier.getParentBlock() == shared.getParentBlock() &&
-        llvm::equal(getLoads(earlier), getLoads(shared), isSameLoad) &&
-        builder.isVisible(earlier)) {
-      for (Operation *load : getLoads(shared))
-        load->erase();
-      return ViewOp::create(builder, shared.getType(), earlier);
-    }
-  return copiedOperands.emplace_back(shared);
+  auto holds = [&](Value tile, Operation *load) {
+    return llvm::any_of(getLoads(tile), [&](Operation *op) {
+      auto own = cast<TmaLoadOp>(load), other = cast<TmaLoadOp>(op);
+      return own.getMap() == other.getMap() && own.getOffset() == other.getOffset() &&
+             llvm::equal(own.getOrigin(), other.getOrigin());
+    });
+  };
+  auto isDone = [&](Operation *user) {
+    return user->getBlock() == builder.getInsertionBlock() && !isa<ViewOp>(user) &&
+           user->isBeforeInBlock(&*builder.getInsertionPoint());
+  };
+  auto *earlier = llvm::find_if(copiedOperands, [&](Value tile) {
+    return tile.getParentBlock() == shared.getParentBlock() && builder.isVisible(tile) &&
+           llvm::all_of(getLoads(shared), [&](Operation *load) { return holds(tile, load); }) &&
+           (!isCleared || llvm::all_of(tile.getUsers(), isDone));
+  });
+  if (earlier == copiedOperands.end())
+    return isCleared ? shared : copiedOperands.emplace_back(shared);
+  for (Operation *load : getLoads(shared))
+    load->erase();
+  Value view = ViewOp::create(builder, shared.getType(), *earlier);
+  if (isCleared) {
+    for (Value &staged : llvm::make_second_range(operands))
+      staged = staged == *earlier ? nullptr : staged;
+    copiedOperands.erase(earlier);
+  }
+  return view;
+}
+
+/// In the steps that they cut, the threads put zeros where the conditions that TMA ignored fail.
+void Promoter::clearCuts(Value shared, const Access &access, ArrayRef<Value> cuts) {
+  auto type = cast<SharedType>(shared.getType());
+  ArrayRef<int64_t> shape = getShape(shared);
+  for (Value condition : cuts) {
+    OpBuilder::InsertionGuard restore(builder);
+    LinearForm form = *getConditionForm(builder.analysis, condition), corner = getCorner(form);
+    auto [walker, factor] = *form.add(corner, -1).terms.begin();
+    Value highest = builder.add(builder.materialize(corner), builder.analysis.getRange(form).max);
+    builder.setInsertionPoint(
+        scf::IfOp::create(builder, builder.less(builder.index(-1), highest)).thenYield());
+    if (shared.getDefiningOp<ViewOp>())
+      SyncOp::create(builder, /*cluster=*/false, /*fence=*/false, /*stores=*/nullptr);
+    ThreadLayoutAttr layout =
+        Grain::of(builder.analysis, access).getLayout(type, shape, grid.getThreadCount());
+    corner.add(builder.iota(shape, int64_t(walker.getDefiningOp<IotaOp>().getAxis()), layout),
+               factor);
+    Value fails = builder.isBelow(builder.index(-1), builder.sum(corner));
+    PutOp::create(builder,
+                  builder.broadcast(builder.zero(type.getTile().getElementType()), shape, layout),
+                  shared, /*offsets=*/nullptr, builder.broadcast(fails, shape));
+    SyncOp::create(builder, /*cluster=*/false, /*fence=*/true, /*stores=*/nullptr);
+  }
 }
 
 Value Promoter::loadByThreads(Value value, const Patch &patch, ArrayRef<int64_t> order,
@@ -229,11 +276,19 @@ void Promoter::stageOperand(GemmOp gemm, OpOperand &operand, ArrayRef<int64_t> s
           ? concatenate({across, gemm.getDepth(), side})
           : concatenate({gemm.getDepth().take_front(isShallow ? 2 : 1), side, gemm.getDepth()});
 
-  if (ReadOp read = getPlainRead(tile)) {
+  Value plain = tile;
+  if (auto choice = tile.getDefiningOp<arith::SelectOp>(); choice && isZero(choice.getFalseValue()))
+    if (auto read = choice.getTrueValue().getDefiningOp<ReadOp>())
+      plain = builder.make<ReadOp>(type, read.getArray(), read.getSubscripts(),
+                                   builder.both(read.getMask(), choice.getCondition()));
+  if (ReadOp read = getPlainRead(plain)) {
     std::optional<TmaCopy> copy = planCopy(options.reads, *Access::of(read), order,
                                            gemm.getUsed().value_or(ArrayRef<int64_t>()));
-    if (copy && copy->innerAxis == order.front() && copy->shared.getSwizzle())
-      shared = shareCopy(loadByTma(read, *copy, /*tf32=*/read.getResult() != tile));
+    if (copy && copy->innerAxis == order.front() && copy->shared.getSwizzle()) {
+      shared = shareCopy(loadByTma(read, *copy, /*tf32=*/read.getResult() != plain),
+                         /*isCleared=*/!copy->cuts.empty());
+      clearCuts(shared, *Access::of(read), copy->cuts);
+    }
   }
   if (!shared) {
     shared = loadByThreads(tile, patch, order, /*accessBytes=*/16);
@@ -279,6 +334,7 @@ void Promoter::stageRead(ReadOp read, bool onlyWide) {
   Value shared;
   if (std::optional<TmaCopy> copy = planCopy(options.reads, access, grain.order)) {
     shared = loadByTma(read, *copy, /*tf32=*/false);
+    clearCuts(shared, access, copy->cuts);
   } else if (Value elements = options.spans && options.reads == Staging::Tma
                                   ? readLooseBoxes(builder, access)
                                   : nullptr) {
@@ -312,8 +368,8 @@ void Promoter::store(WriteOp write, Value &shared) {
                    concatenate({grain.order.front(), getLaneAxes(access.value), grain.order}))) {
     PutOp::create(builder, access.value, allocate(copy->shared), nullptr, nullptr);
     for (int64_t panel = 0; panel < copy->panels; ++panel)
-      TmaStoreOp::create(builder, shared, copy->getPanelOffset(panel),
-                         buildMap(access, *copy, false), copy->getOrigin(builder, panel));
+      TmaStoreOp::create(builder, shared, copy->getOffset(panel), buildMap(access, *copy, false),
+                         copy->getOrigin(builder, panel));
   } else if (std::optional<Spans> spans =
                  grain.run * access.getElementBytes() < 16 ? planSpans(access) : std::nullopt) {
     spans->write(allocate(spans->getSharedType()));

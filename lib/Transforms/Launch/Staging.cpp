@@ -35,7 +35,7 @@ LinearForm getCorner(const LinearForm &subscript) {
 std::optional<TmaCopy> TmaCopy::plan(IndexAnalysis &analysis, const Access &access,
                                      ArrayRef<int64_t> order, ArrayRef<int64_t> used,
                                      StringRef &reason) {
-  ArrayRef<int64_t> shape = getShape(access.value);
+  Position shape(getShape(access.value));
   std::optional<TmaAccess> matched = matchTma(analysis, access, reason);
   if (!matched)
     return std::nullopt;
@@ -50,6 +50,15 @@ std::optional<TmaCopy> TmaCopy::plan(IndexAnalysis &analysis, const Access &acce
                    [&](size_t a, size_t b) { return rank(a) < rank(b); });
 
   TmaCopy copy;
+  copy.cuts = matched->cuts;
+  if (matched->pageWalker) {
+    copy.pageAxis = int64_t(matched->pageWalker.getDefiningOp<IotaOp>().getAxis());
+    copy.pageRows = matched->pageRows;
+    copy.pages = std::exchange(shape[copy.pageAxis], copy.pageRows) / copy.pageRows;
+    for (size_t place : places)
+      copy.pagedSubscripts.push_back(access.subscripts[matched->dims[place]]);
+    used = {};
+  }
   copy.innerAxis = getWalks(matched->subscripts.front()).front().first;
   int64_t bytes = access.getElementBytes(), row = shape[copy.innerAxis];
   // A matrix instruction's lanes take 4 by 4 elements at once, which in panels of 4 lie together.
@@ -87,16 +96,42 @@ std::optional<TmaCopy> TmaCopy::plan(IndexAnalysis &analysis, const Access &acce
     reason = "its tile is no box of at most 256 a side, with rows of whole 16-byte pieces";
     return std::nullopt;
   }
-  auto tile = RankedTensorType::get(shape, access.buffer.getType().getElementType());
+  if (copy.pages > 1 && strides[copy.pageAxis] * copy.pageRows != elements) {
+    reason = "its pages would interleave";
+    return std::nullopt;
+  }
+  copy.pageElements = std::exchange(elements, elements * copy.pages);
+  auto tile =
+      RankedTensorType::get(getShape(access.value), access.buffer.getType().getElementType());
   copy.shared = SharedType::get(tile.getContext(), tile, strides, swizzle,
                                 swizzle ? llvm::alignTo(elements, 8 * swizzle / bytes) : 0);
   return copy;
 }
 
-SmallVector<Value> TmaCopy::getOrigin(TileBuilder &builder, int64_t panel) const {
+/// The element of a tile of indices that lies `place` along `axis`, and first along the others.
+static Value getElement(TileBuilder &builder, Value tile, int64_t axis, int64_t place) {
+  if (!tile || getShape(tile).empty())
+    return tile;
+  auto get = [&](Value operand) { return getElement(builder, operand, axis, place); };
+  return TypeSwitch<Operation *, Value>(tile.getDefiningOp())
+      .Case([&](IotaOp iota) { return builder.index(int64_t(iota.getAxis()) == axis ? place : 0); })
+      .Case([&](BroadcastOp broadcast) { return get(broadcast.getSource()); })
+      .Case([&](ReadOp read) {
+        SmallVector<Value> subscripts = llvm::map_to_vector(read.getSubscripts(), get);
+        return builder.read(read.getArray(), subscripts, get(read.getMask()));
+      })
+      .Default([&](Operation *op) {
+        return builder.remake(op, llvm::map_to_vector(op->getOperands(), get));
+      });
+}
+
+SmallVector<Value> TmaCopy::getOrigin(TileBuilder &builder, int64_t panel, int64_t page) const {
   SmallVector<Value> origin;
-  for (const LinearForm &subscript : subscripts) {
-    LinearForm corner = getCorner(subscript);
+  for (auto [place, subscript] : llvm::enumerate(subscripts)) {
+    LinearForm corner =
+        pageRows
+            ? builder.form(getElement(builder, pagedSubscripts[place], pageAxis, page * pageRows))
+            : getCorner(subscript);
     corner.constant += origin.empty() ? panel * box.front() : 0;
     origin.push_back(builder.materialize(corner));
   }

@@ -3,7 +3,7 @@
 #ifndef ISAAC_TRANSFORMS_LAUNCH_STAGING_H
 #define ISAAC_TRANSFORMS_LAUNCH_STAGING_H
 
-#include "Transforms/Analysis/Access.h"
+#include "Transforms/Analysis/TmaAccess.h"
 #include "Transforms/Launch/TileBuilder.h"
 
 namespace mlir::isaac {
@@ -11,7 +11,7 @@ namespace mlir::isaac {
 /// The value of a tiled subscript at its tile's first position.
 LinearForm getCorner(const LinearForm &subscript);
 
-/// A tiled access as TMA copies: one box for each panel of the shared tile.
+/// A tiled access as TMA copies: one box for each panel of the shared tile, and each page.
 struct TmaCopy {
   /// `order` lists the tile's axes as they should lie in shared memory, after the contiguous one.
   /// `used` is as for `isaac.gemm`, or empty.
@@ -19,21 +19,27 @@ struct TmaCopy {
                                      ArrayRef<int64_t> order, ArrayRef<int64_t> used,
                                      StringRef &reason);
 
-  /// The coordinates of a panel.
-  SmallVector<Value> getOrigin(TileBuilder &builder, int64_t panel) const;
-  int64_t getPanelOffset(int64_t panel) const {
-    return panel * shared.getPanelStride() * shared.getElementBytes();
+  /// The coordinates of a box, and its bytes from the start of the shared tile.
+  SmallVector<Value> getOrigin(TileBuilder &builder, int64_t panel, int64_t page = 0) const;
+  int64_t getOffset(int64_t panel, int64_t page = 0) const {
+    return (panel * shared.getPanelStride() + page * pageElements) * shared.getElementBytes();
   }
 
   SharedType shared;
   /// The axis that is contiguous.
   int64_t innerAxis = 0;
-  int64_t panels = 1;
+  int64_t panels = 1, pages = 1;
   SmallVector<int64_t> dims, box, steps;
   /// The last rows of the box that only unused results need. TMA is slow to fill them with zeros.
   int64_t unusedRows = 0;
 
   SmallVector<LinearForm> subscripts;
+  /// As in `TmaAccess`.
+  SmallVector<Value> cuts;
+
+  /// With pages: the subscripts as they were written, and the rows and elements of one box.
+  SmallVector<Value> pagedSubscripts;
+  int64_t pageAxis = 0, pageRows = 0, pageElements = 0;
 };
 
 /// The axes of a tiled access by their stride in memory, and the aligned run along the first.

@@ -71,9 +71,14 @@ Tiler::Fold::Fold(Tiler &tiler, ReduceOp reduce)
     : tiler(tiler), builder(tiler.builder), reduce(reduce), products(Contraction::match(reduce)),
       weight(getWeight(reduce)), combiners(reduce.getCombiners()), terms(reduce.getTerms()),
       steps(tiler.planSteps(reduce)) {
-  tiler.shortenByFilter(reduce, steps);
   if (products && !products->isRaised())
     products.reset();
+  // A product's threads agree on the steps that its filter leaves, so a split can share out those.
+  if (!products)
+    tiler.shareSteps(reduce, steps);
+  tiler.shortenByFilter(reduce, steps);
+  if (products)
+    tiler.shareSteps(reduce, steps);
   if (weight) {
     topState = {Combiner::Max, findTop(weight).value_or(terms.size()), 1};
     if (topState.first == terms.size())

@@ -202,6 +202,7 @@ void Tiler::tileBody(IndexScope scope) {
 
 void Tiler::tileEach(EachOp each) {
   Steps steps = planSteps(each);
+  shareSteps(each, steps);
   auto buildStep = [&](Value step, ValueRange) {
     bindStep(each, steps, step);
     tileBody(each);
@@ -221,19 +222,13 @@ Tiler::Steps Tiler::planSteps(IndexScope scope) {
   }
   int64_t blocks = isa<LaunchOp>(scope->getParentOp()) ? split.blocks : 1;
   Interval total = builder.analysis.getRange(steps.end);
-  Value share = builder.ceilDiv(steps.end, blocks);
   steps.most = std::max<int64_t>(llvm::divideCeilSigned(total.max, blocks),
                                  scope.getIndices().empty() ? 2 : 1);
   if (steps.most == 1) {
     // There is no loop, so a block with nothing to do must mask its one step.
     steps.mayOvershoot = total.min < blocks;
-    share = builder.index(1);
     for (Value &count : steps.counts)
       count = builder.max(count, builder.index(1));
-  }
-  if (blocks > 1) {
-    steps.first = builder.mul(split.rank, share);
-    steps.end = builder.min(builder.add(steps.first, share), steps.end);
   }
 
   // What the steps have in common is computed before them.
@@ -244,6 +239,15 @@ Tiler::Steps Tiler::planSteps(IndexScope scope) {
         !onStep.get(op.getResult(0)))
       get(op.getResult(0));
   return steps;
+}
+
+void Tiler::shareSteps(IndexScope scope, Steps &steps) {
+  if (split.blocks == 1 || !isa<LaunchOp>(scope->getParentOp()))
+    return;
+  Value count = builder.max(builder.sub(steps.end, steps.first), builder.index(0));
+  Value share = steps.most == 1 ? builder.index(1) : builder.ceilDiv(count, split.blocks);
+  steps.first = builder.add(steps.first, builder.mul(split.rank, share));
+  steps.end = builder.min(builder.add(steps.first, share), steps.end);
 }
 
 bool Tiler::isInterleaved(Value index, const Steps &steps) const {

@@ -73,6 +73,8 @@ private:
   void tileEach(EachOp each);
 
   Steps planSteps(IndexScope scope);
+  /// Leaves this block's share of them.
+  void shareSteps(IndexScope scope, Steps &steps);
   /// Whether the split takes all of `index` at once, in pieces.
   bool isInterleaved(Value index, const Steps &steps) const;
   void bindInterleaved(Value index);

@@ -17,10 +17,13 @@ bool decodesMatrix(ReduceOp reduce) {
 
 void addVectorRow(LaunchOp launch) {
   SmallVector<ReduceOp> loops = getUnguardedReductions(launch);
+  // A product that is fed gets its row from its feeder.
+  if (loops.size() == 1 && llvm::any_of(getUnguardedReductions(loops[0]), hasProduct))
+    loops = getUnguardedReductions(loops[0]);
   if (loops.size() != 1 || !hasProduct(loops[0]) || Contraction::match(loops[0]))
     return;
   // A split into parts has given the launch an index that both sides have.
-  Dependences onResult(launch.getIndices()), onTerm(loops[0].getIndices());
+  Dependences onResult(getEnclosingIndices(loops[0])), onTerm(loops[0].getIndices());
   SmallVector<Value> vectors, matrices;
   for (ProductOp product : loops[0].getOps<ProductOp>()) {
     bool isLeft = std::popcount(onResult.get(product.getLhs())) <

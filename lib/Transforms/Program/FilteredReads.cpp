@@ -6,7 +6,9 @@
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Conditions.h"
 #include "Transforms/Analysis/Contraction.h"
+#include "Transforms/Analysis/Fold.h"
 #include "Transforms/Analysis/FoldingBuilder.h"
+#include "Transforms/Analysis/TmaAccess.h"
 #include "Transforms/Program/Scopes.h"
 #include "dialect/Contains.h"
 #include "dialect/TileOps.h"
@@ -81,8 +83,8 @@ Value addMask(FoldingBuilder &builder, Value value, Value mask) {
   return builder.remake(conversion, addMask(builder, conversion->getOperand(0), mask));
 }
 
-/// An operand that the threads copy to shared memory is cheapest as a masked read, which needs no
-/// registers. They copy what TMA can't, and what is zeroed beside an operand that is fed.
+/// An operand is cheapest as a masked read, which needs no registers, unless the mask keeps TMA
+/// from copying it. Beside an operand that is fed, the threads would have to copy it either way.
 void maskCopiedOperands(LaunchOp launch) {
   FoldingBuilder builder(launch);
   launch.walk([&](ProductOp product) {
@@ -92,12 +94,16 @@ void maskCopiedOperands(LaunchOp launch) {
           choice && isZero(choice.getFalseValue())
               ? Access::of(stripConversions(choice.getTrueValue()).getDefiningOp())
               : std::nullopt;
-      StringRef reason;
-      if (!access || (matchTma(builder.analysis, *access, reason) &&
-                      cast<ReduceOp>(product->getParentOp()).getOps<WeightOp>().empty()))
+      if (!access)
         continue;
       builder.setInsertionPoint(product);
-      factor.set(addMask(builder, choice.getTrueValue(), choice.getCondition()));
+      Value masked = addMask(builder, choice.getTrueValue(), choice.getCondition());
+      std::optional<Access> fewer = Access::of(stripConversions(masked).getDefiningOp());
+      StringRef reason;
+      if (!fewer || matchTma(builder.analysis, *fewer, reason) ||
+          !matchTma(builder.analysis, *access, reason) ||
+          getWeight(cast<ReduceOp>(product->getParentOp())))
+        factor.set(masked);
     }
   });
 }

@@ -216,7 +216,7 @@ LogicalResult Joiner::run() {
   MapOp joint = buildMap(builder, host.getExtents(),
                          [&](ValueRange indices) { return buildElements(builder, indices); });
   ReduceOp reduce = getReduction(joint);
-  std::optional<Contraction> contraction = Contraction::match(reduce);
+  std::optional<Contraction> contraction = Contraction::match(reduce, /*mayBeVector=*/true);
   size_t products = 0;
   for (MapOp map : ordered)
     products += hasProduct(map) ? getReduction(map).getNumResults() : 0;

@@ -46,8 +46,8 @@ bool readsEachOnce(IndexAnalysis &analysis, ReadOp read, ArrayRef<Value> indices
 /// Whether the product that `read` takes can be left in registers, as an operand of `outer`. One of
 /// its sides must be the depth of `outer`. Only 16-bit operands lie in the lanes as results do.
 bool canChain(IndexAnalysis &analysis, ReadOp read, const Contraction &outer) {
-  std::optional<Contraction> inner =
-      Contraction::match(getReduction(read.getArray().getDefiningOp<MapOp>()));
+  std::optional<Contraction> inner = Contraction::match(
+      getReduction(read.getArray().getDefiningOp<MapOp>()), /*mayBeVector=*/true);
   auto isHalf = [](const Contraction &contraction) {
     return contraction.isRaised() &&
            contraction.sums[0][0].lhs.getType().getIntOrFloatBitWidth() == 16;
@@ -93,7 +93,7 @@ bool canNest(IndexAnalysis &analysis, ArrayRef<ReadOp> reads, const Scopes &scop
     return false;
   if (outer.getGuard())
     return chain && !comparesWithOtherCopy(first, scopes);
-  if (std::optional<Contraction> contraction = Contraction::match(outer))
+  if (std::optional<Contraction> contraction = Contraction::match(outer, /*mayBeVector=*/true))
     return chain && canChain(analysis, first, *contraction);
   return !LoopKind::of(outer->getParentOfType<MapOp>()).isNested &&
          readsEachOnce(analysis, first, getEnclosingIndices(first));

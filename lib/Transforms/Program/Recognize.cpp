@@ -1,4 +1,5 @@
 #include "Target/ModuleGpu.h"
+#include "Transforms/Analysis/Fold.h"
 #include "Transforms/Passes.h"
 #include "Transforms/Program/DecodedProducts.h"
 #include "Transforms/Program/IntegerFactors.h"
@@ -12,6 +13,14 @@ namespace mlir::isaac {
 #include "Transforms/Passes.h.inc"
 
 namespace {
+
+/// A loop in which one product weighs another needs the tensor cores even for a single row.
+bool isInChain(MapOp map) {
+  return getWeight(getReduction(map)) || llvm::any_of(map->getUsers(), [](Operation *user) {
+           auto reader = user->getParentOfType<ReduceOp>();
+           return reader && getWeight(reader) && hasProduct(reader);
+         });
+}
 
 struct RecognizePass : impl::RecognizeBase<RecognizePass> {
   using RecognizeBase::RecognizeBase;
@@ -28,7 +37,8 @@ struct RecognizePass : impl::RecognizeBase<RecognizePass> {
       builder.setLoc(reduce.getLoc());
       convertFactorsApart(builder, reduce);
       RaiseOptions options{.allowsFp8 = gpu.hasWgmma && coarse.contains(reduce),
-                           .mayBeVector = gpu.hasWgmma && decodesMatrix(reduce)};
+                           .mayBeVector =
+                               (gpu.hasWgmma && decodesMatrix(reduce)) || isInChain(map)};
       std::optional<SumOfProducts> sum =
           SumOfProducts::match(reduce, {.mayBeVector = options.mayBeVector});
       if (!sum ||

@@ -8,6 +8,7 @@
 #include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Conditions.h"
 #include "Transforms/Analysis/Fold.h"
+#include "Transforms/Analysis/TmaAccess.h"
 #include "Transforms/Program/Products.h"
 #include "dialect/TileOps.h"
 #include "mlir/IR/Matchers.h"

@@ -32,7 +32,7 @@ SmallVector<Value> cloneMaskedTerms(FoldingBuilder &builder, Cloner &cloner, Red
     cloner.mapping.map(product.getResult(), builder.remake(product, operands));
   }
   std::optional<Contraction> products =
-      hasProduct(reduce) ? Contraction::match(reduce) : std::nullopt;
+      hasProduct(reduce) ? Contraction::match(reduce, /*mayBeVector=*/true) : std::nullopt;
   SmallVector<Value> terms = cloner.clone(reduce.getTerms());
   for (auto [number, term, identity] :
        llvm::enumerate(terms, getIdentities(reduce.getCombiners(), reduce.getResultTypes())))

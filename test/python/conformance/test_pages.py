@@ -1,0 +1,86 @@
+"""TMA copies a paged or cut operand, and the results are those of the source."""
+
+import isaac
+import numpy as np
+import pytest
+from reference import assert_matches, sample
+
+DECODE = """kernel f<C>(q: bf16[B, G, D], k: C[P, L, D], v: C[P, L, E], page: i32[B, S], length: i32[B])
+    -> (o: bf16[B, G, E]) {
+  let s[b, g, j < S * L] = sum(q[b, g, d] * bf16(pad(k[page[b, j // L], j % L, d], 0)) for d) * rsqrt(D)
+  let top[b, g] = max(s[b, g, j] for j if j < length[b])
+  let e[b, g, j] = exp(s[b, g, j] - top[b, g])
+  o[b, g, d] = sum(bf16(e[b, g, j]) * bf16(pad(v[page[b, j // L], j % L, d], 0)) for j if j < length[b]) / max(
+    sum(e[b, g, j] for j if j < length[b]), 1)
+}"""
+LATENT = DECODE.replace(" v: C[P, L, E],", "").replace("v[", "k[").replace("G, E]", "G, D - 64]")
+ONE_LOOP = "isaac-normalize,isaac-recognize{online=true},isaac-rewrite,isaac-fuse{chain=true}"
+LENGTHS = np.array([200, 0, 37], np.int32)
+
+
+def paged(element, rows, *widths):
+    """Caches with NaN past each length, and a table whose unused entries name no page."""
+    count = -(-208 // rows)
+    page = np.arange(3 * count, dtype=np.int32)[::-1].reshape(3, count).copy()
+    caches = [sample(element, 3 * count, rows, width, salt=number) for number, width in enumerate(widths)]
+    for pages, used in zip(page, LENGTHS, strict=True):
+        for j in range(used, count * rows):
+            for cache in caches:
+                cache[pages[j // rows], j % rows] = np.nan
+        pages[-(-used // rows) + 1 :] = -7
+    return *caches, page, LENGTHS
+
+
+def assert_right_by_tma(device, source, arguments, tile, layouts, pipeline=""):
+    kernel = isaac.compile(source, device=device)
+    schedule = (
+        f"{ONE_LOOP},isaac-tile{{sizes={tile}}},isaac-assign-layouts{{{layouts}}},"
+        f"isaac-promote-shared{{reads=tma}},isaac-pipeline{{{pipeline}}}"
+    )
+    assert "without TMA" not in kernel.explain(*arguments, schedule=schedule)
+    assert_matches(kernel(*arguments, schedule=schedule), isaac.compile(source, device="cpu")(*arguments))
+    return kernel.mlir(*arguments, schedule=schedule)
+
+
+@pytest.mark.parametrize("rows", [16, 24, 64])
+@pytest.mark.parametrize(
+    "element, heads, tile, layouts, pipeline",
+    [
+        ("bf16", 4, "1,64,64,32,64", "wgmma=true warps=4,1", ""),
+        ("bf16", 100, "1,128,64,48,64", "wgmma=true warps=8,1", "overlap=true"),
+        ("bf16", 4, "1,16,64,32,64 split=4", "warps=1,1", ""),
+        ("f8e4m3", 4, "1,16,64,64,64", "warps=1,1", ""),
+        ("bf16", 1, "16,1,64,32,64", "warps=1,1", ""),
+    ],
+)
+def test_pages_of_any_length(ptx_device, rows, element, heads, tile, layouts, pipeline):
+    arguments = sample("bf16", 3, heads, 64), *paged(element, rows, 64, 64)
+    assert_right_by_tma(ptx_device, DECODE, arguments, tile, layouts, pipeline)
+
+
+def test_two_warpgroups_share_one_copy_of_keys_and_values(ptx_device):
+    arguments = sample("bf16", 3, 16, 192), *paged("bf16", 32, 192)
+    ir = assert_right_by_tma(ptx_device, LATENT, arguments, "1,64,128,32,192", "wgmma=true warps=4,2")
+    assert "isaac.view" in ir
+
+
+@pytest.mark.parametrize("rows, heads", [(4, 4), (16, 1), (16, 8)])
+def test_the_first_choices_for_pages(ptx_device, rows, heads):
+    arguments = sample("bf16", 3, heads, 32), *paged("bf16", rows, 32, 48)
+    kernel, expected = isaac.compile(DECODE, device=ptx_device), isaac.compile(DECODE, device="cpu")(*arguments)
+    for schedule in kernel.schedules(*arguments)[:12:3]:
+        assert_matches(kernel(*arguments, schedule=schedule), expected)
+
+
+@pytest.mark.parametrize("condition", ["k < length[b]", "length[b] <= k < length[b] + 70"])
+def test_a_product_ignores_what_lies_outside_its_range(ptx_device, condition):
+    source = f"""kernel f(x: f16[B, K, M], w: f16[B, K, N], length: i32[B]) -> (y: f32[B, M, N]) {{
+      y[b, m, n] = sum(x[b, k, m] * w[b, k, n] for k if {condition})
+    }}"""
+    x, w = sample("f16", 3, 300, 64), sample("f16", 3, 300, 128)
+    for b, used in enumerate(LENGTHS):
+        x[b, used + 70 :] = w[b, used + 70 :] = np.nan
+    kernel = isaac.compile(source, device=ptx_device)
+    schedule = next(each for each in kernel.schedules(x, w, LENGTHS) if "reads=tma" in each)
+    assert "without TMA" not in kernel.explain(x, w, LENGTHS, schedule=schedule)
+    assert_matches(kernel(x, w, LENGTHS, schedule=schedule), isaac.compile(source, device="cpu")(x, w, LENGTHS))
