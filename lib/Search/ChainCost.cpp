@@ -15,7 +15,7 @@ namespace {
 
 /// The launch's start. Then what a tile costs besides its steps: if its block loops over tiles, and
 /// if it is a new block, whose first copies nothing hides.
-constexpr double setUpTime = 2600, tileTime = 1500, newBlockTime = 3500;
+constexpr double setUpTime = 2600, prefetchedSetUpTime = 2400, tileTime = 1500, newBlockTime = 3500;
 /// What a warpgroup waits in a step for barriers and for the tensor cores to drain.
 constexpr double stepLatency = 420, overlappedStepLatency = 220;
 /// The instructions of a warp for each step, and for each result in the epilogue.
@@ -193,7 +193,8 @@ std::optional<double> ChainModel::estimate() const {
   double tail =
       loop.isUneven ? tailShare / std::sqrt(std::max(tiles / gpu.multiprocessors, 1.0)) : 0;
   double memory = getMemoryMicroseconds(gpu, bytes) * cyclesPerMicrosecond * (0.95 + tail);
-  return (setUpTime + combineLimits({working, memory})) / cyclesPerMicrosecond;
+  return ((choice.prefetch ? prefetchedSetUpTime : setUpTime) + combineLimits({working, memory})) /
+         cyclesPerMicrosecond;
 }
 
 } // namespace mlir::isaac

@@ -150,8 +150,9 @@ private:
     bool isSorted = setOrder(choice);
     double tiles = workload.countTiles(workload.loops.front().axes, choice.sizes),
            steps = workload.countTiles(workload.loops[1].ownAxes, choice.sizes);
-    for (int64_t split = 2; split <= std::min(gpu.maxClusterSize, 8) && double(split) <= steps &&
-                            tiles * double(split * choice.rowWarps) <= 16 * gpu.multiprocessors;
+    for (int64_t split = 2;
+         split <= std::min(gpu.maxClusterSize, choice.wgmma ? 8 : 16) && double(split) <= steps &&
+         tiles * double(split * choice.rowWarps) <= 16 * gpu.multiprocessors;
          split *= 2) {
       Choice shared = choice;
       shared.split = split;

@@ -137,7 +137,7 @@ SmallVector<std::string> getRewrites(ModuleOp module, const Gpu &gpu) {
   SmallVector<double> shares{1, 0.25};
   // The loops of a weighed product may differ in length, which only many parts even out.
   if (containsOp<ReduceOp>(module, [](ReduceOp op) { return getWeight(op) && hasProduct(op); }))
-    shares.append({0.5, 2});
+    shares.append({0.5, 2, 4});
   // Ordinary reductions may do better without parts, or riding, where a product needs them.
   SmallVector<SmallVector<int64_t>> cuts(1);
   for (bool onlyProducts : {false, true})

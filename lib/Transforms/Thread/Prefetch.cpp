@@ -133,15 +133,18 @@ private:
 
   /// The innermost loop takes the grid's number of steps, and those around it one.
   void rehearse(scf::ForOp loop) {
-    std::optional<SmallVector<Value>> bounds = clone(loop->getOperands().take_front(3));
-    if (!bounds)
+    Value first = clone(loop.getLowerBound()), limit = clone(loop.getUpperBound()),
+          step = clone(loop.getStep());
+    if (!step)
       return;
     bool isInnermost = llvm::none_of(loop.getOps<scf::ForOp>(), holdsFetch);
-    Value first = (*bounds)[0], step = (*bounds)[2];
+    // Where a bound comes from memory, the loop's very first steps are the best guess.
+    first = first ? first : builder.index(0);
+    limit = limit ? limit : builder.index(builder.analysis.getRange(loop.getUpperBound()).max);
     Value end = builder.add(
         first,
         builder.mul(step, isInnermost ? std::max(int64_t(grid.getPrefetch()), int64_t(1)) : 1));
-    auto copy = scf::ForOp::create(builder, first, builder.min((*bounds)[1], end), step);
+    auto copy = scf::ForOp::create(builder, first, builder.min(limit, end), step);
     OpBuilder::InsertionGuard restore(builder);
     llvm::SaveAndRestore outer(mapping);
     builder.setInsertionPoint(copy.getBody()->getTerminator());
