@@ -88,7 +88,7 @@ void ChainModel::addCopies(const Workload::Product &owner, const Workload::Side 
     return;
   }
   bool isReady = gpu.hasTma && workload.isCopiedByTma(owner, side, choice.wgmma);
-  if (isReady && choice.wgmma && columns <= inner &&
+  if (isReady && side.isPlain && columns <= inner &&
       workload.countTiles(toSet(side.axes), choice.sizes) == 1 &&
       llvm::all_of(side.streams, [&](size_t number) { return workload.streams[number].isTwin; })) {
     sharesStage = true;

@@ -185,9 +185,13 @@ Value Promoter::shareCopy(Value shared, bool isCleared) {
              llvm::equal(own.getOrigin(), other.getOrigin());
     });
   };
-  auto isDone = [&](Operation *user) {
-    return user->getBlock() == builder.getInsertionBlock() && !isa<ViewOp>(user) &&
+  auto isPast = [&](Operation *user) {
+    return isa<TmaLoadOp, GemmOp>(user) && user->getBlock() == builder.getInsertionBlock() &&
            user->isBeforeInBlock(&*builder.getInsertionPoint());
+  };
+  // The threads load elements only where they are used.
+  auto isDone = [&](Operation *user) {
+    return isa<GetOp>(user) ? llvm::all_of(user->getUsers(), isPast) : isPast(user);
   };
   auto *earlier = llvm::find_if(copiedOperands, [&](Value tile) {
     return tile.getParentBlock() == shared.getParentBlock() && builder.isVisible(tile) &&
@@ -333,7 +337,7 @@ void Promoter::stageRead(ReadOp read, bool onlyWide) {
   Grain grain = Grain::of(builder.analysis, access);
   Value shared;
   if (std::optional<TmaCopy> copy = planCopy(options.reads, access, grain.order)) {
-    shared = loadByTma(read, *copy, /*tf32=*/false);
+    shared = shareCopy(loadByTma(read, *copy, /*tf32=*/false), /*isCleared=*/!copy->cuts.empty());
     clearCuts(shared, access, copy->cuts);
   } else if (Value elements = options.spans && options.reads == Staging::Tma
                                   ? readLooseBoxes(builder, access)

@@ -265,3 +265,17 @@ def test_a_factored_sum_that_a_whole_row_uses(ptx_device):
     for schedule in [each for each in kernel.schedules(a, c) if "factor=true" in each][:6]:
         assert_matches(kernel(a, c, schedule=schedule), expected)
     assert ".entry" in kernel.ptx(*[isaac.Spec((4096, 4096), "f32")] * 2)
+
+
+@pytest.mark.parametrize("size", [0.01, 1, 8])
+def test_capped_scores_keep_their_log_sum(ptx_device, size):
+    source = """kernel f(q: f16[M, D], k: f16[N, D]) -> (o: f16[M, D], level: f32[M]) {
+      let s[i, j] = 30 * tanh(sum(q[i, d] * k[j, d] for d) * rsqrt(D) / 30)
+      level[i] = logsumexp(s[i, j] for j)
+      o[i, d] = sum(f16(exp(s[i, j] - level[i])) * k[j, d] for j)
+    }"""
+    q, k = (sample("f16", count, 64) * np.float16(size) for count in (70, 200))
+    scores = 30 * np.tanh(q.astype(float) @ k.astype(float).T / 240)
+    kernel = isaac.compile(source, device=ptx_device)
+    _, level = kernel(q, k, schedule=next(each for each in kernel.schedules(q, k) if "chain=true" in each))
+    np.testing.assert_allclose(level, np.logaddexp.reduce(scores, 1), atol=2e-5)

@@ -58,9 +58,10 @@ def test_pages_of_any_length(ptx_device, rows, element, heads, tile, layouts, pi
     assert_right_by_tma(ptx_device, DECODE, arguments, tile, layouts, pipeline)
 
 
-def test_two_warpgroups_share_one_copy_of_keys_and_values(ptx_device):
+@pytest.mark.parametrize("rows, layouts", [(64, "wgmma=true warps=4,2"), (16, "warps=1,2")])
+def test_keys_that_are_also_the_values_are_copied_once(ptx_device, rows, layouts):
     arguments = sample("bf16", 3, 16, 192), *paged("bf16", 32, 192)
-    ir = assert_right_by_tma(ptx_device, LATENT, arguments, "1,64,128,32,192", "wgmma=true warps=4,2")
+    ir = assert_right_by_tma(ptx_device, LATENT, arguments, f"1,{rows},128,32,192", layouts)
     assert "isaac.view" in ir
 
 
@@ -84,3 +85,13 @@ def test_a_product_ignores_what_lies_outside_its_range(ptx_device, condition):
     schedule = next(each for each in kernel.schedules(x, w, LENGTHS) if "reads=tma" in each)
     assert "without TMA" not in kernel.explain(x, w, LENGTHS, schedule=schedule)
     assert_matches(kernel(x, w, LENGTHS, schedule=schedule), isaac.compile(source, device="cpu")(x, w, LENGTHS))
+
+
+def test_a_bound_may_be_any_i64(ptx_device):
+    source = """kernel f(x: f16[B, K, M], w: f16[B, K, N], last: i64[B]) -> (y: f32[B, M, N]) {
+      y[b, m, n] = sum(x[b, k, m] * w[b, k, n] for k if k <= last[b])
+    }"""
+    last = np.array([-(2**63), -1, 0, 70, 199, 2**63 - 1])
+    x, w = sample("f16", 6, 200, 64), sample("f16", 6, 200, 32)
+    kept = np.where(np.arange(200)[:, None] <= last[:, None, None], x.astype(float), 0)
+    assert_matches(isaac.compile(source, device=ptx_device)(x, w, last), kept.mT @ w.astype(float))
