@@ -118,7 +118,10 @@ double ChainModel::countRegisters() const {
          operands = share * depth * double(left.operands) / 2;
   if (choice.overlap)
     return overlapRegisters + 0.9 * sums + overlapSlack * (fed + operands);
-  // The operands take the place of what they are computed from.
+  // The operands take the place of what they are computed from. With several feeders, the value of
+  // each further function is held beside them.
+  if (workload.feeder && workload.feeder->sums > 1 && product.fedFunctions > 1)
+    fed *= 1.5;
   return chainRegisters + sums + std::max(fed, operands) + operands / 4 + (choice.wgmma ? 0 : 16);
 }
 

@@ -2,7 +2,7 @@
 
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/Magnitude.h"
-#include "dialect/Contains.h"
+
 #include "mlir/IR/Iterators.h"
 #include "mlir/IR/Matchers.h"
 
@@ -79,9 +79,9 @@ bool isScaledProduct(Value value) {
   return map && hasProduct(map);
 }
 
-/// The caps of scores, with the quotients that they take. Only an exponent's absolute error counts,
-/// and that of the faster tanh is less than such a product's.
-SmallVector<Value> findCaps(KernelOp kernel) {
+/// The caps and quotients of scores. Only an exponent's absolute error counts, and that of their
+/// faster forms is less than such a product's. All or none take those, so that copies agree.
+SmallVector<Value> findScoreSteps(KernelOp kernel) {
   DenseSet<Value> exponents;
   DenseSet<Value> hidden = findValues(kernel, [&](OpOperand &use, const DenseSet<Value> &found) {
     Operation *user = use.getOwner();
@@ -94,18 +94,16 @@ SmallVector<Value> findCaps(KernelOp kernel) {
            (next && next.getType().isFloat() && next.getType().getIntOrFloatBitWidth() == 16) ||
            found.contains(next);
   });
-  SmallVector<Value> caps;
-  bool weighs = containsOp<WeightOp>(kernel);
-  kernel.walk([&](math::TanhOp cap) {
-    // The maximum that goes with a weight must see the same scores.
-    if (!hidden.contains(cap) || !(weighs || exponents.contains(cap)) ||
-        !isScaledProduct(cap.getOperand()))
-      return;
-    caps.push_back(cap);
-    if (cap.getOperand().getDefiningOp<arith::DivFOp>() && hidden.contains(cap.getOperand()))
-      caps.push_back(cap.getOperand());
+  SmallVector<Value> steps;
+  kernel.walk([&](Operation *op) {
+    if ((isa<math::TanhOp>(op) && isScaledProduct(op->getOperand(0))) ||
+        (isa<arith::DivFOp>(op) && isScaledProduct(op->getResult(0))))
+      steps.push_back(op->getResult(0));
   });
-  return caps;
+  if (llvm::none_of(steps, [&](Value step) { return exponents.contains(step); }) ||
+      !llvm::all_of(steps, [&](Value step) { return hidden.contains(step); }))
+    steps.clear();
+  return steps;
 }
 
 } // namespace
@@ -129,7 +127,7 @@ DenseSet<Operation *> findCoarseReductions(KernelOp kernel) {
 void markApproximations(KernelOp kernel) {
   DenseSet<Value> farFromFloat8 = findFarFromFloat8(kernel);
   DenseSet<Value> tolerant = findRounded(kernel, farFromFloat8);
-  tolerant.insert_range(findCaps(kernel));
+  tolerant.insert_range(findScoreSteps(kernel));
   for (Value value : tolerant) {
     Operation *op = value.getDefiningOp();
     if (!value.getType().isF32() || !farFromFloat8.contains(value))

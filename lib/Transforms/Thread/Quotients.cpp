@@ -7,6 +7,7 @@
 
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Thread/Unroller.h"
+#include "mlir/IR/Matchers.h"
 
 namespace mlir::isaac {
 namespace {
@@ -63,7 +64,11 @@ ValueRange divideAll(FoldingBuilder &builder, ArrayRef<Value> dividends, Value d
 } // namespace
 
 LogicalResult unrollSharedDivision(Unroller &unroller, arith::DivFOp op, const Position &reg) {
-  if (!getElementTypeOrSelf(op).isF32() || isApproximate(op))
+  // LLVM makes a product of a quotient by a power of two.
+  APFloat known(0.0F);
+  if (!getElementTypeOrSelf(op).isF32() || isApproximate(op) ||
+      (matchPattern(stripBroadcasts(op.getRhs()), m_ConstantFloat(&known)) &&
+       known.getExactInverse(nullptr)))
     return failure();
   ArrayRef<int64_t> varying = getShape(stripBroadcasts(op.getRhs()));
   auto sharers = llvm::filter_to_vector(unroller.getRegisters(op), [&](const Position &other) {

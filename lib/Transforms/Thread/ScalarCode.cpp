@@ -63,8 +63,10 @@ static FailureOr<ValueRange> foldUntilNan(Unroller &unroller, ReduceOp reduce, V
   constexpr int64_t pieceTerms = 8;
   FoldingBuilder &builder = unroller.builder;
   Value pieces = builder.ceilDiv(count, pieceTerms), zero = builder.index(0);
-  Value start =
-      builder.select(builder.less(unroller.latestPiece, pieces), unroller.latestPiece, zero);
+  bool isOutermost = isa<SparseMapOp>(reduce->getParentOp());
+  Value start = isOutermost ? builder.select(builder.less(unroller.latestPiece, pieces),
+                                             unroller.latestPiece, zero)
+                            : zero;
   initial.push_back(zero);
   auto loop =
       scf::WhileOp::create(builder, ValueRange(initial).getTypes(), initial, nullptr, nullptr);
@@ -86,7 +88,7 @@ static FailureOr<ValueRange> foldUntilNan(Unroller &unroller, ReduceOp reduce, V
   builder.setInsertionPointToEnd(loop.getAfterBody());
   sofar = loop.getAfterArguments();
   Value first = builder.mul(locate(sofar.back()), pieceTerms);
-  // A loop of fixed length is unrolled, so that its loads wait together.
+  // ptxas unrolls a loop of fixed length, so that a piece's loads wait together.
   FailureOr<ValueRange> folded = foldTerms(unroller, reduce, radices, first,
                                            builder.index(pieceTerms), count, sofar.drop_back());
   if (failed(folded))
@@ -95,7 +97,8 @@ static FailureOr<ValueRange> foldUntilNan(Unroller &unroller, ReduceOp reduce, V
   next.push_back(builder.add(sofar.back(), 1));
   scf::YieldOp::create(builder, next);
   builder.setInsertionPointAfter(loop);
-  unroller.latestPiece = locate(builder.add(loop.getResults().back(), -1));
+  if (isOutermost)
+    unroller.latestPiece = locate(builder.add(loop.getResults().back(), -1));
   return ValueRange(loop.getResults());
 }
 
@@ -110,7 +113,7 @@ LogicalResult unrollScalarReduce(Unroller &unroller, ReduceOp reduce) {
                           [&](TypedAttr identity) { return builder.constant(identity); });
   if (WeightOp weight = getWeight(reduce))
     initial.push_back(builder.constant(getLowest(weight.getType())));
-  bool isRepair = isa<SparseMapOp>(reduce->getParentOp()) &&
+  bool isRepair = reduce->getParentOfType<SparseMapOp>() &&
                   llvm::all_of(reduce.getResultTypes(), llvm::IsaPred<FloatType>) &&
                   llvm::count(reduce.getCombiners(), Combiner::Sum) == reduce.getNumResults();
   FailureOr<ValueRange> results = isRepair ? foldUntilNan(unroller, reduce, radices, count, initial)
