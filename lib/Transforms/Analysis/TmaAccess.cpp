@@ -121,17 +121,17 @@ static bool boundsSum(Operation *read, Value walker, ArrayRef<Value> others) {
 static bool isCut(IndexAnalysis &analysis, const Access &access, const TmaAccess &box,
                   Value condition) {
   std::optional<LinearForm> form = getConditionForm(analysis, condition);
-  if (!form || access.isWrite())
+  // The elements of a window serve several terms, so it can't be cleared by the terms' places.
+  auto isWindow = [](const LinearForm &subscript) {
+    return llvm::count_if(subscript.terms, walksBox) > 1;
+  };
+  if (!form || access.isWrite() || llvm::any_of(box.subscripts, isWindow))
     return false;
-  // The elements of a window serve several terms, so its walkers don't count.
   return llvm::any_of(box.subscripts, [&](const LinearForm &subscript) {
-    auto walkers =
-        llvm::to_vector(llvm::make_first_range(llvm::make_filter_range(subscript.terms, walksBox)));
-    SmallVector<Value> others = llvm::to_vector(form->terms.keys());
-    if (walkers.size() != 1 || !llvm::is_contained(others, walkers.front()))
-      return false;
-    llvm::erase(others, walkers.front());
-    return boundsSum(access.op, walkers.front(), others);
+    const auto *walk = llvm::find_if(subscript.terms, walksBox);
+    LinearForm rest = *form;
+    return walk != subscript.terms.end() && rest.terms.erase(walk->first) &&
+           boundsSum(access.op, walk->first, llvm::to_vector(rest.terms.keys()));
   });
 }
 

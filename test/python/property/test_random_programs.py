@@ -9,7 +9,8 @@ import pytest
 from checker import check, describe
 from generator import generate
 
-SEEDS = range(*map(int, os.environ.get("ISAAC_SEEDS", "0:120").split(":")))
+# Seed 146 has a window whose channels end within a tile.
+SEEDS = range(*map(int, os.environ["ISAAC_SEEDS"].split(":"))) if "ISAAC_SEEDS" in os.environ else [*range(120), 146]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
