@@ -33,7 +33,7 @@ constexpr double apartShare = 0.25, tailShare = 0.12;
 /// What TMA takes for a box, and ldmatrix for an element.
 constexpr double boxTime = 30, plainLoadInstructions = 0.25;
 /// The same for an element that is converted, at half the usual rate.
-constexpr double convertedInstructions = 5.5;
+constexpr double convertedInstructions = 5;
 /// With `overlap` ptxas can move no register that a product has in flight, and so needs room.
 constexpr double chainRegisters = 32, overlapRegisters = 25, overlapSlack = 1.55;
 /// TMA takes this much longer over rows that end within a sector.

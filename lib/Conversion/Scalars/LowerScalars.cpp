@@ -33,9 +33,8 @@ Value convertFloat8(ScalarBuilder &b, Operation *op) {
   }
   if (!isFloat8(x.getType()))
     return {};
-  Value pair =
-      b.intrinsic("llvm.nvvm." + nameOfPair(x.getType()) + ".to.f16x2.rn",
-                  VectorType::get(2, b.getF16Type()), b.resize(b.bitsOf(x), b.getI16Type()));
+  Value pair = b.intrinsic(getFloat8PairWidening(x.getType()), VectorType::get(2, b.getF16Type()),
+                           b.resize(b.bitsOf(x), b.getI16Type()));
   Value half = b.make<LLVM::ExtractElementOp>(pair, b.make<arith::ConstantIntOp>(0, 32));
   return b.resize(type.isBF16() ? b.resize(half, b.getF32Type()) : half, type);
 }

@@ -6,6 +6,7 @@
 
 #include "Conversion/ToNVVM/Pairs.h"
 
+#include "Conversion/Scalars/SmallFloats.h"
 #include "Conversion/ToNVVM/BitFields.h"
 #include "Transforms/Analysis/Magnitude.h"
 #include "mlir/IR/Matchers.h"
@@ -45,6 +46,7 @@ private:
   /// `wide` rounded to the type.
   Value round(Pair wide, unsigned budget);
   Value decodeBits(Pair words);
+  Value widenFloat8(Pair wide);
   Value decodeIntegers(Pair integers);
   std::optional<Biased> addIntegers(Pair integers, unsigned budget);
   std::optional<Biased> decodeField(Pair integers);
@@ -88,6 +90,8 @@ Value PairDecoder::decode(Pair pair) {
     Value kept = decode(pair[1]);
     return kept ? arith::SelectOp::create(emitter, pair[0].low, kept, emitter.i32(0)) : Value();
   }
+  if (Value floats = widenFloat8(pair))
+    return emitter.bitcast(floats, emitter.getI32Type());
   if (!pair.are<arith::TruncFOp>() || !pair[0].low.getType().isF32() ||
       !pair[0].high.getType().isF32())
     return nullptr;
@@ -98,6 +102,8 @@ Value PairDecoder::decode(Pair pair) {
 Value PairDecoder::round(Pair wide, unsigned budget) {
   if (budget == 0 || wide.low == wide.high)
     return nullptr;
+  if (Value floats = widenFloat8(wide))
+    return floats;
   if (wide.are<arith::SIToFPOp>())
     return fits(wide) ? decodeIntegers(wide[0]) : nullptr;
   if (wide.are<arith::BitcastOp>())
@@ -117,6 +123,26 @@ Value PairDecoder::round(Pair wide, unsigned budget) {
   lhs = lhs ? lhs : convert(wide[0]), rhs = rhs ? rhs : convert(wide[1]);
   return multiplies ? multiplyAdd(lhs, rhs, number(-0.0))
                     : multiplyAdd(rhs, number(wide.are<arith::SubFOp>() ? -1 : 1), lhs);
+}
+
+/// One instruction makes two `f16`s, from which `bf16`s are a rounding that changes nothing.
+Value PairDecoder::widenFloat8(Pair wide) {
+  if (!wide.are<arith::ExtFOp>() || emitter.capability < 89)
+    return nullptr;
+  Type small = wide[0].low.getType();
+  if (!isFloat8(small) || wide[0].high.getType() != small)
+    return nullptr;
+  Type half = emitter.getF16Type();
+  Value halves = LLVM::CallIntrinsicOp::create(emitter, VectorType::get(2, half),
+                                               emitter.getStringAttr(getFloat8PairWidening(small)),
+                                               emitter.pack({wide[0].low, wide[0].high}))
+                     .getResult(0);
+  auto widen = [&](int64_t place) -> Value {
+    return arith::ExtFOp::create(
+        emitter, emitter.getF32Type(),
+        LLVM::ExtractElementOp::create(emitter, halves, emitter.i32(place)).getResult());
+  };
+  return type == half ? halves : convert({widen(0), widen(1)});
 }
 
 /// A `bf16` is the upper half of an `f32`.
