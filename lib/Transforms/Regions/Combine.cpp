@@ -5,6 +5,7 @@
 #include "Transforms/Program/Groups.h"
 #include "Transforms/Regions/Passes.h"
 #include "Transforms/Regions/Steps.h"
+#include "dialect/TileOps.h"
 #include "mlir/Analysis/TopologicalSortUtils.h"
 
 namespace mlir::isaac {
@@ -34,11 +35,28 @@ bool areSiblingProducts(MapOp first, MapOp second) {
          !needs(first, second) && !needs(second, first);
 }
 
-/// Gives both one loop, if they have the factors of one side in common.
+/// The addition of the elements of two maps at one place, if that is the only use of both.
+arith::AddFOp findOnlySum(MapOp first, MapOp second) {
+  auto getOnlyRead = [](MapOp map) {
+    auto read = map->hasOneUse() && map.getNumResults() == 1 ? dyn_cast<ReadOp>(*map->user_begin())
+                                                             : nullptr;
+    return read && read->hasOneUse() && !read.getMask() ? read : nullptr;
+  };
+  ReadOp one = getOnlyRead(first), other = getOnlyRead(second);
+  return one && other && *one->user_begin() == *other->user_begin() &&
+                 llvm::equal(one.getSubscripts(), other.getSubscripts())
+             ? dyn_cast<arith::AddFOp>(*one->user_begin())
+             : nullptr;
+}
+
+/// Gives both one loop if they have the factors of one side in common, and one sum if they are only
+/// added.
 bool joinProducts(MapOp first, MapOp second) {
   FoldingBuilder builder(second);
+  arith::AddFOp sum = findOnlySum(first, second);
   SmallVector<Type> types(getReduction(first).getResultTypes());
-  llvm::append_range(types, getReduction(second).getResultTypes());
+  if (!sum)
+    llvm::append_range(types, getReduction(second).getResultTypes());
   MapOp both = buildMap(builder, first.getExtents(), [&](ValueRange outer) -> SmallVector<Value> {
     auto buildTerms = [&](ValueRange inner) {
       SmallVector<Value> terms;
@@ -47,6 +65,8 @@ bool joinProducts(MapOp first, MapOp second) {
         cloner.mapping.map(getReduction(map).getIndices(), inner);
         terms.append(cloner.clone(getReduction(map).getTerms()));
       }
+      if (sum)
+        terms = {builder.make<arith::AddFOp>(terms[0], terms[1])};
       return terms;
     };
     return buildReduce(builder, SmallVector<Combiner>(types.size(), Combiner::Sum),
@@ -56,16 +76,20 @@ bool joinProducts(MapOp first, MapOp second) {
   std::optional<Contraction> joint = Contraction::match(getReduction(both));
   if (!joint || !Contraction::match(getReduction(first)) ||
       !Contraction::match(getReduction(second)) ||
-      std::min(joint->getFactors(/*left=*/true).size(), joint->getFactors(/*left=*/false).size()) >
-          1 ||
+      (sum ? joint->getDepthLimit() != 0
+           : std::min(joint->getFactors(/*left=*/true).size(),
+                      joint->getFactors(/*left=*/false).size()) > 1) ||
       !llvm::all_equal(
-          llvm::map_range(joint->sums, [](auto &sum) { return sum[0].lhs.getType(); }))) {
+          llvm::map_range(getReduction(both).getOps<ProductOp>(),
+                          [](ProductOp product) { return product->getOperand(0).getType(); }))) {
     both.erase();
     return false;
   }
   both->setDiscardableAttrs(first->getDiscardableAttrDictionary());
   first.replaceAllUsesWith(both.getResults().take_front(first.getNumResults()));
   second.replaceAllUsesWith(both.getResults().take_back(second.getNumResults()));
+  if (sum)
+    sum.replaceAllUsesWith(sum.getLhs());
   first.erase();
   second.erase();
   sortTopologically(both->getBlock());

@@ -29,8 +29,10 @@ def CombinePass : Pass<"isaac-combine", "::mlir::ModuleOp"> {
   let summary = "Restates neighbouring reductions so that isaac-fuse gives them one launch";
   let description = [{
     Up to three independent products of one shape that share an operand get one loop, as those of
-    queries, keys and values do. An ordinary reduction gets its own copy of a short one with a single
-    result that it reads, so that each block of a matrix-vector product finds the vector's norm.
+    queries, keys and values do. Two that are only added get one sum.
+
+    An ordinary reduction gets its own copy of a short one with a single result that it reads, so
+    that each block of a matrix-vector product finds the vector's norm.
   }];
   let dependentDialects = ["::mlir::isaac::IsaacDialect"];
 }

@@ -195,3 +195,17 @@ def test_update_in_place(device):
     assert update(a, c) is None
     update(a, c, keep=-3)
     assert_matches(c, -3 * (before / 2 + gram) + gram)
+
+
+@pytest.mark.parametrize("second", ["bf16", "f16"])
+def test_products_that_are_only_added_share_their_sums(ptx_device, second):
+    source = f"""kernel f(x: bf16[M, K], a: bf16[N, K], z: {second}[M, K], b: {second}[K, N]) -> (y: f32[M, N]) {{
+      y[m, n] = sum(x[m, k] * a[n, k] for k) + sum(z[m, k] * b[k, n] for k)
+    }}"""
+    arguments = sample("bf16", 70, 48), sample("bf16", 40, 48), sample(second, 70, 48, salt="z"), sample(second, 48, 40)
+    x, a, z, b = exact(*arguments)
+    schedule = (
+        "isaac-normalize,isaac-recognize,isaac-combine,isaac-fuse,isaac-tile{sizes=64,32,16},"
+        "isaac-assign-layouts{wgmma=true warps=4,1},isaac-promote-shared"
+    )
+    assert_matches(isaac.compile(source, device=ptx_device)(*arguments, schedule=schedule), x @ a.T + z @ b)
