@@ -91,9 +91,13 @@ private:
     double after = epilogue.waiting + combineLimits({epilogue.issue, epilogue.l1});
     if (overlapping == 1)
       return tilesInTurn * (loop + after);
-    // Much of one tile's epilogue hides behind another's loop, but for the last.
+    // Much of one tile's epilogue hides behind another's loop, but for the last. Two epilogues at
+    // once fill each other's gaps.
+    constexpr double sharedIssueShare = 0.7;
+    double shared =
+        epilogue.waiting + combineLimits({sharedIssueShare * epilogue.issue, epilogue.l1});
     return tilesInTurn *
-               combineLimits({loop, after, sharingFactor * (loop + after) / overlapping}) +
+               combineLimits({loop, shared, sharingFactor * (loop + after) / overlapping}) +
            after;
   }
 
@@ -228,6 +232,8 @@ private:
       const Stream &stream = workload.streams[number];
       if (!stream.suitsTma || !side.isPlain)
         continue;
+      if (countAlong(stream.backwardAxes, choice.sizes) > 1 && !choice.copiers)
+        return false;
       // TMA gives zeros only past the tensor's end, and not where a window's summed axis ends.
       for (SourceSet walkers : stream.dimensions)
         for (int64_t axis : product.depth)

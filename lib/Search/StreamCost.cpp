@@ -29,6 +29,9 @@ constexpr double stagingTime = 0.074, pipelineTime = 0.14, codeTime = 0.00018;
 /// A thread's wait: at a loop's start, at each step, and more if the step goes through shared
 /// memory.
 constexpr double firstLoadLatency = 0.036, loadLatency = 0.021, stagedLoadLatency = 0.078;
+/// A step, an instruction's fetch and a cluster's start, behind a launch that has filled the GPU
+/// and flushed its caches.
+constexpr double coldLoadLatency = 0.7, coldCodeTime = 0.003, coldClusterTime = 1.5;
 /// What each access adds to that, and each cache line.
 constexpr double accessLatency = 0.0011, lineLatency = 0.00031;
 /// For partial results to meet: at each level in a warp, across warps, and for each that is read.
@@ -67,6 +70,8 @@ constexpr double copyPasses = 4, spanPasses = 1.25, spanConflicts = 1.27;
 constexpr double passBytes = 390;
 /// The L1 cache gathers no parts of a sector that are written, and misses these of those read.
 constexpr double rereadShare = 0.074;
+/// What writing a part of a sector takes of the L2 cache.
+constexpr double partialSectorBytes = 128;
 /// What device memory loses while blocks take a second pass from the cache, and fetch nothing.
 constexpr double secondPassShare = 0.15;
 /// The neighbours in a padded window that share a vector.
@@ -179,7 +184,8 @@ private:
     double prefetched = std::min(double(choice.prefetch) / tally.steps, 1.0) / waves;
     return (choice.prefetch ? prefetchedLaunchTime : launchTime) +
            unfetchedTime * (1 - prefetched) + (choice.reads != Staging::None ? stagingTime : 0) +
-           (choice.isPipelined() ? pipelineTime : 0) + codeTime * tally.code;
+           (choice.isPipelined() ? pipelineTime : 0) +
+           (workload.isCold ? coldCodeTime : codeTime) * tally.code;
   }
 
   void findLimits() {
@@ -268,6 +274,8 @@ private:
       tally.loading += (choice.isPipelined() ? 1 + steps / double(choice.stages) : steps) *
                            (loadLatency + (choice.reads != Staging::None ? stagedLoadLatency : 0)) +
                        firstLoadLatency;
+    if (workload.isCold && loop.resultWords)
+      tally.loading += coldLoadLatency * steps + (choice.split > 1 ? coldClusterTime : 0);
 
     // The assembler holds a plain reduction's loads back, unless a window needs them again.
     if (loop.resultWords && workload.loops.size() == 2 && (!choice.spans || loadedWords < 200))
@@ -322,6 +330,8 @@ private:
     double blockBytes = steps * tileBytes;
     tally.l2Bytes +=
         blockBytes * getL1MissRate(stream, blockBytes) * std::max(sectorBytes / rowBytes, 1.0);
+    if (stream.isWrite && rowBytes < sectorBytes)
+      tally.l2Bytes += blockBytes / rowBytes * partialSectorBytes;
     double share = stream.isRepeat ? std::max(getL2MissRate(blockBytes), secondPassShare)
                                    : getMemoryShare(stream, gpu);
     double rowEndBytes = stream.isWrite ? writtenRowEndBytes : readRowEndBytes;

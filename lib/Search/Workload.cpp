@@ -150,6 +150,7 @@ public:
       Interval range = analysis.getRange(getIndexExtent(index));
       workload.dynamicAxes |= SourceSet(range.min != range.max) << axis;
       auto parts = getIndexExtent(index).getDefiningOp<PartsOp>();
+      workload.isCold |= bool(parts);
       int64_t usual = parts ? int64_t(parts.getUsual())
                             : std::min(std::max<int64_t>(8192, 2 * range.min), range.max);
       workload.extents[axis] = std::max(workload.extents[axis], usual);
@@ -300,6 +301,7 @@ private:
         continue;
       int64_t axis = axes.axisOf[index];
       stream.strides[axis] = std::abs(stride);
+      stream.backwardAxes |= SourceSet(stride < 0) << axis;
       if (stride == 1 &&
           (stream.contiguous < 0 || workload.extents[axis] > workload.extents[stream.contiguous])) {
         stream.contiguous = axis;

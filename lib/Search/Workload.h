@@ -47,6 +47,8 @@ struct Workload {
     Sizes strides;
     /// Of a `Gather`: how many neighbours along each axis share an element. Else empty.
     Sizes shares;
+    /// Those that walk backwards, along which TMA can copy no more than one place.
+    SourceSet backwardAxes = 0;
     /// The axis of stride 1, or -1, and the aligned run along it.
     int64_t contiguous = -1, width = 1;
     /// For each dimension, the axes that walk it. Several make a window.
@@ -196,6 +198,8 @@ struct Workload {
   std::vector<Stream> streams;
   std::vector<Loop> loops;
   std::vector<Partial> partials;
+  /// Whether it combines partial results. Those and its own code have then left the caches.
+  bool isCold = false;
   /// Of a sum of products, or of any reduction with the same reuse.
   std::optional<Product> product;
   /// The product that each step of that one makes first. Its left side is that of the fed operand.

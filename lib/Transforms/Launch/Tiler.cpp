@@ -186,6 +186,11 @@ void Tiler::tileWrite(WriteOp write) {
 }
 
 void Tiler::tileBody(IndexScope scope) {
+  // An epilogue's reads follow the product, however its operands were ordered. Staged before it,
+  // they would hold up the next tile's loop.
+  for (ReduceOp reduce : getUnguardedReductions(scope))
+    if (hasProduct(reduce))
+      get(reduce.getResult(0));
   // All that is read comes before the first write, which may replace it.
   for (Operation &op : scope.getBlock())
     if (isa<WriteOp, EachOp, PartialOp>(op))
