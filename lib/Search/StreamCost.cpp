@@ -29,9 +29,8 @@ constexpr double stagingTime = 0.074, pipelineTime = 0.14, codeTime = 0.00018;
 /// A thread's wait: at a loop's start, at each step, and more if the step goes through shared
 /// memory.
 constexpr double firstLoadLatency = 0.036, loadLatency = 0.021, stagedLoadLatency = 0.078;
-/// A step, an instruction's fetch and a cluster's start, behind a launch that has filled the GPU
-/// and flushed its caches.
-constexpr double coldLoadLatency = 0.7, coldCodeTime = 0.003, coldClusterTime = 1.5;
+/// A step behind a launch that has flushed the caches.
+constexpr double coldLoadLatency = 0.7;
 /// What each access adds to that, and each cache line.
 constexpr double accessLatency = 0.0011, lineLatency = 0.00031;
 /// For partial results to meet: at each level in a warp, across warps, and for each that is read.
@@ -184,8 +183,7 @@ private:
     double prefetched = std::min(double(choice.prefetch) / tally.steps, 1.0) / waves;
     return (choice.prefetch ? prefetchedLaunchTime : launchTime) +
            unfetchedTime * (1 - prefetched) + (choice.reads != Staging::None ? stagingTime : 0) +
-           (choice.isPipelined() ? pipelineTime : 0) +
-           (workload.isCold ? coldCodeTime : codeTime) * tally.code;
+           (choice.isPipelined() ? pipelineTime : 0) + codeTime * tally.code;
   }
 
   void findLimits() {
@@ -275,7 +273,7 @@ private:
                            (loadLatency + (choice.reads != Staging::None ? stagedLoadLatency : 0)) +
                        firstLoadLatency;
     if (workload.isCold && loop.resultWords)
-      tally.loading += coldLoadLatency * steps + (choice.split > 1 ? coldClusterTime : 0);
+      tally.loading += coldLoadLatency * steps;
 
     // The assembler holds a plain reduction's loads back, unless a window needs them again.
     if (loop.resultWords && workload.loops.size() == 2 && (!choice.spans || loadedWords < 200))

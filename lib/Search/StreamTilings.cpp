@@ -57,6 +57,8 @@ public:
     base.tileOrder =
         llvm::filter_to_vector<8>(order, [&](int64_t axis) { return workload.isParallel(axis); });
     hasWindow = window > 1;
+    // Each further element is more code to fetch from memory.
+    mostElements = workload.isCold ? 1 : mostElements;
     if (hasWindow)
       mostElements *= combinesCheaply(workload) ? 24 : 3;
     for (const Workload::Stream &stream : workload.streams) {
@@ -90,13 +92,15 @@ public:
 private:
   void addLanes() {
     int64_t first = order.front();
+    width = workload.isCold ? 1 : width;
     for (int64_t run = hasWindow ? 8 : width; run >= 1 && (hasWindow || run * 4 >= width);
          run /= 2) {
       int64_t units = llvm::divideCeilSigned(extents[first], run);
       SmallVector<int64_t> choices;
       for (int64_t lanes = 1; lanes <= std::min<int64_t>(roundUpToPowerOfTwo(units), 1024);
            lanes *= 2)
-        if (lanes * 4 >= std::min<int64_t>(units, 16) || (base.spans && units <= 64 * lanes))
+        if (lanes * 4 >= std::min<int64_t>(units, workload.isCold ? 32 : 16) ||
+            (base.spans && units <= 64 * lanes))
           choices.push_back(lanes);
       for (int64_t pieces = 1; pieces <= 4; ++pieces)
         if (int64_t lanes = llvm::divideCeilSigned(units, pieces);
@@ -237,6 +241,8 @@ private:
          choice.split *= 2) {
       // A split also lets a long row stay in the registers of several blocks.
       bool holdsRow = workload.loops.size() > 2 && double(choice.split) >= steps;
+      if (choice.split > 1 && workload.isCold)
+        break;
       if (choice.split > 1 && !holdsRow && blocks * double(choice.split) > 8 * gpu.multiprocessors)
         continue;
       bool hasOneStep = double(choice.split) >= steps, isReduction = workload.loops.size() > 1;

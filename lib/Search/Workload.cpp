@@ -160,6 +160,9 @@ public:
       extent = std::clamp<int64_t>(int64_t(limit.getUsual()), 1, extent);
     }
     visit(launch, 0);
+    constexpr double fewBytes = 10 << 20;
+    workload.isCold &= workload.loops.size() == 2 && workload.loops[1].resultWords >= 4 &&
+                       workload.getBytes() < fewBytes;
     if (std::optional<UnalignedRows> rows = UnalignedRows::find(launch, axes, analysis))
       addRealigned(*rows);
   }

@@ -198,7 +198,8 @@ struct Workload {
   std::vector<Stream> streams;
   std::vector<Loop> loops;
   std::vector<Partial> partials;
-  /// Whether it combines partial results. Those and its own code have then left the caches.
+  /// Whether it only combines a few partial results of many words, such as moments. Its long code
+  /// has then left the caches, and runs once.
   bool isCold = false;
   /// Of a sum of products, or of any reduction with the same reuse.
   std::optional<Product> product;

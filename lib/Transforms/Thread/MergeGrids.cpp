@@ -37,10 +37,10 @@ struct Footprint {
   size_t ops = 0;
 };
 
-/// Whether `grid` would take several more waves in blocks as large as those of `other`, which costs
+/// Whether `grid` would take over a wave more in blocks as large as those of `other`, which costs
 /// more than a launch.
 bool wouldCrowd(GridOp grid, GridOp other, const Gpu &gpu) {
-  constexpr double mostWaves = 2, mostResident = 32;
+  constexpr double mostWaves = 1, mostResident = 32;
   auto countResident = [&](GridOp like) {
     return std::min({mostResident, double(gpu.threadsPerMultiprocessor / like.getThreadCount()),
                      double(gpu.sharedBytesPerMultiprocessor / (like.getSharedBytes() + 1024))});
