@@ -116,6 +116,16 @@ def test_a_product_gives_parts_along_either_side(name, tile, layout, ptx_device)
     assert_agrees(*CASES[name], ptx_device, [riding(*options, products=True, online=True)])
 
 
+def test_nothing_rides_with_a_scan(ptx_device):
+    source = """kernel f(x: f32[M, N]) -> (y: f32[M, N], total: f32[N]) {
+      let running[m, n < N] = sum(x[m, j] for j if j <= n)
+      y[m, n] = 2 * x[m, n]
+      total[n] = sum(x[m, n] * running[m, n] for m)
+    }"""
+    schedule = "isaac-normalize,isaac-index,isaac-fuse{partials=true},isaac-tile,isaac-assign-layouts"
+    assert_agrees(source, [sample("f32", 40, 300)], ptx_device, [schedule])
+
+
 def test_a_norm_gradient_reads_its_inputs_once():
     rows = isaac.Spec((16384, 4096), "bf16")
     plan = isaac.compile(NORM_GRADIENT).plan(rows, isaac.Spec((4096,), "f32"), rows, arch="sm_90a")

@@ -5,6 +5,7 @@
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Indexed/Primitives.h"
 #include "Transforms/Program/Membership.h"
+#include "Transforms/Program/Partials.h"
 #include "dialect/PartialOps.h"
 #include "llvm/ADT/BitVector.h"
 
@@ -85,6 +86,7 @@ private:
     llvm::BitVector needs;
     LoopKind loop;
     size_t ops = 0;
+    bool givesParts = false;
     llvm::SmallDenseSet<Value> inputs;
   };
 
@@ -108,6 +110,9 @@ private:
 
 /// Whether one launch could hold both, and stay within its limits.
 bool Grouper::fitsLaunch(const Node &lhs, const Node &rhs) {
+  // A primitive has no tiles to give parts.
+  if ((lhs.givesParts && rhs.loop.isNested) || (rhs.givesParts && lhs.loop.isNested))
+    return false;
   return lhs.members.size() + rhs.members.size() <= maxMembers && lhs.ops + rhs.ops <= maxOps &&
          canShareLayout(lhs.loop, rhs.loop);
 }
@@ -131,6 +136,7 @@ void Grouper::absorb(size_t into, size_t from, ArrayRef<int64_t> axes) {
   if (node.loop.extents.empty())
     node.loop = absorbed.loop;
   node.ops += absorbed.ops;
+  node.givesParts |= absorbed.givesParts;
   node.inputs.insert_range(absorbed.inputs);
   node.needs |= absorbed.needs;
   node.needs.resize(nodes.size());
@@ -149,6 +155,7 @@ void Grouper::add(MapOp map) {
   node.extents = llvm::map_to_vector(indices, getIndexExtent);
   node.members = {{map, llvm::to_vector(llvm::seq(int64_t(indices.size())))}};
   node.loop = LoopKind::of(map);
+  node.givesParts = map->hasAttr(termsAttrName);
   node.needs.resize(self);
   SetVector<size_t> producers;
   map.walk([&](Operation *op) {

@@ -166,8 +166,8 @@ void separate(FoldingBuilder &builder, MutableArrayRef<Rider> riders, Partials &
         }
         return all;
       });
-  // The number keeps it apart from equal terms that are combined another way.
-  terms->setDiscardableAttr(storedAttrName, builder.getIndexAttr(partials.size()));
+  terms->setDiscardableAttr(storedAttrName, builder.getUnitAttr());
+  terms->setDiscardableAttr(termsAttrName, builder.getIndexAttr(partials.size()));
 
   MapOp totals = buildMap(builder, partial.getKept(first.getExtents()), [&](ValueRange kept) {
     auto readPart = [&](ValueRange part) {

@@ -13,6 +13,9 @@ inline constexpr double longestWholeRow = 1 << 15;
 /// Fewer terms for each result leave too little to combine in a tile.
 inline constexpr double leastRidingTerms = 32;
 
+/// Marks a map of terms. Its number keeps it apart from equal ones that are combined another way.
+inline constexpr StringLiteral termsAttrName = "isaac.terms";
+
 /// What becomes of a map of terms. It isn't stored: its launch combines each tile of it.
 struct Partial {
   /// The members of `values`, one for each dimension of the map, that aren't combined.
