@@ -51,6 +51,8 @@ constexpr double elementTime = 0.016, operandOperations = 0.25, rawOperations = 
 constexpr double decodingTime = 0.0105, decodingLatency = 250;
 /// What a warp takes from the L1 cache to load a block scale for each thread.
 constexpr double scaleLoadTime = 6;
+/// The lanes that load each scale of a decoded operand.
+constexpr double scaleLanes = 4;
 /// For a byte of shared memory that the tensor cores read, and for one that TMA writes.
 constexpr double operandByteTime = 0.0072, copiedByteTime = 0.001;
 

@@ -335,6 +335,9 @@ private:
     bool isDirect = choice.wgmma && isInRegisters(side), hasCopiers = choice.copiers && !isDirect;
     Sizes shape = isInRegisters(side) ? choice.sizes : workload.getPatch(side, choice);
     double elements = countAlong(stream.axes, shape) * (isDirect ? 1 : getCopyRate(stream));
+    // A scale serves a whole group of elements.
+    if (isDirect && side.isDecoded)
+      elements *= std::min(scaleLanes * stream.bytes / double(stream.elementBytes) / countAlong(stream.axes, workload.extents), 1.0);
     bool transposes = !isInRegisters(side) && stream.contiguous != product.depth.front() &&
                       (operandBytes != 2 || stream.contiguous != side.axes.front());
     double width = transposes ? 1 : double(stream.width);

@@ -177,6 +177,11 @@ public:
         choice.copiers = copiers;
         addShapes(choice);
       }
+      // The warps that decode can load the few scales that TMA can't.
+      if (Choice direct = choice; choice.spans && rows.isDecoded && workload.isReady(product, columns)) {
+        direct.copiers = 0, direct.spans = false;
+        addShapes(direct);
+      }
       if (needsCopiers && byTma(rows) && byTma(columns)) {
         choice.copiers = 0, choice.raw = true;
         addShapes(choice);

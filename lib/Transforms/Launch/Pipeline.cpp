@@ -349,6 +349,7 @@ LogicalResult Pipeliner::run() {
   if ((options.teams > 1 && failed(takeTurns())) ||
       (options.overlap && failed(overlapProducts(consumers))))
     return failure();
+  heldWords += readSubscriptsAhead(producers);
   shareRegisters();
   readScalesAhead(grid);
   eraseDeadOps(grid);

@@ -1,5 +1,6 @@
 #include "Transforms/Launch/ReadAhead.h"
 
+#include "dialect/SharedOps.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/PatternMatch.h"
 #include "llvm/ADT/SetVector.h"
@@ -7,7 +8,7 @@
 namespace mlir::isaac {
 
 /// More would take the registers of the sums.
-constexpr size_t maxRegisters = 4;
+constexpr size_t maxRegisters = 4, maxCopierRegisters = 24;
 
 static Value copyToStep(OpBuilder &builder, scf::ForOp loop, Value value, IRMapping &mapping) {
   if (!mapping.contains(value) && !loop.isDefinedOutsideOfLoop(value)) {
@@ -26,8 +27,8 @@ static void readAhead(scf::ForOp loop, ArrayRef<ReadOp> reads) {
     return llvm::map_to_vector(
         reads, [&](ReadOp read) { return copyToStep(builder, loop, read, mapping); });
   };
-  // Even a block of a split that has no step of its own ends after one that exists.
-  Value last = builder.add(loop.getUpperBound(), -1);
+  // Even a block that has no step of its own then reads for one that exists.
+  Value last = builder.max(builder.add(loop.getUpperBound(), -1), builder.index(0));
   SmallVector<Value> first = copyAll(builder.min(loop.getLowerBound(), last));
   builder.setInsertionPointToStart(loop.getBody());
   SmallVector<Value> next = copyAll(builder.min(builder.add(loop.getInductionVar(), 1), last));
@@ -41,19 +42,21 @@ static void readAhead(scf::ForOp loop, ArrayRef<ReadOp> reads) {
       });
 }
 
-/// The reads in `loop` that `scale` is computed from.
-static SmallVector<ReadOp> findReads(scf::ForOp loop, Value scale) {
+static size_t countRegisters(ReadOp read) {
+  return getLayout(read) ? getLayout(read).getRegisters(getShape(read)).size() : 1;
+}
+
+/// The reads in `loop` that `values` are computed from, and that take few enough registers.
+static SmallVector<ReadOp> findReads(scf::ForOp loop, ValueRange values, size_t most) {
   SmallVector<ReadOp> reads;
-  llvm::SmallSetVector<Value, 16> slice;
-  slice.insert(scale);
+  llvm::SmallSetVector<Value, 16> slice(values.begin(), values.end());
   for (size_t next = 0; next < slice.size(); ++next) {
     Operation *op = slice[next].getDefiningOp();
     if (!op || op->getParentOp() != loop)
       continue;
     if (auto read = dyn_cast<ReadOp>(op); !read)
       slice.insert_range(op->getOperands());
-    else if (!getLayout(read) ||
-             getLayout(read).getRegisters(getShape(read)).size() <= maxRegisters)
+    else if (countRegisters(read) <= most)
       reads.push_back(read);
   }
   return reads;
@@ -69,11 +72,36 @@ void readScalesAhead(GridOp grid) {
         llvm::hasSingleElement(loop.getOps<AccumulateOp>()) &&
         Relayout::isRecomputable(term.getRhs()) && matchInteger(loop.getStep()) == 1 &&
         analysis.getRange(loop.getUpperBound()).min > 0)
-      loops.emplace_back(loop, findReads(loop, term.getRhs()));
+      loops.emplace_back(loop, findReads(loop, term.getRhs(), maxRegisters));
   });
   for (auto &[loop, reads] : loops)
     if (!reads.empty())
       readAhead(loop, reads);
+}
+
+int64_t readSubscriptsAhead(WarpsOp producers) {
+  llvm::MapVector<scf::ForOp, SmallVector<Value>> subscripts;
+  producers.walk([&](PutOp put) {
+    auto loop = dyn_cast<scf::ForOp>(put->getParentOp());
+    if (auto read = put.getValue().getDefiningOp<ReadOp>();
+        read && put.getAsync() && loop && matchInteger(loop.getStep()) == 1)
+      llvm::append_range(subscripts[loop], read.getSubscripts());
+  });
+  size_t held = 0;
+  for (auto &[loop, values] : subscripts) {
+    IndexAnalysis analysis;
+    SmallVector<ReadOp> reads = findReads(loop, values, maxCopierRegisters);
+    size_t registers = llvm::sum_of(llvm::map_range(reads, countRegisters));
+    auto mayBeEmpty = [&](ReadOp read) {
+      return llvm::any_of(getArrayExtents(read.getArray()),
+                          [&](Value extent) { return analysis.getRange(extent).min < 1; });
+    };
+    if (reads.empty() || registers > maxCopierRegisters || llvm::any_of(reads, mayBeEmpty))
+      continue;
+    readAhead(loop, reads);
+    held = std::max(held, registers);
+  }
+  return int64_t(held);
 }
 
 } // namespace mlir::isaac

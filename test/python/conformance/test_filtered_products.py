@@ -134,7 +134,9 @@ def test_a_product_that_no_pipeline_suits_is_still_tiled():
 
 @pytest.mark.parametrize("element", ["f16", "f32"])
 def test_repairs_that_end_early_give_what_the_source_does(ptx_device, element):
-    source = "kernel f<T>(a: T[M, M], b: T[M, N]) -> (c: f32[M, N]) { c[m, n] = sum(a[m, k] * b[k, n] for k if k <= m) }"
+    source = """kernel f<T>(a: T[M, M], b: T[M, N]) -> (c: f32[M, N]) {
+      c[m, n] = sum(a[m, k] * b[k, n] for k if k <= m)
+    }"""
     a, b = sample(element, 150, 150), sample(element, 150, 40)
     b[100, 3], b[20, 4], b[90, 4], b[149, 5], b[7, 9] = np.nan, np.inf, -np.inf, np.nan, np.inf
     a[60, 59], a[61, 2], a[62, 70] = np.nan, np.inf, np.nan
