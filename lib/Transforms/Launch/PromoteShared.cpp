@@ -280,6 +280,7 @@ void Promoter::stageOperand(GemmOp gemm, OpOperand &operand, ArrayRef<int64_t> s
           ? concatenate({across, gemm.getDepth(), side})
           : concatenate({gemm.getDepth().take_front(isShallow ? 2 : 1), side, gemm.getDepth()});
 
+  // A read that gives its own zeros can be copied as it stands.
   Value plain = tile;
   if (auto choice = tile.getDefiningOp<arith::SelectOp>(); choice && isZero(choice.getFalseValue()))
     if (auto read = choice.getTrueValue().getDefiningOp<ReadOp>())
@@ -295,7 +296,7 @@ void Promoter::stageOperand(GemmOp gemm, OpOperand &operand, ArrayRef<int64_t> s
     }
   }
   if (!shared) {
-    shared = loadByThreads(tile, patch, order, /*accessBytes=*/16);
+    shared = loadByThreads(patch.windows.empty() ? plain : tile, patch, order, /*accessBytes=*/16);
     if (options.raw)
       rawReads.insert_range(getSourceReads(cast<PutOp>(*shared.user_begin()).getValue()));
   }

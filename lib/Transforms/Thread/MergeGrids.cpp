@@ -40,10 +40,12 @@ struct Footprint {
 /// Whether `grid` would take over a wave more in blocks as large as those of `other`, which costs
 /// more than a launch.
 bool wouldCrowd(GridOp grid, GridOp other, const Gpu &gpu) {
-  constexpr double mostWaves = 1, mostResident = 32;
+  constexpr int64_t mostWaves = 1, mostResident = 32;
   auto countResident = [&](GridOp like) {
-    return std::min({mostResident, double(gpu.threadsPerMultiprocessor / like.getThreadCount()),
-                     double(gpu.sharedBytesPerMultiprocessor / (like.getSharedBytes() + 1024))});
+    int64_t bytes = int64_t(like.getSharedBytes()) + 1024;
+    return double(
+        std::min<int64_t>({mostResident, gpu.threadsPerMultiprocessor / like.getThreadCount(),
+                           gpu.sharedBytesPerMultiprocessor / bytes}));
   };
   double each = double(IndexAnalysis().getRange(grid.getExtents()[0]).min) / gpu.multiprocessors;
   return each / countResident(other) - each / countResident(grid) > mostWaves;
