@@ -212,11 +212,10 @@ private:
       return failure();
     for (size_t number : side.streams) {
       const Stream &stream = workload.streams[number];
-      bool isComputed = !isInRegisters(side) && !side.isPlain;
-      if (choice.raw && isComputed)
+      bool isRebuilt = !isInRegisters(side) && !workload.isReady(product, side);
+      if (choice.raw && isRebuilt)
         addRawCopy(side, stream);
-      else if (stream.suitsTma && gpu.hasTma && !isComputed &&
-               (isInRegisters(side) || workload.givesOperand(stream, side)))
+      else if (stream.suitsTma && gpu.hasTma && !isRebuilt)
         addTmaCopy(side, stream);
       else if (!choice.spans || !isInRegisters(side) ||
                !(stream.hasSpans(choice.sizes) || stream.looseAxes))
