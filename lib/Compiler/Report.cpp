@@ -22,7 +22,7 @@ namespace {
 using namespace mlir;
 using namespace mlir::isaac;
 
-/// What a launch takes whatever its work, and so what it saves by running as part of another.
+/// What a launch takes whatever its work.
 constexpr double launchMicroseconds = 1.5;
 
 template <typename T>
@@ -156,7 +156,7 @@ private:
       appendNew(into.statements, name);
     into.operations += from.operations;
     into.bytes += from.bytes;
-    into.microseconds += std::max(from.microseconds - launchMicroseconds, 0.0);
+    into.microseconds += from.microseconds;
     llvm::append_range(into.stores, from.stores);
     llvm::append_range(into.remarks, from.remarks);
   }

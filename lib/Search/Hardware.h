@@ -26,6 +26,12 @@ inline double combineLimits(std::initializer_list<double> times) {
   return std::sqrt(std::sqrt(sum));
 }
 
+/// The same where the others show more or less than that, by `share`.
+inline double combineLimits(std::initializer_list<double> times, double share) {
+  double largest = std::max(times);
+  return largest + share * (combineLimits(times) - largest);
+}
+
 inline double getMemoryMicroseconds(const Gpu &gpu, double bytes) {
   return bytes / (0.93e-6 * gpu.bytesPerSecond);
 }

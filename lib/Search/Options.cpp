@@ -120,8 +120,16 @@ void Options::prepare() {
 
 bool Options::isLegal(size_t number) {
   std::optional<Verdict> &verdict = verdicts[number];
-  if (!verdict)
-    verdict = tryOut(example, gpu, choices[number]);
+  if (!verdict) {
+    Choice &choice = choices[number];
+    int64_t stages = choice.stages;
+    verdict = tryOut(example, gpu, choice);
+    // With the stages that fit, it may have become another of the choices.
+    if (choice.stages != stages && llvm::any_of(choices, [&](const Choice &other) {
+          return &other != &choice && countDifferences(other, choice) == 0;
+        }))
+      verdict = Verdict::Refused;
+  }
   return *verdict >= required;
 }
 

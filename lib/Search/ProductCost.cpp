@@ -9,8 +9,6 @@
 #include "Search/Tilings.h"
 #include "Transforms/Launch/Staging.h"
 
-#include <numeric>
-
 namespace mlir::isaac {
 namespace {
 
@@ -41,8 +39,19 @@ public:
     addEpilogue();
     addSpills();
     addOverheads();
-    double cycles = combineLimits({getTilesTime(), memory}) + overheads.setUp + overheads.filling +
+    addMemory();
+    // Clusters that start early go where there is room, which may be beside one another.
+    double tilesTime = getTilesTime() *
+                       (each < double(choice.occupancy) && choice.split > 1 ? 1 + unevenShare : 1);
+    double share = overlapping > 1 ? sharedLimitsShare : loneLimitsShare;
+    // Nothing overlaps the last tiles' stores.
+    double cycles = combineLimits({tilesTime, memory + partialStores}, share) +
+                    lastStoresShare * partialStores / each + overheads.setUp + overheads.filling +
                     overheads.prefetching + overheads.merging;
+    // Blocks that don't stay start, fill their stages and merge anew in each wave.
+    if (!choice.resident)
+      cycles += (std::ceil(each / together) - 1) *
+                (waveTime + waveShare * (overheads.filling + overheads.merging));
     microseconds = cycles / cyclesPerMicrosecond;
     return *this;
   }
@@ -77,27 +86,32 @@ private:
     tilesInTurn = isNested ? each * outer : each;
     steps =
         isNested ? workload.countTiles(workload.loops[product.loop].ownAxes, choice.sizes) : outer;
+    // Teams take their steps from one queue, so their loops overlap only if it holds more than one.
+    looping = steps < double(choice.stages) ? overlapping : together;
   }
 
   double getTilesTime() {
-    double multiplying = combineLimits({step.tensor, step.sharedMemory, step.issue}) + step.serial;
+    double multiplying =
+        combineLimits({step.tensor, step.sharedMemory, step.issue}, multiplyLimitsShare) +
+        step.serial;
     double copying = std::max(step.l2, step.threadCopies);
     bool takesTurns = choice.stages == 1 && steps * tilesInTurn > 1;
+    double feeding = combineLimits({copying, step.copyLatency}, copyLimitsShare);
     step.total =
-        combineLimits({multiplying, copying, step.copyLatency}) +
+        combineLimits({multiplying, feeding}, stepLimitsShare) +
         (apartShare + (takesTurns ? oneStageShare / together : 0)) * std::min(multiplying, copying);
     step.total *= 1 + (choice.split > 2 ? crowdedShare : 0);
+    overheads.filling += fillShare * std::min(multiplying, copying);
     double loop = steps * step.total;
-    double after = epilogue.waiting + combineLimits({epilogue.issue, epilogue.l1});
+    double after = epilogue.waiting + combineLimits({epilogue.issue, epilogue.l1, epilogue.l2});
     if (overlapping == 1)
       return tilesInTurn * (loop + after);
     // Much of one tile's epilogue hides behind another's loop, but for the last. Two epilogues at
     // once fill each other's gaps.
-    constexpr double sharedIssueShare = 0.7;
-    double shared =
-        epilogue.waiting + combineLimits({sharedIssueShare * epilogue.issue, epilogue.l1});
-    return tilesInTurn *
-               combineLimits({loop, shared, sharingFactor * (loop + after) / overlapping}) +
+    double shared = epilogue.waiting +
+                    combineLimits({sharedIssueShare * epilogue.issue, epilogue.l1, epilogue.l2});
+    double factor = choice.teams > 1 ? teamFactor : sharingFactor;
+    return tilesInTurn * combineLimits({loop, shared, factor * (loop + after) / overlapping}) +
            after;
   }
 
@@ -111,7 +125,8 @@ private:
                        (isInRegisters(left) ? registerSetUpTime : 0) +
                        (choice.spans ? spanSetUpTime : 0) + codeTime * instructions;
 
-    overheads.filling = rampShare * std::max(step.l2, step.threadCopies) + drainShare * step.tensor;
+    overheads.filling +=
+        rampShare * std::max(step.l2, step.threadCopies) + drainShare * step.tensor;
     for (const Stream &stream : workload.streams)
       if (workload.isResident(stream, choice))
         overheads.filling += residentByteTime * together * stream.getFootprint(choice.sizes) *
@@ -121,15 +136,24 @@ private:
     overheads.merging = choice.split > 1 ? clusterLatency + memberTime * double(choice.split) +
                                                mergedWordTime * words
                                          : 0;
+  }
+
+  void addMemory() {
+    double fetched = 0;
     for (const Stream &stream : workload.streams)
       if (!stream.isRepeat) {
         bool isReread =
             stream.bytes > double(gpu.l2Bytes) &&
             workload.countTiles(workload.loops.front().axes & ~stream.axes, choice.sizes) > 1;
-        double share = getMemoryShare(stream, gpu) + (isReread ? rereadShare : 0);
+        double share =
+            getMemoryShare(stream, gpu) * (stream.isArgument || stream.isWrite ? 1 : handedShare) +
+            (isReread ? rereadShare : 0);
         memory += getMemoryMicroseconds(gpu, stream.bytes * share) * cyclesPerMicrosecond *
                   (1 + idleShare * (1 - busy));
+        fetched += stream.isFetched() ? stream.bytes : 0;
       }
+    memory += contendedByteTime * step.fetchedBytes * steps * tilesInTurn * busy;
+    memory = combineLimits({memory, fetched / (busy * gpu.multiprocessors * memoryRate)});
   }
 
   //===----------------------------------------------------------------------------------------===//
@@ -139,6 +163,9 @@ private:
   bool isInRegisters(const Side &side) const {
     return !choice.wgmma || (choice.lhsInRegisters && &side == &left);
   }
+
+  /// Whether each scheduler has at most one warp that multiplies.
+  bool isLone() const { return warps * looping < 8; }
 
   /// The block scales that a thread loads in each step.
   double countScales() const {
@@ -158,7 +185,7 @@ private:
 
     if (choice.wgmma)
       step.tensor = std::max(step.tensor, wgmmaTime * rows / 64 * columnWarps * products * depth *
-                                              operandBytes / 32 / (warps / 4 * overlapping));
+                                              operandBytes / 32 / (warps / 4 * looping));
 
     // wgmma reads its right operand for each 64 rows, and mma.sync's warps each read their own.
     double operands =
@@ -171,8 +198,8 @@ private:
     double instructions =
         isInRegisters(left) ? rows * depth * columnWarps * (left.work + operandOperations) : 0;
     if (product.flush)
-      instructions +=
-          rows * columns * double(product.sums) * std::min(depth / double(product.flush), 1.0);
+      instructions += flushOperations * rows * columns * double(product.sums) *
+                      std::min(depth / double(product.flush), 1.0);
     double scales = countScales();
     step.issue =
         (instructions + 64 * scales * warps) * (left.isDecoded ? decodingTime : elementTime);
@@ -181,23 +208,30 @@ private:
     // One warpgroup can't compute its operands while it multiplies.
     if (choice.wgmma && choice.lhsInRegisters && left.isDecoded) {
       double alone = (step.issue + step.tensor) / (warps / 4) + decodingLatency;
-      step.issue = combineLimits({step.issue, alone / overlapping});
+      step.issue = combineLimits({step.issue, alone / looping});
       step.serial = stepTime;
-    } else if (choice.wgmma && warps * overlapping < 8)
+    } else if (choice.wgmma && isLone())
       step.serial =
           loneIssueFactor * step.issue + (choice.lhsInRegisters ? loneOperandTime : loneStepTime);
     else
       step.serial = issueFactor * step.issue + (choice.lhsInRegisters ? operandTime : stepTime);
-    if (!choice.wgmma && warps * overlapping < 8)
-      step.serial += loneWarpShare * step.tensor;
+    if (!choice.wgmma)
+      step.serial += syncStepTime + (isLone() ? loneWarpShare * step.tensor : 0);
+    // A warpgroup waits for its last wgmma before it flushes, and for the scales.
+    if (choice.wgmma && product.flush)
+      step.serial += (flushLatency + (scales > 0 ? scaleLatency : 0)) *
+                     std::min(depth / double(product.flush), 1.0) / (warps / 4 * looping);
     step.serial += choice.cluster > 1 ? pairStepTime : 0;
   }
 
   void addLatencies() {
+    step.l2 = combineLimits({step.l2, step.fetchedBytes * busy / sharedL2Rate});
     step.threadCopies += copierStepTime * double(choice.copiers);
-    step.threadCopies += threadCopyLatency *
+    step.threadCopies += (choice.copiers ? copierLatency : threadCopyLatency) *
                          std::min(copies.loadsInFlight, 1 + copies.loadsInFlight / 48) / together;
-    double inFlight = std::max(double(choice.stages) - busyStages, 0.7) * together;
+    double inFlight = std::max(double(choice.stages) - busyStages,
+                               copies.copierWords > 0 ? leastCopierStages : leastStages) *
+                      together;
     if (steps * tilesInTurn > double(choice.stages))
       step.copyLatency = (tmaLatency + queuedShare * step.l2) / inFlight;
   }
@@ -208,7 +242,7 @@ private:
 
   /// Fails where a window's patch can't be read in place.
   LogicalResult addCopies(const Side &side) {
-    if (!isInRegisters(side) && !suitsDescriptor(side))
+    if (!isInRegisters(side) && !workload.suitsDescriptor(side, choice))
       return failure();
     for (size_t number : side.streams) {
       const Stream &stream = workload.streams[number];
@@ -226,50 +260,11 @@ private:
     return success();
   }
 
-  bool suitsDescriptor(const Side &side) const {
-    for (size_t number : side.streams) {
-      const Stream &stream = workload.streams[number];
-      if (!stream.suitsTma || !side.isPlain)
-        continue;
-      if (countAlong(stream.backwardAxes, choice.sizes) > 1 && !choice.copiers)
-        return false;
-      // TMA gives zeros only past the tensor's end, and not where a window's summed axis ends.
-      for (SourceSet walkers : stream.dimensions)
-        for (int64_t axis : product.depth)
-          if (contains(walkers, axis) && (walkers & toSet(side.axes)) &&
-              workload.extents[axis] % choice.sizes[axis] != 0 && !choice.copiers)
-            return false;
-      if (stream.contiguous != product.depth.front())
-        return choice.sizes[stream.contiguous] % 16 == 0;
-      // TMA makes one patch of a strided window too, whose neighbouring pixels then lie apart.
-      for (SourceSet walkers : stream.dimensions)
-        if (stream.isStrided && (walkers & toSet(side.axes)) &&
-            countAlong(walkers & toSet(product.depth), choice.sizes) > 1 &&
-            failed(
-                checkRows(side, llvm::countr_zero(walkers & toSet(side.axes)), /*isDense=*/false)))
-          return false;
-    }
-    Sizes patch = workload.getPatch(side, choice);
-    return llvm::all_of(side.axes, [&](int64_t axis) {
-      return patch[axis] == choice.sizes[axis] ||
-             succeeded(checkRows(side, axis, /*isDense=*/true));
-    });
-  }
-
-  /// The rows of a patch with gaps after each run along `axis` must come in evenly spaced eights.
-  LogicalResult checkRows(const Side &side, int64_t axis, bool isDense) const {
-    size_t place = llvm::find(side.axes, axis) - side.axes.begin();
-    int64_t size = choice.sizes[axis];
-    double run = countAlong(toSet(ArrayRef(side.axes).take_front(place + 1)), choice.sizes);
-    bool isLong = run >= std::min(64.0, countAlong(toSet(side.axes), choice.sizes));
-    return success(size == 1 ||
-                   (place > 0 ? isLong : isDense && size % 8 == 0 && (size == 8 || isLong)));
-  }
-
   void addTmaCopy(const Side &side, const Stream &stream) {
     double bytes = stream.getFootprint(workload.getPatch(side, choice)) *
                    double(stream.elementBytes) * getCopyRate(stream);
-    double rowBytes = getRowBytes(stream, 1), misalignment = getMisalignment(stream);
+    double rowBytes = stream.getBoxRowBytes(choice.sizes, 1),
+           misalignment = stream.getMisalignment();
     double eachRow =
         rowTime + misalignedRowTime * misalignment + (stream.isStrided ? stridedRowTime : 0);
     if (int64_t axis = stream.contiguous; axis >= 0)
@@ -284,7 +279,7 @@ private:
     double fetched = std::min(bytes, stream.bytes) * (1 + misalignedShare * misalignment) *
                      (isMulticast ? multicastShare : 1);
     step.l2 += boxTime * stream.countBoxes(choice.sizes) +
-               std::max(getL2Time(fetched), eachRow * bytes / rowBytes);
+               std::max(fetch(fetched), eachRow * bytes / rowBytes);
     step.sharedMemory += bytes * copiedByteTime;
     addPrefetches(stream, bytes / rowBytes);
   }
@@ -311,11 +306,11 @@ private:
     if (int64_t pitch = gpu.hasTma ? stream.getLoosePitch(choice.sizes) : 0) {
       double boxRows = bytes / double(pitch * stream.elementBytes);
       step.l2 += boxTime * getCopyRate(stream) +
-                 std::max(getL2Time(looseFactor * bytes),
+                 std::max(fetch(looseFactor * bytes),
                           (rowTime + misalignedRowTime) * (boxRows + bytes / 128));
     } else if (choice.copiers) {
       step.threadCopies += bytes * asyncByteTime;
-      step.l2 += getL2Time(spanFactor * bytes);
+      step.l2 += fetch(spanFactor * bytes);
       step.sharedMemory += bytes / 64;
     } else {
       return failure();
@@ -325,7 +320,7 @@ private:
     double gets = countAlong(stream.axes, choice.sizes) / 32 *
                   double(&side == &left ? choice.columnWarps : choice.rowWarps);
     step.sharedMemory += gets + bytes * copiedByteTime;
-    step.serial += gets * spanElementTime / overlapping;
+    step.serial += gets * spanElementTime / looping;
     return success();
   }
 
@@ -336,7 +331,9 @@ private:
     double elements = countAlong(stream.axes, shape) * (isDirect ? 1 : getCopyRate(stream));
     // A scale serves a whole group of elements.
     if (isDirect && side.isDecoded)
-      elements *= std::min(scaleLanes * stream.bytes / double(stream.elementBytes) / countAlong(stream.axes, workload.extents), 1.0);
+      elements *= std::min(scaleLanes * stream.bytes / double(stream.elementBytes) /
+                               countAlong(stream.axes, workload.extents),
+                           1.0);
     bool transposes = !isInRegisters(side) && stream.contiguous != product.depth.front() &&
                       (operandBytes != 2 || stream.contiguous != side.axes.front());
     double width = transposes ? 1 : double(stream.width);
@@ -351,14 +348,19 @@ private:
             (copyInstructionTime +
              (hasCopiers ? copierInstructionTime / (double(choice.copiers) * together) : 0)) +
         lines * copyLineTime;
-    step.serial += hasCopiers ? elements / 32 * perElement * stolenIssueTime : 0;
-    step.l2 += getL2Time(elements * (double(stream.elementBytes) + rowEndBytes / row));
+    if (hasCopiers) {
+      double workTime = isLone() ? loneStolenWorkTime : stolenWorkTime;
+      step.serial += elements / 32 * perElement * (side.isPlain ? stolenIssueTime : workTime);
+      step.issue += elements / 32 * perElement * sharedIssueTime;
+    }
+    step.l2 += fetch(elements * (double(stream.elementBytes) + rowEndBytes / row +
+                                 spanEndBytes / double(stream.getSpanLength(shape))));
     addPrefetches(stream, lines);
     // What is copied as it stands, in words, goes by cp.async and needs no registers.
     double bytes = width * double(stream.elementBytes);
     if (hasCopiers && (side.isPlain || isInRegisters(side)) && bytes >= 4 && !transposes) {
       step.threadCopies +=
-          elements * double(stream.elementBytes) * getMisalignment(stream) *
+          elements * double(stream.elementBytes) * stream.getMisalignment() *
           (bytes < 16 && !leavesCache(copiersCacheBytes) ? starvedByteTime : asyncByteTime);
       // Each line waits in the L1 cache for as long as it takes to come.
       if (double readers =
@@ -369,10 +371,15 @@ private:
       return;
     }
     double loads = elements / width / 32 / (hasCopiers ? double(choice.copiers) : warps);
-    copies.loadsInFlight += loads;
+    // What stays for all the steps is waited for only once.
+    if (!isDirect && getCopyRate(stream) < 1)
+      overheads.filling += residentLoadTime * loads / getCopyRate(stream);
+    else
+      copies.loadsInFlight += loads;
     double words = hasCopiers ? loads * std::max(bytes / 4, 1.0) : 0;
+    double computing = width > 1 ? computedWordRegisters : gatheredWordRegisters;
     copies.copierWords += words;
-    copies.copierRegisters += words * (side.isPlain ? copiedWordRegisters : computedWordRegisters);
+    copies.copierRegisters += words * (side.isPlain ? copiedWordRegisters : computing);
   }
 
   bool leavesCache(int64_t bytes) const {
@@ -390,24 +397,10 @@ private:
           prefetchShare * getPrefetchMicroseconds(stream, lines) * cyclesPerMicrosecond;
   }
 
-  static double getL2Time(double bytes) { return bytes / l2Rate; }
-
-  /// TMA moves a box row by row, and a row is a power of two.
-  double getRowBytes(const Stream &stream, int64_t chunks) const {
-    if (stream.contiguous < 0)
-      return 16;
-    int64_t length =
-        std::max<int64_t>(stream.getLength(choice.sizes, stream.contiguous) / chunks, 1);
-    return double(std::gcd(length * stream.elementBytes, 128));
-  }
-
-  /// The part of a stream's rows that start inside a cache line, and so touch one more.
-  static double getMisalignment(const Stream &stream) {
-    int64_t alignment = 128;
-    for (int64_t stride : stream.strides)
-      if (stride > 1)
-        alignment = std::gcd(alignment, stride * stream.elementBytes);
-    return 1 - double(alignment) / 128;
+  /// Gives what they take a multiprocessor that has the L2 cache to itself.
+  double fetch(double bytes) {
+    step.fetchedBytes += bytes;
+    return bytes / l2Rate;
   }
 
   //===----------------------------------------------------------------------------------------===//
@@ -421,7 +414,7 @@ private:
   void addEpilogue() {
     double instructions = addScope(0) + addPartials();
     // Around a nested product, the launch's own body runs once for many of its loops.
-    for (double *part : {&instructions, &epilogue.l1, &epilogue.waiting})
+    for (double *part : {&instructions, &epilogue.l1, &epilogue.l2, &epilogue.waiting})
       *part *= each / tilesInTurn;
     for (size_t number = 1; number < product.loop; ++number)
       instructions += addScope(number);
@@ -473,8 +466,13 @@ private:
     for (const Stream &stream : workload.streams) {
       if (stream.loop != number)
         continue;
-      if (stream.isWrite)
+      if (stream.isWrite) {
         addRowEnds(stream);
+        epilogue.l2 +=
+            stream.getFootprint(choice.sizes) * double(stream.elementBytes) * busy /
+            double(choice.split) *
+            (2 * stream.bytes > double(gpu.l2Bytes) ? evictingByteTime : writtenByteTime);
+      }
       if (isStagedRead(stream))
         epilogue.l1 += stream.getFootprint(choice.sizes) * double(stream.elementBytes) / 64;
       else
@@ -496,10 +494,10 @@ private:
       return;
     bool isShort = span * stream.elementBytes < 32,
          isMisaligned =
-             getMisalignment(stream) > 0.75 || (isCut && span * stream.elementBytes % 32 != 0);
+             stream.getMisalignment() > 0.75 || (isCut && span * stream.elementBytes % 32 != 0);
     epilogue.l1 += isShort ? stream.getFootprint(choice.sizes) / double(span) * shortStoreTime : 0;
     if (isShort || isMisaligned)
-      memory += stream.bytes / double(span * stream.elementBytes) * partialRowTime;
+      partialStores += stream.bytes / double(span * stream.elementBytes) * partialRowTime;
   }
 
   /// These two give their instructions.
@@ -514,14 +512,15 @@ private:
       if (choice.spans && stream.isNarrow())
         return elements / 32 * spanStoreInstructions;
       if (stream.width == 1)
-        memory += stream.bytes / double(32 * stream.elementBytes) * narrowStoreTime;
+        partialStores += stream.bytes / double(32 * stream.elementBytes) * narrowStoreTime;
       return elements / 32 *
              (threadStoreInstructions + storedVectorInstructions / double(stream.width));
     }
-    double boxRows = bytes / getRowBytes(stream, axis == right.axes.front() ? choice.chunks : 1);
+    double boxRows =
+        bytes / stream.getBoxRowBytes(choice.sizes, axis == right.axes.front() ? choice.chunks : 1);
     epilogue.l1 +=
         bytes * tmaStoreByteTime +
-        storedRowFactor * boxRows * (rowTime + misalignedRowTime * getMisalignment(stream));
+        storedRowFactor * boxRows * (rowTime + misalignedRowTime * stream.getMisalignment());
     return elements / 32 * tmaStoreInstructions;
   }
 
@@ -554,15 +553,16 @@ private:
       return warps * std::max(registers.needed - registers.available, 0.0);
     };
     registers.sums = rows * columns / (32 * warps) * workload.countAccumulators();
-    registers.needed = addressingRegisters + registers.sums + countScales();
+    registers.needed = ownRegisters + registers.sums + countScales();
+    double picking = workload.isShallow() ? shallowWordRegisters : spanWordRegisters;
     if (isInRegisters(left))
-      registers.needed += (choice.spans ? spanWordRegisters : 1) * rows * depth *
-                          double(left.operands) * operandBytes / double(128 * choice.rowWarps);
+      registers.needed += (choice.spans ? picking : 1) * rows * depth * double(left.operands) *
+                          operandBytes / double(128 * choice.rowWarps);
 
     if (!choice.wgmma)
       registers.needed += 0.5 * columns * depth * double(right.operands) * operandBytes /
                           double(128 * choice.columnWarps);
-    step.serial += stepSpillTime * countLacking();
+    step.serial += (choice.spans ? spanSpillTime : stepSpillTime) * countLacking();
 
     // The assembler starts most of the epilogue's loads at once. A thread has every fourth column.
     for (const Stream &stream : workload.streams)

@@ -15,13 +15,15 @@ struct ProductEstimate {
     /// What the warps that multiply can't overlap with those three.
     double serial = 0;
     double l2 = 0, threadCopies = 0, copyLatency = 0;
+    /// What it takes from the L2 cache.
+    double fetchedBytes = 0;
     /// With all of them.
     double total = 0;
   };
 
   /// The same for what follows a tile's loop. The waiting comes on top of the others.
   struct Epilogue {
-    double issue = 0, l1 = 0, waiting = 0;
+    double issue = 0, l1 = 0, l2 = 0, waiting = 0;
   };
 
   /// What the launch pays once.
@@ -46,6 +48,8 @@ struct ProductEstimate {
   Overheads overheads;
   /// What the launch would take if only device memory held it back.
   double memory = 0;
+  /// What the L2 cache takes for all the stores that leave a sector unfinished.
+  double partialStores = 0;
   Copies copies;
   Registers registers;
 
@@ -56,6 +60,8 @@ struct ProductEstimate {
   /// The tiles of the busiest one: all, those whose blocks are resident at once, and those whose
   /// loops and epilogues can overlap.
   double each = 0, together = 0, overlapping = 0;
+  /// Those whose loops run at once.
+  double looping = 0;
   /// How often it runs the product's loop, and that loop's length.
   double tilesInTurn = 0, steps = 0;
 };

@@ -21,74 +21,97 @@ using Loop = Workload::Loop;
 // Latencies are in microseconds. docs/cost-model.md says where the constants come from.
 
 /// A launch that prefetches has waited for its first loads by the time it starts.
-constexpr double launchTime = 0.77, prefetchedLaunchTime = 0.45;
+constexpr double launchTime = 0.85, prefetchedLaunchTime = 0.52;
 /// What it gains if the prefetch covers all its loads.
-constexpr double unfetchedTime = 0.05;
-/// To set up shared memory for staged reads, to set up a pipeline, and to fetch an instruction.
-constexpr double stagingTime = 0.074, pipelineTime = 0.14, codeTime = 0.00018;
+constexpr double unfetchedTime = 0.047;
+/// What is left of the start of one that joins the grid of another, and of its waits.
+constexpr double joinedTime = 0.112, joinedShare = 0.65;
+/// Such launches get the same blocks. They lose this for each doubling away from the usual size,
+/// and so many times that if a part of a warp must wait at a barrier.
+constexpr double misfitTime = 0.032, oddFactor = 3.1;
+/// What a later launch waits for its results.
+constexpr double handOverTime = 0.28;
+/// To set up shared memory for staged tiles, to set up a pipeline, and to fetch an instruction.
+constexpr double stagingTime = 0.171, pipelineTime = 0.123, codeTime = 0.000161;
+/// What an instruction adds to that in code of more than so many.
+constexpr double longCodeTime = 0.00103, cachedInstructions = 890;
 /// A thread's wait: at a loop's start, at each step, and more if the step goes through shared
 /// memory.
-constexpr double firstLoadLatency = 0.036, loadLatency = 0.021, stagedLoadLatency = 0.078;
+constexpr double firstLoadLatency = 0.037, loadLatency = 0.023, stagedLoadLatency = 0.077;
 /// A step behind a launch that has flushed the caches.
 constexpr double coldLoadLatency = 0.7;
 /// What each access adds to that, and each cache line.
-constexpr double accessLatency = 0.0011, lineLatency = 0.00031;
+constexpr double accessLatency = 0.00114, lineLatency = 0.00022;
 /// For partial results to meet: at each level in a warp, across warps, and for each that is read.
-constexpr double shuffleLatency = 0.005, barrierLatency = 0.038, partialLatency = 0.0016;
+constexpr double shuffleLatency = 0.0054, barrierLatency = 0.029, partialLatency = 0.00141;
 /// The same in a cluster, and for each of its blocks.
-constexpr double clusterLatency = 0.14, memberLatency = 0.0075;
+constexpr double clusterLatency = 0.11, memberLatency = 0.0064;
 
 /// The instructions of any thread, of a step of a loop, and of a plain and a masked access.
-constexpr double threadInstructions = 21, stepInstructions = 25, accessInstructions = 1.7,
-                 maskedInstructions = 3.9;
+constexpr double threadInstructions = 14.8, stepInstructions = 28, accessInstructions = 1.99,
+                 maskedInstructions = 3.5;
 /// Those that shift one word into place, and those that check whether a row's end cuts a vector.
-constexpr double shiftInstructions = 4.4, cutInstructions = 11;
+constexpr double shiftInstructions = 4.7, cutInstructions = 18.8;
 /// Those that stage a tensor in shared memory: at each step, and for each copy.
-constexpr double stagingInstructions = 11, copyInstructions = 15;
+constexpr double stagingInstructions = 8.6, copyInstructions = 11.6;
 /// For a partial result: at each level in a warp, across warps, and for each block of a cluster.
-constexpr double shuffleInstructions = 6.2, meetInstructions = 4.2, sendInstructions = 5.8;
+constexpr double shuffleInstructions = 4.1, meetInstructions = 4.1, sendInstructions = 6.6;
 /// What is left of the source's operations once products fuse with sums: in general, and in a sum
 /// of products.
-constexpr double fusedShare = 0.82, fusedProductShare = 0.52;
+constexpr double fusedShare = 0.71, fusedProductShare = 0.59;
 /// Instructions a cycle: of a multiprocessor, and of one warp alone.
-constexpr double issueRate = 4, warpIssueRate = 1.07;
+constexpr double issueRate = 4, warpIssueRate = 1.01;
 /// What shows of the warps that a block lacks to load the four schedulers evenly.
-constexpr double unevenShare = 0.29;
+constexpr double unevenShare = 0.28;
 
 /// A multiprocessor's cycles for a line of the L1 cache and for a byte of the L2 cache, and a
 /// thread's from one instruction to the next.
-constexpr double lineCycles = 0.82, l2ByteCycles = 0.028, instructionCycles = 1.12;
+constexpr double lineCycles = 0.67, l2ByteCycles = 0.022, instructionCycles = 1.26;
 /// Its cycles to start a block, and more for each block of the same cluster.
-constexpr double blockCycles = 200, memberCycles = 20;
+constexpr double blockCycles = 173, memberCycles = 22;
 /// What a line counts as if it is written, or read under a mask, and what an unaligned piece adds.
-constexpr double writtenLines = 4.3, maskedLines = 0.51, straddledLines = 0.32;
+constexpr double writtenLines = 4.5, maskedLines = 0.36, straddledLines = 0.35;
 /// The passes through shared memory: of a copy's word, of an access to a span, and further ones for
 /// each word that lies between two lanes' own.
-constexpr double copyPasses = 4, spanPasses = 1.25, spanConflicts = 1.27;
-/// What a warp reads of a product's operands in one pass.
-constexpr double passBytes = 390;
-/// The L1 cache gathers no parts of a sector that are written, and misses these of those read.
-constexpr double rereadShare = 0.074;
-/// What writing a part of a sector takes of the L2 cache.
+constexpr double copyPasses = 3.7, spanPasses = 1, spanConflicts = 1.38;
+/// What shows of the further passes where lanes meet in a bank.
+constexpr double conflictShare = 1.26;
+/// What a warp reads of a product's operands in one pass, and what each lane receives.
+constexpr double lanePassBytes = 3.2, passBytes = 390;
+/// The L1 cache gathers no parts of a sector that are written, and misses a few of those read.
+constexpr double unwrittenShare = 0.93, rereadShare = 0.074;
+/// The cycles that nothing overlaps, for each byte that a store leaves out of its sectors.
+constexpr double unwrittenCycles = 0.0045;
+/// What writing a row that is shorter than a sector takes of the L2 cache.
 constexpr double partialSectorBytes = 128;
+/// What it fetches again of the sectors that a tile's short rows leave unused.
+constexpr double shortRowShare = 0.47;
 /// What device memory loses while blocks take a second pass from the cache, and fetch nothing.
-constexpr double secondPassShare = 0.15;
+constexpr double secondPassShare = 0.156;
 /// The neighbours in a padded window that share a vector.
-constexpr double paddedWidth = 3.9;
+constexpr double paddedWidth = 3.6;
 
 /// What device memory loses: with few warps to keep it busy, and while the last blocks run.
-constexpr double sparseShare = 0.11, tailShare = 0.058;
+constexpr double sparseShare = 0.13, tailShare = 0.077;
+/// What a byte counts as that is read, and one that is written.
+constexpr double readShare = 0.92, writtenShare = 0.87;
+/// What it loses in clusters, for each doubling of their blocks.
+constexpr double clusterShare = 0.0069;
 /// What it loses at the end of each row that is read or written, and what the L1 cache can keep for
 /// reuse.
-constexpr double readRowEndBytes = 23, writtenRowEndBytes = 14, l1Bytes = 170000;
+constexpr double readRowEndBytes = 18.7, writtenRowEndBytes = 12.1, l1Bytes = 192000;
 /// Of the shorter of loading and computing, the part that shows: always, and with a lone block.
-constexpr double apartShare = 0.018, loneApartShare = 0.37;
+constexpr double apartShare = 0.0184, loneApartShare = 0.38;
 /// What is left of that where earlier blocks have asked for the loads.
-constexpr double lookaheadShare = 0.71;
+constexpr double lookaheadShare = 0.53;
+/// What shows of the lesser limits.
+constexpr double limitsShare = 1.2;
 /// The part of the last block's own time that nothing overlaps.
-constexpr double drainShare = 0.5;
+constexpr double drainShare = 0.42;
+/// The same of the last wave's merges. Then what a block loses that runs alone at the end.
+constexpr double mergeShare = 0.67, loneBlockShare = 0.5;
 /// The registers for each word that is live.
-constexpr double liveWordRegisters = 1.2;
+constexpr double liveWordRegisters = 1.36;
 constexpr double lineBytes = 128, sectorBytes = 32;
 
 /// Where the lanes of a warp are in memory at one access: in so many pieces, of this span each.
@@ -126,7 +149,8 @@ public:
     findLimits();
     microseconds = getSetUpTime() + limits.prefetching + limits.apart +
                    combineLimits({limits.issue, limits.l1, limits.l2, limits.starting,
-                                  limits.waiting, limits.memory});
+                                  limits.waiting, limits.memory},
+                                 limitsShare);
     return std::move(*this);
   }
 
@@ -170,8 +194,11 @@ private:
     // Given a loop over shared memory, the assembler loads ahead with all the registers it may.
     double fitting = choice.isPipelined()
                          ? countFitting(warps + double(std::max<int64_t>(choice.copiers, 1)),
-                                        std::max(registers, 128.0))
+                                        std::max(registers, 96.0))
                          : countFitting(warps, registers);
+    double sharedBytes = tally.sharedBytes * double(std::max<int64_t>(choice.stages, 1)) + 1024;
+    fitting = std::clamp(std::floor(double(gpu.sharedBytesPerMultiprocessor) / sharedBytes), 1.0,
+                         fitting);
     fitting = choice.resident ? double(choice.resident) : fitting;
     each = std::ceil(blocks * fitting / countSlots(gpu, choice.split, fitting));
     resident = std::min(each, fitting);
@@ -181,9 +208,19 @@ private:
 
   double getSetUpTime() const {
     double prefetched = std::min(double(choice.prefetch) / tally.steps, 1.0) / waves;
-    return (choice.prefetch ? prefetchedLaunchTime : launchTime) +
-           unfetchedTime * (1 - prefetched) + (choice.reads != Staging::None ? stagingTime : 0) +
-           (choice.isPipelined() ? pipelineTime : 0) + codeTime * tally.code;
+    bool meets = tally.sharedBytes > 0, isMerged = workload.joinsPrevious || workload.joinsNext,
+         handsOver = llvm::any_of(workload.streams, [](const Stream &stream) {
+           return stream.isWrite && !stream.isArgument;
+         });
+    double start = workload.joinsPrevious ? joinedTime
+                                          : (choice.prefetch ? prefetchedLaunchTime : launchTime) +
+                                                (handsOver ? handOverTime : 0);
+    if (isMerged)
+      start += misfitTime * (std::abs(std::log2(threads / 256)) +
+                             (meets && threads < 32 * warps ? oddFactor : 0));
+    return start + unfetchedTime * (1 - prefetched) + (meets ? stagingTime : 0) +
+           (choice.isPipelined() ? pipelineTime : 0) + codeTime * tally.code +
+           longCodeTime * std::max(tally.code - cachedInstructions, 0.0);
   }
 
   void findLimits() {
@@ -198,16 +235,25 @@ private:
     limits.waiting = waves * (tally.loading + tally.merging + accessLatency * tally.accesses +
                               lineLatency * tally.lines +
                               tally.instructions * instructionCycles / cyclesPerMicrosecond);
+    limits.waiting *= workload.joinsPrevious ? joinedShare : 1;
     double occupancy = std::min(32 * resident * warps / gpu.threadsPerMultiprocessor, 1.0);
     double balance = blocks / gpu.multiprocessors / each;
     limits.memory = getMemoryMicroseconds(gpu, tally.memoryBytes) *
-                    (1 + sparseShare * (1 - occupancy) + tailShare * (1 - balance));
+                    (1 + sparseShare * (1 - occupancy) + tailShare * (1 - balance) +
+                     clusterShare * std::log2(choice.split));
     // A block's loads overlap with its arithmetic only by way of other blocks.
     limits.apart = (apartShare + loneApartShare / resident) *
                    std::min(std::max(limits.issue, limits.waiting), limits.memory);
     if (choice.lookahead)
       limits.apart *= lookaheadShare;
-    limits.apart += drainShare * limits.waiting / waves;
+    limits.apart += perCycle * tally.unwrittenBytes * unwrittenCycles;
+    // The blocks of the last wave all finish their loads, and then all merge.
+    limits.apart += (drainShare * limits.waiting +
+                     mergeShare * limits.issue * tally.mergeInstructions / tally.instructions) /
+                    waves;
+    // A last block that is left alone has too few warps to keep the schedulers busy.
+    if (each > resident && (std::fmod(each - 1, resident) + 1) * warps < 8)
+      limits.apart += loneBlockShare * limits.issue / each;
     // Only those blocks prefetch that could start at once.
     limits.prefetching =
         tally.prefetching * std::min(blocks, gpu.multiprocessors * countFitting(warps, 1));
@@ -264,8 +310,9 @@ private:
       loadedWords += stream.isWrite ? 0 : words;
     }
     for (auto [axes, count] : loop.work)
-      addInstructions(
-          (workload.product ? fusedProductShare : fusedShare) * count * countValues(axes), steps);
+      addInstructions((workload.product && loop.combining == 0 ? fusedProductShare : fusedShare) *
+                          count * countValues(axes),
+                      steps);
     addInstructions(steps > 1 ? stepInstructions : 0, steps);
 
     if (loadedWords > 0 && !(choice.earlyReads && tally.loading > 0))
@@ -304,7 +351,7 @@ private:
   /// across their cluster.
   void addMerge(SourceSet axes, double results, int64_t split) {
     double sharers = countAlong(axes, choice.threads), inWarp = countAlong(axes, lanes),
-           levels = std::log2(sharers);
+           levels = std::log2(sharers), before = tally.instructions;
     addInstructions(shuffleInstructions * results * levels, 1);
     tally.merging += shuffleLatency * levels;
     if (sharers > inWarp) {
@@ -315,6 +362,7 @@ private:
       addInstructions(sendInstructions * results * double(split), 1);
       tally.merging += clusterLatency + (memberLatency + partialLatency * results) * double(split);
     }
+    tally.mergeInstructions += tally.instructions - before;
   }
 
   //===----------------------------------------------------------------------------------------===//
@@ -327,11 +375,13 @@ private:
     double rowBytes = getRowBytes(stream);
     double blockBytes = steps * tileBytes;
     tally.l2Bytes +=
-        blockBytes * getL1MissRate(stream, blockBytes) * std::max(sectorBytes / rowBytes, 1.0);
+        blockBytes * getL1MissRate(stream, blockBytes) *
+        (1 + (stream.isWrite ? 1 : shortRowShare) * std::max(sectorBytes / rowBytes - 1, 0.0));
     if (stream.isWrite && rowBytes < sectorBytes)
       tally.l2Bytes += blockBytes / rowBytes * partialSectorBytes;
     double share = stream.isRepeat ? std::max(getL2MissRate(blockBytes), secondPassShare)
                                    : getMemoryShare(stream, gpu);
+    share *= stream.isWrite ? writtenShare : readShare;
     double rowEndBytes = stream.isWrite ? writtenRowEndBytes : readRowEndBytes;
     tally.memoryBytes += stream.bytes * share * (1 + rowEndBytes / std::max(rowBytes, sectorBytes));
     return isStaged(stream) ? addStaged(stream, tileBytes, steps)
@@ -374,8 +424,10 @@ private:
                                       : 1);
     addPrefetches(stream, warps * lines, steps);
     double sectors = std::min(std::ceil(spread.spanBytes / sectorBytes), spread.usedBytes / bytes);
-    tally.l2Bytes += steps * tileBytes * (stream.isWrite ? 1 : rereadShare) *
-                     std::max(sectors * sectorBytes / spread.usedBytes - 1, 0.0);
+    double unusedBytes =
+        steps * tileBytes * std::max(sectors * sectorBytes / spread.usedBytes - 1, 0.0);
+    tally.l2Bytes += unusedBytes * (stream.isWrite ? unwrittenShare : rereadShare);
+    tally.unwrittenBytes += stream.isWrite ? unusedBytes : 0;
     // Shifted reads are held whole only if they start early. Others are loaded two runs at a time.
     return isShifted && !choice.earlyReads ? std::min(2 * words, bytes) : covers * words;
   }
@@ -390,7 +442,10 @@ private:
         std::min(16.0, (choice.spans ? getWidth(stream) : double(getRun(stream))) * elementBytes);
     double accesses = countOwn(stream) * elementBytes / bytes;
     Spread spread = getSpread(stream, bytes);
-    double conflicts = workload.product ? spread.pieces * spread.spanBytes / passBytes : 1;
+    double conflicts = workload.product ? std::max(spread.pieces * spread.spanBytes / passBytes,
+                                                   bytes / lanePassBytes)
+                                        : conflictShare * countConflicts(stream);
+    tally.sharedBytes += tileBytes;
     if (choice.spans) {
       double apart = double(getRun(stream)) * elementBytes / std::max(bytes, 4.0);
       bool isShared = choice.threads[stream.contiguous] > 1;
@@ -402,6 +457,16 @@ private:
     tally.lines += steps * (accesses * std::max(conflicts, 1.0) +
                             copyPasses * copies * std::max(copyBytes / 4, 1.0));
     return workload.product ? 8 : accesses * std::max(bytes / 4, 1.0);
+  }
+
+  /// The passes of an access across a staged tile's rows. Each row starts one vector further into
+  /// the banks, so lanes whose rows are several apart meet in fewer of them.
+  double countConflicts(const Stream &stream) const {
+    int64_t axis = choice.threadOrder.front(),
+            places =
+                128 /
+                (stream.isWrite ? 16 : std::max<int64_t>(stream.width * stream.elementBytes, 4));
+    return double(lanes[axis] * std::gcd(choice.runs[axis], places)) / double(places);
   }
 
   void addPrefetches(const Stream &stream, double lines, double steps) {

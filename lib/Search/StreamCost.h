@@ -13,16 +13,22 @@ struct StreamEstimate {
     double instructions = 0;
     /// Those of one step of each loop, which is the size of the code.
     double code = 0;
+    /// Those by which partial results meet.
+    double mergeInstructions = 0;
     /// Its accesses to global memory.
     double accesses = 0;
     /// For its whole warp: the cache lines that its accesses touch.
     double lines = 0;
     /// For its whole block: its traffic with the L2 cache, and its prefetches' microseconds there.
     double l2Bytes = 0, prefetching = 0;
+    /// Of that traffic, the rest of the sectors that it writes in part.
+    double unwrittenBytes = 0;
     /// For the whole launch, with what short rows waste.
     double memoryBytes = 0;
     /// In microseconds: the waits for loads, and for other threads' partial results.
     double loading = 0, merging = 0;
+    /// Of the tiles that its block stages.
+    double sharedBytes = 0;
     /// The most in any one loop.
     double liveWords = 0, steps = 1;
   };

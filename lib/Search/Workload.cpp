@@ -141,6 +141,12 @@ constexpr double lookUpInstructions = 2.5;
 /// Integers become floats at an eighth of the usual rate.
 constexpr double conversionInstructions = 8;
 
+/// Whether a bound only ends the last of the parts that a long loop is cut into.
+bool endsParts(const IndexBound &bound) {
+  return bound.form.terms.size() == 1 && isWalker(bound.form.terms.front().first) &&
+         std::abs(bound.form.terms.front().second) > 1;
+}
+
 class Surveyor {
 public:
   explicit Surveyor(LaunchOp launch) : axes(launch) {
@@ -163,6 +169,7 @@ public:
     constexpr double fewBytes = 10 << 20;
     workload.isCold &= workload.loops.size() == 2 && workload.loops[1].resultWords >= 4 &&
                        workload.getBytes() < fewBytes;
+    workload.findNeighbours(launch);
     if (std::optional<UnalignedRows> rows = UnalignedRows::find(launch, axes, analysis))
       addRealigned(*rows);
   }
@@ -188,7 +195,7 @@ private:
       return llvm::all_of(bound.form.terms.keys(), isWalker);
     };
     bool isProduct = hasProduct(reduce);
-    if (bounds.empty())
+    if (llvm::all_of(bounds, endsParts))
       return;
     // An index leaves half of a triangle, and a length that is read from memory a little more.
     loop.keptShare = isProduct ? 1 : 0.875;
@@ -198,8 +205,7 @@ private:
           dependences.get(llvm::filter_to_vector(bound.form.terms.keys(), [&](Value atom) {
             return isOfIndices(bound) || !isWalker(atom);
           }));
-      if (!moving || (isOfIndices(bound) && bound.form.terms.size() == 1 &&
-                      std::abs(bound.form.terms.front().second) > 1))
+      if (!moving || endsParts(bound))
         continue;
       loop.keptShare *= isOfIndices(bound) ? 0.5 : bound.isUpper ? 0.7 : 0.4;
       loop.movingAxes |= moving, loop.isUneven = true;
@@ -289,7 +295,7 @@ private:
     SmallVector<IndexBound> bounds =
         reduce && access.mask ? getFilterBounds(analysis, reduce) : SmallVector<IndexBound>();
     if (bounds.size() != 1 || bounds[0].form.terms.size() != 1 ||
-        !isWalker(bounds[0].form.terms.front().first))
+        !isWalker(bounds[0].form.terms.front().first) || endsParts(bounds[0]))
       return 1;
     SourceSet corner =
         dependences.get(ValueRange{bounds[0].form.terms.front().first, reduce.getIndices()[0]});

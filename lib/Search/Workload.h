@@ -31,6 +31,10 @@ struct Workload {
     double getSpanBytes(ArrayRef<int64_t> shape) const;
     /// The boxes in which TMA fetches such a tile.
     double countBoxes(ArrayRef<int64_t> shape) const;
+    /// TMA moves each of so many chunks of such a tile row by row, and a row is a power of two.
+    double getBoxRowBytes(ArrayRef<int64_t> shape, int64_t chunks) const;
+    /// The part of its rows that start inside a cache line, and so touch one more.
+    double getMisalignment() const;
     bool isNarrow() const { return width * elementBytes < 16; }
     /// Whether the option `spans` can move it.
     bool hasSpans(ArrayRef<int64_t> shape) const {
@@ -147,6 +151,8 @@ struct Workload {
   };
 
   static Workload of(LaunchOp launch);
+  /// Sets `joinsPrevious` and `joinsNext`.
+  void findNeighbours(LaunchOp launch);
   bool operator==(const Workload &) const = default;
 
   /// This, or what the choice's `realign` makes of it.
@@ -181,6 +187,8 @@ struct Workload {
   bool isReady(const Product &owner, const Side &side) const;
   /// The same for either instruction. For mma.sync, the threads take any box to their registers.
   bool isCopiedByTma(const Product &owner, const Side &side, bool wgmma) const;
+  /// Whether wgmma can read the patches of a side's windows where they lie.
+  bool suitsDescriptor(const Side &side, const Choice &choice) const;
   /// No summed index of a first layer is as deep as an instruction.
   bool isShallow() const;
   /// Whether the rows that TMA would copy of `stream` could be those of an operand.
@@ -195,6 +203,8 @@ struct Workload {
   Sizes extents;
   /// The axes whose extent is known only at launch.
   SourceSet dynamicAxes = 0;
+  /// Whether it runs in one grid with the launch before it, and with the one after it.
+  bool joinsPrevious = false, joinsNext = false;
   std::vector<Stream> streams;
   std::vector<Loop> loops;
   std::vector<Partial> partials;

@@ -65,6 +65,8 @@ static Value buildLogic(Emitter &emitter, ValueRange operands, uint8_t table) {
 constexpr uint8_t first = 0xf0, second = 0xcc, third = 0xaa;
 
 Value maskAndFlip(Emitter &emitter, Value word, uint32_t mask, uint32_t flipped) {
+  if (mask == UINT32_MAX && !flipped)
+    return word;
   return buildLogic(emitter, {word, emitter.i32(int32_t(mask)), emitter.i32(int32_t(flipped))},
                     (first & second) ^ third);
 }

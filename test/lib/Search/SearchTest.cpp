@@ -97,6 +97,13 @@ TEST(Search, PredictsAboutTheRooflineFarFromTheTimings) {
               AllOf(Gt(0.7), Lt(1.6)));
 }
 
+TEST(Search, PredictsThatPartsOfALoopReadAllOfIt) {
+  // 400 MB at the H100's 3.35 TB/s, in parts of which the last is short.
+  std::vector<isaac::Candidate> ranked = search(1, "M=1 N=100000007").ranked(1);
+  EXPECT_THAT(ranked.front().schedule, HasSubstr("parts="));
+  EXPECT_GT(ranked.front().predictedMicroseconds, 119);
+}
+
 TEST(Search, PredictsWhatAnH100Took) {
   // The quickest schedule that was timed.
   for (auto [problem, microseconds] : {std::pair("T=f16 M=4096 N=4096 K=4096", 182.9),
