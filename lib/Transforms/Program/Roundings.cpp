@@ -106,16 +106,36 @@ SmallVector<Value> findScoreSteps(KernelOp kernel) {
   return steps;
 }
 
-} // namespace
-
-DenseSet<Operation *> findCoarseReductions(KernelOp kernel) {
-  DenseSet<Value> coarse = findValues(kernel, [](OpOperand &use, const DenseSet<Value> &found) {
+/// The values that go only into floats of at most 8 significant bits.
+DenseSet<Value> findCoarse(KernelOp kernel) {
+  return findValues(kernel, [](OpOperand &use, const DenseSet<Value> &found) {
     Value next = getSuccessor(use);
     if (!next || isa<YieldOp>(use.getOwner()))
       return found.contains(next);
     return next.getType().isFloat() &&
            (Magnitude::of(next.getType()).bits <= 8 || found.contains(next));
   });
+}
+
+/// Whether `value`, or its square, is only ever added to 1 or -1. Rounding has then already left
+/// an absolute error of the order of that of the faster tanh.
+bool isOnlyBesideOne(Value value) {
+  return llvm::all_of(value.getUses(), [&](OpOperand &use) {
+    Operation *user = use.getOwner();
+    if (isa<ReadOp>(user) || (isa<YieldOp>(user) && isa<MapOp>(user->getParentOp())) ||
+        (isa<arith::MulFOp>(user) && llvm::all_equal(user->getOperands())))
+      return getSuccessor(use) && isOnlyBesideOne(getSuccessor(use));
+    APFloat other(0.0F);
+    return isa<arith::AddFOp, arith::SubFOp>(user) &&
+           matchPattern(user->getOperand(1 - use.getOperandNumber()), m_ConstantFloat(&other)) &&
+           abs(other).isExactlyValue(1);
+  });
+}
+
+} // namespace
+
+DenseSet<Operation *> findCoarseReductions(KernelOp kernel) {
+  DenseSet<Value> coarse = findCoarse(kernel);
   DenseSet<Operation *> reductions;
   kernel.walk([&](ReduceOp reduce) {
     if (llvm::all_of(reduce.getResults(), [&](Value result) { return coarse.contains(result); }))
@@ -128,6 +148,9 @@ void markApproximations(KernelOp kernel) {
   DenseSet<Value> farFromFloat8 = findFarFromFloat8(kernel);
   DenseSet<Value> tolerant = findRounded(kernel, farFromFloat8);
   tolerant.insert_range(findScoreSteps(kernel));
+  for (Value value : findCoarse(kernel))
+    if (value.getDefiningOp<math::TanhOp>() && isOnlyBesideOne(value))
+      tolerant.insert(value);
   for (Value value : tolerant) {
     Operation *op = value.getDefiningOp();
     if (!value.getType().isF32() || !farFromFloat8.contains(value))
