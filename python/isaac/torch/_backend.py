@@ -2,16 +2,16 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.aot_autograd import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import Graph, GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from isaac.torch import _constants, _layouts, _nodes
+from isaac.torch import _constants, _layouts, _memory, _nodes
 from isaac.torch._decompositions import decompositions
 from isaac.torch._graph import Rewriter
 from isaac.torch._options import Options
@@ -23,6 +23,7 @@ def backend(
     """Compiles a graph of TorchDynamo's. docs/pytorch.md has the modes and options."""
     chosen = Options.parse(mode, options or {})
     layouts: dict[str, _layouts.Layout] = {}
+    _keep_attention_whole(module)
 
     def partition(
         joint: GraphModule, *args: Any, num_fwd_outputs: int, **keywords: Any
@@ -32,12 +33,18 @@ def backend(
         forward, backward = min_cut_rematerialization_partition(
             joint, *args, num_fwd_outputs=num_fwd_outputs, **keywords
         )
-        layouts.update(_saved_layouts(forward, num_fwd_outputs))
+        outputs = forward.graph.output_node().args[0]
+        saved = [node for node in outputs[num_fwd_outputs:] if node not in outputs[:num_fwd_outputs]]
+        layouts.update(_private_layouts(forward.graph, saved))
         return forward, backward
 
     def rewrite(name: str, graph: GraphModule, _: Any) -> Any:
         _restore_boolean_masks(graph)
-        return make_boxed_func(Rewriter(graph, name, chosen, layouts).run().forward)
+        cuts = _memory.cuts(graph.graph) if name == "backward" else {}
+        results = graph.graph.output_node().all_input_nodes
+        passed = [node for crossing in cuts.values() for node in crossing if node not in results]
+        layouts.update(_private_layouts(graph.graph, passed))
+        return _boxed(Rewriter(graph, name, chosen, layouts, cuts).run())
 
     return aot_autograd(  # type: ignore[no-any-return, unused-ignore]
         inference_compiler=functools.partial(rewrite, "inference"),
@@ -47,6 +54,37 @@ def backend(
         decompositions=decompositions(),
         keep_inference_input_mutations=True,
     )(module, inputs)
+
+
+def _boxed(module: GraphModule) -> Callable[[list[Any]], Any]:
+    """Takes the arguments out of a list, so that each can be freed after its last use."""
+    module.graph.set_codegen(torch.fx.graph._BoxedCodeGen())
+    module.recompile()
+    function = functools.partial(module.forward)
+    function._boxed_call = True  # type: ignore[attr-defined]
+    return function
+
+
+def _keep_attention_whole(module: GraphModule) -> None:
+    """PyTorch would store the scores if an operand's last stride isn't 1, as a broadcast mask's isn't."""
+    graph = module.graph
+
+    def is_strided(node: Node) -> bool:
+        value: Any = node.meta.get("example_value")
+        is_dense = isinstance(value, torch.Tensor) and not value.is_nested and value.dim() > 0
+        return is_dense and not statically_known_true(value.stride(-1) == 1)
+
+    for node in graph.find_nodes(op="call_function", target=torch.nn.functional.scaled_dot_product_attention):
+        strided = list(filter(is_strided, node.all_input_nodes))
+        for operand in strided:
+            with graph.inserting_before(node):
+                node.replace_input_with(operand, graph.call_method("contiguous", (operand,)))
+        # Later views rely on the strides that were traced.
+        if strided and node.meta["example_value"].is_contiguous():
+            with graph.inserting_after(node):
+                result = graph.call_method("contiguous", (node,))
+            node.replace_all_uses_with(result, lambda user: user.target != "contiguous")
+    module.recompile()
 
 
 def _restore_boolean_masks(module: GraphModule) -> None:
@@ -73,24 +111,24 @@ def _narrow_positions(joint: Graph) -> None:
             node.update_arg(len(node.args) - 1, positions)
 
 
-def _saved_layouts(forward: GraphModule, results: int) -> dict[str, _layouts.Layout]:
+def _private_layouts(graph: Graph, private: Iterable[Node]) -> dict[str, _layouts.Layout]:
     """For tensors that only the backward pass sees: how the tensor cores want them to lie."""
-    outputs = forward.graph.output_node().args[0]
 
     def is_free(node: Node) -> bool:
         is_made = isinstance(_nodes.traced(node), torch.Tensor) and node.op == "call_function"
-        return is_made and not _nodes.is_view(node) and node not in outputs[:results] and not _is_viewed_outside(node)
+        return is_made and not _nodes.is_view(node) and not _is_viewed_outside(node)
 
+    convolutions = _nodes.aten.convolution.default, _nodes.aten.convolution_backward.default
     # Images are the operands of convolutions, and what is made of those without a view.
-    near = set(forward.graph.find_nodes(op="call_function", target=_nodes.aten.convolution.default))
+    near = {node for node in graph.nodes if node.target in convolutions}
     near |= {operand for node in near for operand in node.args[:2]}
-    for node in forward.graph.nodes:
+    for node in graph.nodes:
         if not _nodes.is_view(node) and not near.isdisjoint(node.all_input_nodes):
             near.add(node)
     layouts: dict[str, _layouts.Layout] = {}
-    for node in filter(is_free, outputs[results:]):
+    for node in filter(is_free, private):
         value = _nodes.traced(node)
-        if value.dim() == 4 and node in near:
+        if value.dim() == 4 and node in near and not _layouts.has_few_channels(value.shape, value.dtype):
             layouts[node.name] = _layouts.channels_last
         elif _layouts.has_unaligned_rows(value.shape, value.dtype) and value.stride(-1) == 1:
             layouts[node.name] = _layouts.padded_rows

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 import torch
@@ -19,9 +19,11 @@ from isaac.torch._source import Declaration, Program
 
 
 class Rewriter:
-    def __init__(self, module: GraphModule, name: str, options: Options, layouts: dict[str, Layout]) -> None:
-        """`layouts` names the tensors that lie otherwise than they were traced."""
-        self.module, self.name, self.options, self.layouts = module, name, options, layouts
+    def __init__(
+        self, module: GraphModule, name: str, options: Options, layouts: dict[str, Layout], cuts: Container[Node]
+    ) -> None:
+        """`layouts` names the tensors that lie otherwise than they were traced, and each of `cuts` starts a kernel."""
+        self.module, self.name, self.options, self.layouts, self.cuts = module, name, options, layouts, cuts
         self.graph = Graph()
         #: The new graph's node for each old one whose value exists when the graph runs.
         self.placed: dict[Node, Node] = {}
@@ -62,7 +64,7 @@ class Rewriter:
     def _translate(self, node: Node) -> None:
         reads_a_write = any(each.target is aten.copy_.default for each in node.all_input_nodes)
         is_after_writes = self.region.source.overwrites and (node.target is not aten.copy_.default or reads_a_write)
-        if is_after_writes or (self.region.is_full() and node.target is not operator.getitem):
+        if is_after_writes or node in self.cuts or (self.region.is_full() and node.target is not operator.getitem):
             self._close()
         try:
             if node.target is operator.getitem and node.args[0] in self.placed:

@@ -17,6 +17,11 @@ def has_unaligned_rows(shape: Sequence[Any], dtype: torch.dtype) -> bool:
     return isinstance(length, int) and length >= _LONG_ROW and length * dtype.itemsize % _TMA_BYTES != 0
 
 
+def has_few_channels(shape: Sequence[Any], dtype: torch.dtype) -> bool:
+    """Whether a pixel is too short for wide accesses and TMA, as one of a photograph is."""
+    return isinstance(shape[1], int) and shape[1] * dtype.itemsize < _TMA_BYTES
+
+
 def padded_rows(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> Any:
     strides = [1, shape[-1] + -shape[-1] % (_LINE_BYTES // dtype.itemsize)]
     for size in reversed(shape[1:-1]):

@@ -29,6 +29,19 @@ def test_on_the_host(device, options):
     assert "5, 7]" not in forward[: forward.index("{")]
 
 
+def test_a_strided_operand_stores_no_scores():
+    def flattened(q, k, v):
+        return attention(q, k.mT.contiguous().mT, v).view(4, -1)
+
+    forward, _ = assert_like_eager(flattened, *operands())
+    assert "5, 7]" not in forward[: forward.index("{")]
+
+
+def test_a_mask_that_is_broadcast_along_the_keys():
+    seen = torch.tensor([True, True, False, True, True])
+    assert_like_eager(lambda *qkv: attention(*qkv, attn_mask=seen[:, None].expand(5, 7)), *operands())
+
+
 def test_a_row_that_sees_nothing_is_zero():
     mask = torch.rand(5, 7) < 0.6
     mask[2] = False

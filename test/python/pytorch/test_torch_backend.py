@@ -11,6 +11,8 @@ import pytest
 import torch
 from comparing import assert_like_eager, compiled, outcome
 from isaac.torch._backend import backend
+from isaac.torch._options import Options
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.nn import functional
 
 
@@ -232,6 +234,37 @@ def test_a_graph_past_the_limits_becomes_several_kernels(monkeypatch):
     model = torch.nn.Sequential(torch.nn.Conv2d(2, 3, 2), torch.nn.BatchNorm2d(3), torch.nn.ReLU(), torch.nn.Flatten())
     assert len(assert_like_eager(model, leaf(2, 2, 4, 4))) > 4
     assert len(assert_like_eager(keep_a_reversal, torch.randn(4, 3), torch.randn(4, 3))) > 2
+
+
+def test_a_backward_pass_frees_what_was_saved_on_its_way(monkeypatch):
+    monkeypatch.setattr("isaac.torch._memory._LEAST_SLACK", 0)
+    layers = [torch.nn.Conv2d(4, 4, 3, stride, 1) for stride in (1, 2, 1, 2)]
+    model = torch.nn.Sequential(*(part for layer in layers for part in (layer, torch.nn.ReLU())))
+    assert len(assert_like_eager(model, leaf(4, 4, 16, 16))) > 2
+
+    saved, alive, launcher = [], [], Options.launcher
+
+    def watching(options, program):
+        launch = launcher(options, program)
+
+        def watched(inputs, outputs):
+            alive.append(sum(not each.expired() for each in saved))
+            if program.name == "forward":
+                saved.extend(StorageWeakRef(each.untyped_storage()) for each in outputs)
+            launch(inputs, outputs)
+
+        return watched
+
+    monkeypatch.setattr(Options, "launcher", watching)
+    compiled(model)(leaf(4, 4, 16, 16)).sum().backward()
+    assert alive[-1] < alive[1]
+
+
+@pytest.mark.parametrize("geometry", [{"stride": 2}, {"stride": (3, 1), "padding": (2, 1), "groups": 2}])
+@pytest.mark.parametrize("kind", [torch.nn.Conv2d, torch.nn.ConvTranspose2d])
+def test_one_strided_tap_multiplies_no_gaps(kind, geometry, device):
+    sources = assert_like_eager(kind(4, 6, 1, **geometry), leaf(2, 4, 6, 5), device=device)
+    assert not any("sum(" in line and "== 0" in line for source in sources for line in source.splitlines())
 
 
 def test_max_autotune_stores_its_results():

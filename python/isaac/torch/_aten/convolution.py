@@ -8,10 +8,10 @@ import torch
 from isaac.torch._aten.products import factor
 from isaac.torch._aten.reductions import over
 from isaac.torch._aten.table import translates
-from isaac.torch._indices import Index, reduce
+from isaac.torch._indices import Index, reduce, where
 from isaac.torch._sizes import Shape, Size, Unsupported, quotient, text
 from isaac.torch._source import Source
-from isaac.torch._values import Tensor
+from isaac.torch._values import Tensor, typed
 
 
 def per_side(values: Size | Sequence[Size], count: int) -> list[Size]:
@@ -75,6 +75,8 @@ class Convolution:
         return self.k.let(body, shape, x.dtype, names="nk" + self.places)
 
     def input(self, y: Tensor, w: Tensor, shape: Shape, bias: Tensor | None = None) -> Tensor:
+        if set(self.taps) == {1} and set(self.window.stride) != {1}:
+            return self._spread_input(y, w, shape, bias)
         image, weight = self._padded(y), self._factor(w)
 
         def body(n: Index, c: Index, *i: Index) -> str:
@@ -87,6 +89,18 @@ class Convolution:
             sizes, names = [self.filters, *self.taps], "k" + self.tap_names
             total = reduce("sum", sizes, term, lambda _, *r: self.window.reaches(i, r), names)
             return f"{total} + {bias(c)}" if bias else total
+
+        return self.k.let(body, shape, y.dtype, names="nc" + self.places)
+
+    def _spread_input(self, y: Tensor, w: Tensor, shape: Shape, bias: Tensor | None) -> Tensor:
+        """With one tap, the product is needed only at the places of `y`, between which a stride leaves gaps."""
+        dense = Convolution(self.k, w.shape, Window(len(self.taps), 1, 0), self.groups)
+        product = self.k.padded(dense.input(y, w, (*shape[:2], *y.shape[2:])))
+        tap = [Index()] * len(self.taps)
+
+        def body(n: Index, c: Index, *i: Index) -> str:
+            value = where(self.window.reaches(i, tap), product(n, c, *self.window.places(i, tap)), typed(0, y.dtype))
+            return f"{value} + {bias(c)}" if bias else value
 
         return self.k.let(body, shape, y.dtype, names="nc" + self.places)
 

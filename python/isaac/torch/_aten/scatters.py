@@ -143,27 +143,23 @@ def scatter_add(k: Source, x: Tensor, dim: int, at: Tensor, values: Tensor) -> T
     return scatter(k, x, dim, at, values, "sum")
 
 
-@translates("index_copy.default index_reduce.default")
-def index_copy(
-    k: Source,
-    x: Tensor,
-    dim: int,
-    at: Tensor,
-    values: Any,
-    kind: Any = None,
-    *,
-    include_self: bool = True,
-    wraps: bool = False,
-) -> Tensor:
+def _slices(x: Tensor, dim: int, at: Tensor, wraps: bool = False) -> tuple[Tensor, Points]:
+    """`x` with at least one dimension, and the points of the slices that `at` names."""
     x = x.reshape(x.shape or [1])
     dim = x.axis(dim)
-    points = _along(x, dim, replaced(x.shape, dim, product(at.shape)), at, slice(dim, dim + 1), wraps)
-    return write(k, x, points, values, kind, include_self)
+    return x, _along(x, dim, replaced(x.shape, dim, product(at.shape)), at, slice(dim, dim + 1), wraps)
+
+
+@translates("index_copy.default index_reduce.default")
+def index_copy(
+    k: Source, x: Tensor, dim: int, at: Tensor, values: Any, kind: Any = None, *, include_self: bool = True
+) -> Tensor:
+    return write(k, *_slices(x, dim, at), values, kind, include_self)
 
 
 @translates("index_fill.int_Scalar index_fill.int_Tensor")
 def index_fill(k: Source, x: Tensor, dim: int, at: Tensor, value: Any) -> Tensor:
-    return index_copy(k, x, dim, at, value, wraps=True)
+    return write(k, *_slices(x, dim, at, wraps=True), value, None)
 
 
 @translates("index_add.default")
