@@ -83,6 +83,12 @@ double Workload::Stream::getBoxRowBytes(ArrayRef<int64_t> shape, int64_t chunks)
   return double(std::gcd(length * elementBytes, 128));
 }
 
+bool Workload::Stream::isGathered() const {
+  return !isNarrow() && llvm::any_of(llvm::seq(strides.size()), [&](size_t axis) {
+    return strides[axis] == 0 && contains(axes, int64_t(axis));
+  });
+}
+
 double Workload::Stream::getMisalignment() const {
   int64_t alignment = 128;
   for (int64_t stride : strides)

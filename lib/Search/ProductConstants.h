@@ -8,162 +8,174 @@ namespace mlir::isaac::product_constants {
 // Times are in cycles. docs/cost-model.md says where the constants come from.
 
 /// A launch's start, and what is left of it if its blocks fit beside those of the one before.
-constexpr double setUpTime = 1040, earlySetUpTime = 1020;
+constexpr double setUpTime = 1450, earlySetUpTime = 1010;
 /// What it adds: for each warp that multiplies or copies, for an operand in registers, and for
 /// spans.
-constexpr double warpSetUpTime = 115, copierSetUpTime = 23, registerSetUpTime = 139,
-                 spanSetUpTime = 570;
+constexpr double warpSetUpTime = 104, copierSetUpTime = 16.4, registerSetUpTime = 123,
+                 spanSetUpTime = 670;
 /// To fetch the code of a matrix instruction.
-constexpr double codeTime = 8.6;
+constexpr double codeTime = 18.7;
 /// What nothing overlaps of the first step's copies, and of the last step's products.
-constexpr double rampShare = 0.145, drainShare = 0.22;
+constexpr double rampShare = 0.164, drainShare = 0.23;
 /// The same of the shorter of a step's copies and its products.
-constexpr double fillShare = 0.119;
+constexpr double fillShare = 0.109;
 /// What a later wave of blocks takes to start, and what it repeats of the filling and the merging.
-constexpr double waveTime = 1010, waveShare = 0.59;
+constexpr double waveTime = 990, waveShare = 0.57;
 /// For each of a thread's loads before the loop.
-constexpr double residentLoadTime = 7.6;
+constexpr double residentLoadTime = 6.7;
 /// What the tiles lose where clusters that start early spread unevenly.
-constexpr double unevenShare = 0.059;
+constexpr double unevenShare = 0.052;
 /// What a prefetch leaves of a launch's start, and what a byte adds that every block stages before
 /// its loop.
-constexpr double prefetchedShare = 0.51, residentByteTime = 0.031;
+constexpr double prefetchedShare = 0.5, residentByteTime = 0.029;
 /// What a prefetched line takes, beside one of a launch on the ordinary cores.
-constexpr double prefetchShare = 1.71;
+constexpr double prefetchShare = 1.39;
 /// What shows of the shorter of a step's copies and its products: always, and with a single stage.
-constexpr double apartShare = 0.029, oneStageShare = 0.28;
+constexpr double apartShare = 0.026, oneStageShare = 0.28;
 /// The stages that aren't in flight: the one being read, and for a while the one before it.
-constexpr double busyStages = 1.66;
+constexpr double busyStages = 1.4;
 /// What is in flight at least, and where copiers hold their loads in registers.
-constexpr double leastStages = 0.61, leastCopierStages = 0.76;
+constexpr double leastStages = 0.73, leastCopierStages = 0.82;
 /// What shows of the lesser limits: of the products, of the copies, and of a whole step.
-constexpr double multiplyLimitsShare = 0.72, copyLimitsShare = 0.59, stepLimitsShare = 1.4;
-/// The same of a launch whose tiles have a multiprocessor to themselves, or share it.
-constexpr double loneLimitsShare = 0.89, sharedLimitsShare = 0.6;
+constexpr double multiplyLimitsShare = 0.79, copyLimitsShare = 0.66, stepLimitsShare = 1.4;
+/// The same of a launch, and of one whose tiles share a multiprocessor and are all copied by TMA.
+constexpr double loneLimitsShare = 1.14, sharedLimitsShare = 0.72;
 /// How much longer a tile takes for sharing its multiprocessor: with other blocks, and with
 /// another team.
-constexpr double sharingFactor = 1.56, teamFactor = 1.22;
+constexpr double sharingFactor = 1.43, teamFactor = 1.16;
+/// What a loop loses of the time that another tile's epilogue takes in the L1 cache, and if threads
+/// copy its operands.
+constexpr double hiddenStoreShare = 0.083, copiedStoreShare = 0.45;
 /// From one wgmma of a warpgroup to its next, however narrow.
-constexpr double wgmmaTime = 20;
+constexpr double wgmmaTime = 14.8;
 /// The blocks of a split exchange their partial results: in all, for each block and each word.
-constexpr double clusterLatency = 220, memberTime = 22, mergedWordTime = 0.32;
+constexpr double clusterLatency = 250, memberTime = 25, mergedWordTime = 0.24;
 /// What a step loses in a cluster of more than two, whose blocks crowd into a part of the GPU.
-constexpr double crowdedShare = 0.022;
+constexpr double crowdedShare = 0.024;
 /// What two blocks that share their copies lose in waiting for each other, at first and each step.
-constexpr double pairSetUpTime = 1090, pairStepTime = 25;
+constexpr double pairSetUpTime = 1260, pairStepTime = 26;
 
 /// What a step costs that nothing overlaps, with one warpgroup and with more that take turns: in
 /// itself, if it computes an operand, and for each cycle of its other instructions.
-constexpr double loneStepTime = 15.5, loneOperandTime = 350, loneIssueFactor = 0.48;
-constexpr double stepTime = 12.4, operandTime = 220, issueFactor = 0.108;
+constexpr double loneStepTime = 14.5, loneOperandTime = 320, loneIssueFactor = 0.37;
+constexpr double stepTime = 13.3, operandTime = 175, issueFactor = 0.108;
 /// What mma.sync loses where each scheduler has one warp, which waits for its own loads.
-constexpr double loneWarpShare = 0.27;
+constexpr double loneWarpShare = 0.3;
 /// What it waits at each step for its first operands.
-constexpr double syncStepTime = 48;
+constexpr double syncStepTime = 46;
 /// For an operation on one element of an operand. Then the operations that load one, and that
 /// convert a raw one.
-constexpr double elementTime = 0.0184, operandOperations = 0.27, rawOperations = 3.4;
+constexpr double elementTime = 0.0194, operandOperations = 0.27, rawOperations = 3.5;
 /// The operations that flush one sum.
-constexpr double flushOperations = 0.88;
+constexpr double flushOperations = 0.75;
 /// For an operation in a step that decodes, and what its warpgroup waits for its loads and its last
 /// wgmma.
-constexpr double decodingTime = 0.014, decodingLatency = 240;
+constexpr double decodingTime = 0.0101, decodingLatency = 310;
 /// What a flush waits for the last wgmma, and for block scales.
-constexpr double flushLatency = 40, scaleLatency = 149;
+constexpr double flushLatency = 36, scaleLatency = 152;
 /// What a warp takes from the L1 cache to load a block scale for each thread.
-constexpr double scaleLoadTime = 4.9;
+constexpr double scaleLoadTime = 5.2;
 /// The lanes that load each scale of a decoded operand.
 constexpr double scaleLanes = 4;
 /// For a byte of shared memory that the tensor cores read, and for one that TMA writes.
-constexpr double operandByteTime = 0.0063, copiedByteTime = 0.00093;
+constexpr double operandByteTime = 0.006, copiedByteTime = 0.00099;
 
 /// What device memory loses: of a large tensor that several tiles read, and by idle
 /// multiprocessors.
-constexpr double rereadShare = 0.075, idleShare = 0.094;
+constexpr double rereadShare = 0.07, idleShare = 0.099;
+/// What it loses at the end of each of a tile's rows.
+constexpr double memoryRowBytes = 6.2;
 /// What a byte counts as there that an earlier launch has written.
-constexpr double handedShare = 0.71;
+constexpr double handedShare = 0.7;
 /// What it loses for each byte that every multiprocessor takes from the L2 cache meanwhile.
-constexpr double contendedByteTime = 0.00076;
+constexpr double contendedByteTime = 0.0008;
 /// What a multiprocessor can take from device memory in a cycle.
-constexpr double memoryRate = 43;
+constexpr double memoryRate = 46;
 /// What a multiprocessor can take from the L2 cache in a cycle: alone, and when all do.
-constexpr double l2Rate = 105, sharedL2Rate = 75;
+constexpr double l2Rate = 112, sharedL2Rate = 96;
 /// For a byte that it writes there when all do, and for one that must first make room.
-constexpr double writtenByteTime = 0.0192, evictingByteTime = 0.025;
+constexpr double writtenByteTime = 0.0178, evictingByteTime = 0.022;
 /// What TMA takes for a box and for each of its rows, and more if they are misaligned or skip some.
-constexpr double boxTime = 44, rowTime = 1.17, misalignedRowTime = 0.47, stridedRowTime = 0.191;
+constexpr double boxTime = 57, rowTime = 1.1, misalignedRowTime = 0.43, stridedRowTime = 0.193;
+/// For each run of evenly spaced rows in a box.
+constexpr double runTime = 2.1;
 /// For a row that TMA fills up with zeros, and for one that it fills whole.
-constexpr double paddedRowTime = 2.6, filledRowTime = 0.48;
+constexpr double paddedRowTime = 2.9, filledRowTime = 0.48;
 /// What the L2 cache sends: more for misaligned rows, less for a multicast, and around loose rows
 /// and spans.
-constexpr double misalignedShare = 1.29, multicastShare = 0.79, looseFactor = 1.26,
-                 spanFactor = 1.17;
+constexpr double misalignedShare = 1.66, multicastShare = 0.66, looseFactor = 1.31,
+                 spanFactor = 1.2;
 /// A copier's instructions: for a vector, a transposed element, a mask and an operation of the
 /// source.
-constexpr double vectorInstructions = 5.9, transposeInstructions = 2.5, maskInstructions = 2.2,
-                 workInstructions = 1.97;
+constexpr double vectorInstructions = 6.9, transposeInstructions = 2.5, maskInstructions = 2.2,
+                 workInstructions = 1.58;
 /// For a step of a warp that copies, and for each of its instructions.
-constexpr double copierStepTime = 57, copierInstructionTime = 0.93;
+constexpr double copierStepTime = 37, copierInstructionTime = 1.75;
 /// What each of those instructions takes from the warps that multiply: in a plain copy, and in one
 /// that computes, with one warpgroup and with more.
-constexpr double stolenIssueTime = 0.32, loneStolenWorkTime = 0.152, stolenWorkTime = 0.097;
+constexpr double stolenIssueTime = 0.21, loneStolenWorkTime = 0.098, stolenWorkTime = 0.114;
 /// What it takes of the slots in which they issue.
 constexpr double sharedIssueTime = 0.062;
 /// What the L2 cache sends past the ends of a row that threads copy, and of rows that join up.
-constexpr double rowEndBytes = 66, spanEndBytes = 178;
+constexpr double rowEndBytes = 94, spanEndBytes = 230;
 /// What threads take to copy: for an instruction of a warp, and for a cache line.
-constexpr double copyInstructionTime = 0.093, copyLineTime = 0.136;
+constexpr double copyInstructionTime = 0.084, copyLineTime = 0.145;
 /// For a warp to take an element of each thread from a span.
-constexpr double spanElementTime = 0.29;
+constexpr double spanElementTime = 0.34;
+/// What a byte of a span that cp.async writes holds up the products.
+constexpr double spanByteTime = 0.0103;
 /// For a byte by cp.async whose rows lie differently in the lines of global and shared memory.
-constexpr double asyncByteTime = 0.0143;
+constexpr double asyncByteTime = 0.0153;
 /// The same where the pieces pass through an L1 cache that shared memory has left too small.
-constexpr double starvedByteTime = 0.05;
+constexpr double starvedByteTime = 0.045;
 /// The same for any byte from device memory.
-constexpr double waitingByteTime = 0.07;
+constexpr double waitingByteTime = 0.075;
+/// The same for gathered rows, which stay there whole. Then what is left of the waste at their
+/// ends.
+constexpr double gatheredByteTime = 0.39, gatheredEndShare = 0.184;
 /// The latency of TMA and of a warp's own loads, and the part of a copy's time in the L2 cache that
 /// adds to it.
-constexpr double tmaLatency = 1110, threadCopyLatency = 670, queuedShare = 0.31;
+constexpr double tmaLatency = 1310, threadCopyLatency = 680, queuedShare = 0.4;
 /// What a copier waits for its loads.
-constexpr double copierLatency = 580;
+constexpr double copierLatency = 550;
 /// The loads that a thread which copies can keep in registers.
 constexpr double maxLoadsInFlight = 96;
 
-constexpr double epilogueLatency = 53, barrierLatency = 133;
+constexpr double epilogueLatency = 55, barrierLatency = 130;
 /// An epilogue's instructions a cycle: of a multiprocessor, and of one warp alone.
-constexpr double epilogueRate = 2.1, epilogueWarpRate = 0.62;
+constexpr double epilogueRate = 2.9, epilogueWarpRate = 0.52;
 /// What is left of their time where two epilogues run at once.
 constexpr double sharedIssueShare = 0.7;
 /// Its instructions for a stored element: by TMA, from spans, and by threads, which add some for
 /// each vector.
-constexpr double tmaStoreInstructions = 0.3, spanStoreInstructions = 9.7,
-                 threadStoreInstructions = 0.48, storedVectorInstructions = 2.4;
+constexpr double tmaStoreInstructions = 0.29, spanStoreInstructions = 9.6,
+                 threadStoreInstructions = 0.47, storedVectorInstructions = 2.2;
 /// What TMA takes to store a row, and threads to store directly, beside a load.
-constexpr double storedRowFactor = 1.55, directStoreFactor = 2.2;
+constexpr double storedRowFactor = 1.23, directStoreFactor = 1.97;
 /// For a byte that leaves shared memory: by TMA and by threads. Then for a row that ends inside a
 /// sector: in its multiprocessor, and in the L2 cache that all share.
-constexpr double tmaStoreByteTime = 0.0169, threadStoreByteTime = 0.036, shortStoreTime = 0.6,
-                 partialRowTime = 0.047;
+constexpr double tmaStoreByteTime = 0.0134, threadStoreByteTime = 0.041, shortStoreTime = 0.6,
+                 partialRowTime = 0.046;
 /// What the L2 cache loses for each store of a warp that starts and ends inside sectors.
-constexpr double narrowStoreTime = 0.0134;
+constexpr double narrowStoreTime = 0.0125;
 /// What the last tiles' stores of those two kinds add to the launch.
-constexpr double lastStoresShare = 0.23;
+constexpr double lastStoresShare = 0.21;
 /// What a load costs whose lanes share their elements, beside one whose lanes don't.
-constexpr double repeatedLoadShare = 0.4;
+constexpr double repeatedLoadShare = 0.45;
 /// The registers of a copier: for addresses, and for each word that it copies, computes with, or
 /// gathers alone to compute with.
-constexpr double copierRegisters = 10.3, copiedWordRegisters = 0.99, computedWordRegisters = 1.96,
-                 gatheredWordRegisters = 3.3;
+constexpr double copierRegisters = 12.5, copiedWordRegisters = 1.12, computedWordRegisters = 1.92,
+                 gatheredWordRegisters = 3.8;
 /// The registers for each word of an operand that is picked from spans, and of an epilogue's loads.
-constexpr double spanWordRegisters = 1.46, loadedWordRegisters = 0.93;
+constexpr double spanWordRegisters = 1.5, loadedWordRegisters = 0.95;
 /// The same for a word whose halves are loaded apart, as in a first layer.
-constexpr double shallowWordRegisters = 1.72;
+constexpr double shallowWordRegisters = 1.73;
 /// Those of a thread that multiplies, for its addresses and counters.
-constexpr double ownRegisters = 22;
+constexpr double ownRegisters = 23;
 /// For each register that a warp lacks at a step that picks from spans.
-constexpr double spanSpillTime = 2.2;
+constexpr double spanSpillTime = 2.1;
 /// For each register that a warp lacks: at each step, in the epilogue, and in a copier.
-constexpr double stepSpillTime = 0.59, epilogueSpillTime = 6.8, copierSpillTime = 16.5;
+constexpr double stepSpillTime = 0.56, epilogueSpillTime = 6, copierSpillTime = 9.8;
 
 } // namespace mlir::isaac::product_constants
 

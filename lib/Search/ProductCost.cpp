@@ -41,13 +41,13 @@ public:
     addOverheads();
     addMemory();
     // Clusters that start early go where there is room, which may be beside one another.
-    double tilesTime = getTilesTime() *
-                       (each < double(choice.occupancy) && choice.split > 1 ? 1 + unevenShare : 1);
-    double share = overlapping > 1 ? sharedLimitsShare : loneLimitsShare;
+    double uneven =
+        each < double(choice.occupancy) && choice.split > 1 ? 1 + unevenShare * busy : 1;
+    double share = overlapping > 1 && !choice.copiers ? sharedLimitsShare : loneLimitsShare;
+    double limited = uneven * combineLimits({getTilesTime(), memory + partialStores}, share);
     // Nothing overlaps the last tiles' stores.
-    double cycles = combineLimits({tilesTime, memory + partialStores}, share) +
-                    lastStoresShare * partialStores / each + overheads.setUp + overheads.filling +
-                    overheads.prefetching + overheads.merging;
+    double cycles = limited + lastStoresShare * partialStores / each + overheads.setUp +
+                    overheads.filling + overheads.prefetching + overheads.merging;
     // Blocks that don't stay start, fill their stages and merge anew in each wave.
     if (!choice.resident)
       cycles += (std::ceil(each / together) - 1) *
@@ -77,7 +77,6 @@ private:
 
     // A nested product runs once for each step of the reduction around it.
     const Workload::Loop &loop = workload.loops[1];
-
     double outer = workload.countTiles(loop.ownAxes, choice.sizes);
     // Tiles of unequal length don't quite even out.
     double imbalance = loop.isUneven && !loop.isFromMemory ? 1.15 : 1;
@@ -110,6 +109,7 @@ private:
     // once fill each other's gaps.
     double shared = epilogue.waiting +
                     combineLimits({sharedIssueShare * epilogue.issue, epilogue.l1, epilogue.l2});
+    loop += (choice.copiers ? copiedStoreShare : hiddenStoreShare) * epilogue.l1;
     double factor = choice.teams > 1 ? teamFactor : sharingFactor;
     return tilesInTurn * combineLimits({loop, shared, factor * (loop + after) / overlapping}) +
            after;
@@ -147,7 +147,8 @@ private:
             workload.countTiles(workload.loops.front().axes & ~stream.axes, choice.sizes) > 1;
         double share =
             getMemoryShare(stream, gpu) * (stream.isArgument || stream.isWrite ? 1 : handedShare) +
-            (isReread ? rereadShare : 0);
+            (isReread ? rereadShare : 0) +
+            memoryRowBytes / double(stream.getSpanLength(choice.sizes) * stream.elementBytes + 32);
         memory += getMemoryMicroseconds(gpu, stream.bytes * share) * cyclesPerMicrosecond *
                   (1 + idleShare * (1 - busy));
         fetched += stream.isFetched() ? stream.bytes : 0;
@@ -182,7 +183,6 @@ private:
     auto products = double(product.products), columnWarps = double(choice.columnWarps);
     step.tensor =
         rows * columns * depth * products / getTensorRate(gpu, product.operandType, choice.wgmma);
-
     if (choice.wgmma)
       step.tensor = std::max(step.tensor, wgmmaTime * rows / 64 * columnWarps * products * depth *
                                               operandBytes / 32 / (warps / 4 * looping));
@@ -261,8 +261,8 @@ private:
   }
 
   void addTmaCopy(const Side &side, const Stream &stream) {
-    double bytes = stream.getFootprint(workload.getPatch(side, choice)) *
-                   double(stream.elementBytes) * getCopyRate(stream);
+    Sizes patch = workload.getPatch(side, choice);
+    double bytes = stream.getFootprint(patch) * double(stream.elementBytes) * getCopyRate(stream);
     double rowBytes = stream.getBoxRowBytes(choice.sizes, 1),
            misalignment = stream.getMisalignment();
     double eachRow =
@@ -273,6 +273,8 @@ private:
     double covered =
         workload.countTiles(stream.axes, choice.sizes) * countAlong(stream.axes, choice.sizes);
     eachRow += filledRowTime * (1 - countAlong(stream.axes, workload.extents) / covered);
+    if (stream.contiguous == product.depth.front())
+      eachRow += runTime / double(patch[side.axes.front()]);
     bool isMulticast =
         choice.cluster > 1 && !llvm::is_contained(side.axes, choice.tileOrder.front());
     // What lies past the extents is not fetched.
@@ -312,6 +314,7 @@ private:
       step.threadCopies += bytes * asyncByteTime;
       step.l2 += fetch(spanFactor * bytes);
       step.sharedMemory += bytes / 64;
+      step.serial += bytes * spanByteTime;
     } else {
       return failure();
     }
@@ -353,8 +356,9 @@ private:
       step.serial += elements / 32 * perElement * (side.isPlain ? stolenIssueTime : workTime);
       step.issue += elements / 32 * perElement * sharedIssueTime;
     }
-    step.l2 += fetch(elements * (double(stream.elementBytes) + rowEndBytes / row +
-                                 spanEndBytes / double(stream.getSpanLength(shape))));
+    double endBytes = (rowEndBytes / row + spanEndBytes / double(stream.getSpanLength(shape))) *
+                      (stream.isGathered() ? gatheredEndShare : 1);
+    step.l2 += fetch(elements * (double(stream.elementBytes) + endBytes));
     addPrefetches(stream, lines);
     // What is copied as it stands, in words, goes by cp.async and needs no registers.
     double bytes = width * double(stream.elementBytes);
@@ -366,8 +370,9 @@ private:
       if (double readers =
               workload.countTiles(workload.loops.front().axes & ~stream.axes, choice.sizes);
           !leavesCache(leastCopiersCacheBytes))
-        step.threadCopies +=
-            elements * double(stream.elementBytes) * waitingByteTime / std::sqrt(readers);
+        step.threadCopies += elements * double(stream.elementBytes) *
+                             (stream.isGathered() ? gatheredByteTime / readers
+                                                  : waitingByteTime / std::sqrt(readers));
       return;
     }
     double loads = elements / width / 32 / (hasCopiers ? double(choice.copiers) : warps);

@@ -178,7 +178,8 @@ public:
         addShapes(choice);
       }
       // The warps that decode can load the few scales that TMA can't.
-      if (Choice direct = choice; choice.spans && rows.isDecoded && workload.isReady(product, columns)) {
+      if (Choice direct = choice;
+          choice.spans && rows.isDecoded && workload.isReady(product, columns)) {
         direct.copiers = 0, direct.spans = false;
         addShapes(direct);
       }

@@ -21,97 +21,101 @@ using Loop = Workload::Loop;
 // Latencies are in microseconds. docs/cost-model.md says where the constants come from.
 
 /// A launch that prefetches has waited for its first loads by the time it starts.
-constexpr double launchTime = 0.85, prefetchedLaunchTime = 0.52;
+constexpr double launchTime = 0.83, prefetchedLaunchTime = 0.52;
 /// What it gains if the prefetch covers all its loads.
-constexpr double unfetchedTime = 0.047;
+constexpr double unfetchedTime = 0.045;
+/// For each prefetch of each warp of a block.
+constexpr double prefetchTime = 0.00023;
 /// What is left of the start of one that joins the grid of another, and of its waits.
-constexpr double joinedTime = 0.112, joinedShare = 0.65;
+constexpr double joinedTime = 0.11, joinedShare = 0.67;
 /// Such launches get the same blocks. They lose this for each doubling away from the usual size,
 /// and so many times that if a part of a warp must wait at a barrier.
-constexpr double misfitTime = 0.032, oddFactor = 3.1;
+constexpr double misfitTime = 0.035, oddFactor = 3;
 /// What a later launch waits for its results.
-constexpr double handOverTime = 0.28;
+constexpr double handOverTime = 0.3;
 /// To set up shared memory for staged tiles, to set up a pipeline, and to fetch an instruction.
-constexpr double stagingTime = 0.171, pipelineTime = 0.123, codeTime = 0.000161;
+constexpr double stagingTime = 0.179, pipelineTime = 0.121, codeTime = 0.00016;
 /// What an instruction adds to that in code of more than so many.
-constexpr double longCodeTime = 0.00103, cachedInstructions = 890;
+constexpr double longCodeTime = 0.00107, cachedInstructions = 940;
 /// A thread's wait: at a loop's start, at each step, and more if the step goes through shared
 /// memory.
-constexpr double firstLoadLatency = 0.037, loadLatency = 0.023, stagedLoadLatency = 0.077;
+constexpr double firstLoadLatency = 0.037, loadLatency = 0.025, stagedLoadLatency = 0.099;
 /// A step behind a launch that has flushed the caches.
 constexpr double coldLoadLatency = 0.7;
+/// For each word of loads that the assembler holds back.
+constexpr double heldWordLatency = 0.0086;
 /// What each access adds to that, and each cache line.
-constexpr double accessLatency = 0.00114, lineLatency = 0.00022;
+constexpr double accessLatency = 0.00102, lineLatency = 0.00022;
 /// For partial results to meet: at each level in a warp, across warps, and for each that is read.
-constexpr double shuffleLatency = 0.0054, barrierLatency = 0.029, partialLatency = 0.00141;
+constexpr double shuffleLatency = 0.006, barrierLatency = 0.029, partialLatency = 0.0014;
 /// The same in a cluster, and for each of its blocks.
-constexpr double clusterLatency = 0.11, memberLatency = 0.0064;
+constexpr double clusterLatency = 0.101, memberLatency = 0.0065;
 
 /// The instructions of any thread, of a step of a loop, and of a plain and a masked access.
-constexpr double threadInstructions = 14.8, stepInstructions = 28, accessInstructions = 1.99,
-                 maskedInstructions = 3.5;
+constexpr double threadInstructions = 16.8, stepInstructions = 35, accessInstructions = 2.1,
+                 maskedInstructions = 3.4;
 /// Those that shift one word into place, and those that check whether a row's end cuts a vector.
-constexpr double shiftInstructions = 4.7, cutInstructions = 18.8;
+constexpr double shiftInstructions = 4.6, cutInstructions = 21;
 /// Those that stage a tensor in shared memory: at each step, and for each copy.
-constexpr double stagingInstructions = 8.6, copyInstructions = 11.6;
+constexpr double stagingInstructions = 9.6, copyInstructions = 16.9;
 /// For a partial result: at each level in a warp, across warps, and for each block of a cluster.
-constexpr double shuffleInstructions = 4.1, meetInstructions = 4.1, sendInstructions = 6.6;
+constexpr double shuffleInstructions = 3.9, meetInstructions = 3.9, sendInstructions = 6.9;
 /// What is left of the source's operations once products fuse with sums: in general, and in a sum
 /// of products.
-constexpr double fusedShare = 0.71, fusedProductShare = 0.59;
+constexpr double fusedShare = 0.72, fusedProductShare = 0.38;
 /// Instructions a cycle: of a multiprocessor, and of one warp alone.
-constexpr double issueRate = 4, warpIssueRate = 1.01;
+constexpr double issueRate = 4, warpIssueRate = 1.02;
 /// What shows of the warps that a block lacks to load the four schedulers evenly.
-constexpr double unevenShare = 0.28;
+constexpr double unevenShare = 0.34;
 
 /// A multiprocessor's cycles for a line of the L1 cache and for a byte of the L2 cache, and a
 /// thread's from one instruction to the next.
-constexpr double lineCycles = 0.67, l2ByteCycles = 0.022, instructionCycles = 1.26;
+constexpr double lineCycles = 1.04, l2ByteCycles = 0.023, instructionCycles = 1.33;
 /// Its cycles to start a block, and more for each block of the same cluster.
-constexpr double blockCycles = 173, memberCycles = 22;
+constexpr double blockCycles = 175, memberCycles = 21;
 /// What a line counts as if it is written, or read under a mask, and what an unaligned piece adds.
-constexpr double writtenLines = 4.5, maskedLines = 0.36, straddledLines = 0.35;
+constexpr double writtenLines = 3, maskedLines = 0.31, straddledLines = 0.37;
 /// The passes through shared memory: of a copy's word, of an access to a span, and further ones for
 /// each word that lies between two lanes' own.
-constexpr double copyPasses = 3.7, spanPasses = 1, spanConflicts = 1.38;
+constexpr double copyPasses = 2.5, spanPasses = 0.97, spanConflicts = 1.16;
 /// What shows of the further passes where lanes meet in a bank.
-constexpr double conflictShare = 1.26;
+constexpr double conflictShare = 0.84;
 /// What a warp reads of a product's operands in one pass, and what each lane receives.
-constexpr double lanePassBytes = 3.2, passBytes = 390;
+constexpr double lanePassBytes = 5.2, passBytes = 390;
 /// The L1 cache gathers no parts of a sector that are written, and misses a few of those read.
-constexpr double unwrittenShare = 0.93, rereadShare = 0.074;
+constexpr double unwrittenShare = 0.88, rereadShare = 0.07;
 /// The cycles that nothing overlaps, for each byte that a store leaves out of its sectors.
-constexpr double unwrittenCycles = 0.0045;
+constexpr double unwrittenCycles = 0.0042;
 /// What writing a row that is shorter than a sector takes of the L2 cache.
 constexpr double partialSectorBytes = 128;
 /// What it fetches again of the sectors that a tile's short rows leave unused.
-constexpr double shortRowShare = 0.47;
+constexpr double shortRowShare = 0.51;
 /// What device memory loses while blocks take a second pass from the cache, and fetch nothing.
-constexpr double secondPassShare = 0.156;
+constexpr double secondPassShare = 0.147;
 /// The neighbours in a padded window that share a vector.
-constexpr double paddedWidth = 3.6;
+constexpr double paddedWidth = 3.9;
 
 /// What device memory loses: with few warps to keep it busy, and while the last blocks run.
-constexpr double sparseShare = 0.13, tailShare = 0.077;
+constexpr double sparseShare = 0.107, tailShare = 0.085;
 /// What a byte counts as that is read, and one that is written.
 constexpr double readShare = 0.92, writtenShare = 0.87;
 /// What it loses in clusters, for each doubling of their blocks.
-constexpr double clusterShare = 0.0069;
+constexpr double clusterShare = 0.0115;
 /// What it loses at the end of each row that is read or written, and what the L1 cache can keep for
 /// reuse.
-constexpr double readRowEndBytes = 18.7, writtenRowEndBytes = 12.1, l1Bytes = 192000;
+constexpr double readRowEndBytes = 16.8, writtenRowEndBytes = 13, l1Bytes = 176000;
 /// Of the shorter of loading and computing, the part that shows: always, and with a lone block.
-constexpr double apartShare = 0.0184, loneApartShare = 0.38;
+constexpr double apartShare = 0.02, loneApartShare = 0.39;
 /// What is left of that where earlier blocks have asked for the loads.
-constexpr double lookaheadShare = 0.53;
+constexpr double lookaheadShare = 0.42;
 /// What shows of the lesser limits.
-constexpr double limitsShare = 1.2;
+constexpr double limitsShare = 1.08;
 /// The part of the last block's own time that nothing overlaps.
-constexpr double drainShare = 0.42;
+constexpr double drainShare = 0.38;
 /// The same of the last wave's merges. Then what a block loses that runs alone at the end.
-constexpr double mergeShare = 0.67, loneBlockShare = 0.5;
+constexpr double mergeShare = 0.51, loneBlockShare = 0.5;
 /// The registers for each word that is live.
-constexpr double liveWordRegisters = 1.36;
+constexpr double liveWordRegisters = 1.48;
 constexpr double lineBytes = 128, sectorBytes = 32;
 
 /// Where the lanes of a warp are in memory at one access: in so many pieces, of this span each.
@@ -220,6 +224,7 @@ private:
                              (meets && threads < 32 * warps ? oddFactor : 0));
     return start + unfetchedTime * (1 - prefetched) + (meets ? stagingTime : 0) +
            (choice.isPipelined() ? pipelineTime : 0) + codeTime * tally.code +
+           prefetchTime * tally.prefetches * warps +
            longCodeTime * std::max(tally.code - cachedInstructions, 0.0);
   }
 
@@ -323,8 +328,12 @@ private:
       tally.loading += coldLoadLatency * steps;
 
     // The assembler holds a plain reduction's loads back, unless a window needs them again.
-    if (loop.resultWords && workload.loops.size() == 2 && (!choice.spans || loadedWords < 200))
+    if (loop.resultWords && workload.loops.size() == 2 && (!choice.spans || loadedWords < 200)) {
+      // Where they are too many, it starts each only just before its use.
+      if (loadedWords > 128 && workload.product)
+        tally.loading += heldWordLatency * steps * loadedWords;
       loadedWords = std::min(loadedWords, 96.0);
+    }
     // A long sum has a second level of partial sums.
     double results = double(loop.resultWords) * countAlong(loop.axes & ~loop.ownAxes, own);
     tally.liveWords =
@@ -423,6 +432,8 @@ private:
                     : stream.isMasked ? maskedLines
                                       : 1);
     addPrefetches(stream, warps * lines, steps);
+    tally.prefetches +=
+        stream.isFetched() ? accesses * std::min(steps, double(choice.prefetch)) : 0;
     double sectors = std::min(std::ceil(spread.spanBytes / sectorBytes), spread.usedBytes / bytes);
     double unusedBytes =
         steps * tileBytes * std::max(sectors * sectorBytes / spread.usedBytes - 1, 0.0);

@@ -15,8 +15,8 @@ struct StreamEstimate {
     double code = 0;
     /// Those by which partial results meet.
     double mergeInstructions = 0;
-    /// Its accesses to global memory.
-    double accesses = 0;
+    /// Its accesses to global memory, and its prefetches for them.
+    double accesses = 0, prefetches = 0;
     /// For its whole warp: the cache lines that its accesses touch.
     double lines = 0;
     /// For its whole block: its traffic with the L2 cache, and its prefetches' microseconds there.

@@ -35,6 +35,8 @@ struct Workload {
     double getBoxRowBytes(ArrayRef<int64_t> shape, int64_t chunks) const;
     /// The part of its rows that start inside a cache line, and so touch one more.
     double getMisalignment() const;
+    /// Whether other data picks its rows.
+    bool isGathered() const;
     bool isNarrow() const { return width * elementBytes < 16; }
     /// Whether the option `spans` can move it.
     bool hasSpans(ArrayRef<int64_t> shape) const {

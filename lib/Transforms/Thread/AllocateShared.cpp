@@ -1,5 +1,6 @@
 #include "Transforms/Analysis/Launches.h"
 #include "Transforms/Passes.h"
+#include "dialect/IndexAnalysis.h"
 #include "dialect/ThreadOps.h"
 
 namespace mlir::isaac {
@@ -48,6 +49,16 @@ int64_t placeTiles(Operation *scope, int64_t base) {
   return end;
 }
 
+/// Blocks that start during an earlier grid go where it leaves the most room, which may be beside
+/// one another. If a pipeline has no more blocks than multiprocessors, each takes too much to share
+/// one.
+bool mustSpread(GridOp grid, const Gpu &gpu) {
+  return gpu.hasDependentLaunch && grid != *grid->getBlock()->getOps<GridOp>().begin() &&
+         !grid.getOps<QueueOp>().empty() && grid.getClusterSize() <= 2 &&
+         IndexAnalysis().getRange(grid.getExtents()[0]).max <=
+             gpu.multiprocessors / grid.getClusterSize();
+}
+
 LogicalResult allocate(GridOp grid, const Gpu &gpu) {
   constexpr int64_t widestAlignment = 1024;
   int64_t end = placeTiles(grid, 0);
@@ -69,7 +80,8 @@ LogicalResult allocate(GridOp grid, const Gpu &gpu) {
     return grid.emitError("a block needs ")
            << end << " bytes of shared memory, and " << StringRef(gpu.arch) << " has "
            << gpu.sharedBytesPerBlock;
-  grid.setSharedBytes(end);
+  grid.setSharedBytes(mustSpread(grid, gpu) ? std::max(end, gpu.sharedBytesPerMultiprocessor / 2)
+                                            : end);
   return success();
 }
 

@@ -70,3 +70,28 @@ isaac.kernel @f {
   }
   isaac.return
 }
+
+// -----
+
+// Behind another grid, a pipeline that has a multiprocessor for each block takes half of it.
+// CHECK-LABEL: @spread
+// CHECK: sharedBytes = {{8[0-9][0-9][0-9] }}
+// CHECK: sharedBytes = 116736
+// CHECK: sharedBytes = {{8[0-9][0-9][0-9] }}
+!tile = !isaac.shared<tensor<1024xf32>, strides [1]>
+isaac.kernel @spread {
+  %c1 = arith.constant 1 : i64
+  %c64 = arith.constant 64 : i64
+  %c132 = arith.constant 132 : i64
+  %c133 = arith.constant 133 : i64
+  isaac.grid @first (%cluster < %c132, %rank < %c1, %thread < %c64) {
+    %queue = isaac.queue {bytes = 4096 : i64, consumers = 1 : i64, main, peers = 1 : i64, producers = 0 : i64, stages = 2 : i64, teams = 1 : i64} : !isaac.queue<!tile>
+  }
+  isaac.grid @few (%cluster < %c132, %rank < %c1, %thread < %c64) {
+    %queue = isaac.queue {bytes = 4096 : i64, consumers = 1 : i64, main, peers = 1 : i64, producers = 0 : i64, stages = 2 : i64, teams = 1 : i64} : !isaac.queue<!tile>
+  }
+  isaac.grid @many (%cluster < %c133, %rank < %c1, %thread < %c64) {
+    %queue = isaac.queue {bytes = 4096 : i64, consumers = 1 : i64, main, peers = 1 : i64, producers = 0 : i64, stages = 2 : i64, teams = 1 : i64} : !isaac.queue<!tile>
+  }
+  isaac.return
+}
