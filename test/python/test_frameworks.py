@@ -73,7 +73,7 @@ class TestJax:
             library["axpy"](x, x + 1)
         with pytest.raises(isaac.ArgumentError, match="immutable"):
             library["dot"](np.ones(4, np.float32), np.ones(4, np.float32), out=x.sum())
-        assert isaac.Library("sim")["dot"].check(x, x)
+        assert library["dot"].check(x, x)
 
     def test_64_bits_are_not_silently_narrowed(self, jax):
         with pytest.raises(isaac.ArgumentError, match="jax_enable_x64"):

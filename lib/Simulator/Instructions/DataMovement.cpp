@@ -68,6 +68,9 @@ struct Transfer {
       } else {
         data = locatePrivateOrGlobal(warp, group, target, at, bytes, isStore);
         checkAlignment(warp.origin(group), at, bytes);
+        if (isStore && target == Space::Global)
+          checkGlobalStore(warp.origin(group), data,
+                           std::as_bytes(std::span(elements)).first(bytes));
       }
 
       for (size_t i = 0; i < values.size(); ++i, data += sizeof(Element)) {

@@ -64,8 +64,9 @@ struct Box {
             roundToTf32(chunk.data());
         } else if (inside) {
           // As on hardware, a chunk that overhangs the end of a row is written whole.
-          std::memcpy(locateGlobal(access.origin, *address + at, chunkBytes, true), chunk.data(),
-                      chunkBytes);
+          std::byte *data = locateGlobal(access.origin, *address + at, chunkBytes, true);
+          checkGlobalStore(access.origin, data, {chunk.data(), chunkBytes});
+          std::memcpy(data, chunk.data(), chunkBytes);
         }
       }
     }

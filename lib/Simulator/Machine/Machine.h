@@ -8,6 +8,7 @@
 
 #include <deque>
 #include <random>
+#include <unordered_map>
 
 /// The state of a running launch: one cluster at a time, with its blocks and their warps.
 namespace isaac::sim {
@@ -193,6 +194,10 @@ struct Cluster {
 
   const Launch &launch;
   Dim3 id{};
+  /// How many clusters have started, with this one.
+  uint32_t ordinal = 0;
+  /// For each page of global memory, the ordinal of the last to store to each byte, or 0.
+  std::unordered_map<uint64_t, std::array<uint32_t, 1024>> writers;
   std::deque<Block> blocks;
   Agents agents;
   std::mt19937_64 random;

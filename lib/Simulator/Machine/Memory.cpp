@@ -112,6 +112,22 @@ std::byte *locateGlobal(const Origin &origin, uint64_t address, uint64_t bytes, 
   failBounds(origin, "global", address, bytes, describeNearestRange(launch, address));
 }
 
+void checkGlobalStore(const Origin &origin, const std::byte *data,
+                      std::span<const std::byte> given) {
+  Cluster &cluster = origin.warp->cluster;
+  const auto address = std::bit_cast<uint64_t>(data);
+  constexpr size_t pageBytes = decltype(cluster.writers)::mapped_type().size();
+  // A store is aligned to its size, so it lies within a page.
+  uint32_t *writers = &cluster.writers[address / pageBytes][address % pageBytes];
+  for (size_t i = 0; i < given.size(); ++i) {
+    uint32_t before = std::exchange(writers[i], cluster.ordinal);
+    if (before && before != cluster.ordinal && data[i] != given[i])
+      fail(origin, CUDA_ERROR_LAUNCH_FAILED,
+           concat("global-memory race at ", Hex{address + i},
+                  ": a block of another cluster has stored a different value there"));
+  }
+}
+
 std::byte *locatePrivateOrGlobal(Warp &warp, LaneMask lanes, Space space, uint64_t address,
                                  uint32_t bytes, bool isWrite) {
   Origin origin = warp.origin(lanes);

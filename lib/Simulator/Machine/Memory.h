@@ -37,6 +37,9 @@ inline void checkAlignment(const Origin &origin, uint64_t address, uint32_t alig
 SharedLocation locateShared(const Origin &origin, Space space, uint64_t address, uint32_t bytes,
                             uint32_t alignment);
 std::byte *locateGlobal(const Origin &origin, uint64_t address, uint64_t bytes, bool isWrite);
+/// Precedes a store of `given` to global memory. Clusters have no order, so theirs must agree.
+void checkGlobalStore(const Origin &origin, const std::byte *data,
+                      std::span<const std::byte> given);
 /// Locates an access in any space that is not shared memory.
 std::byte *locatePrivateOrGlobal(Warp &warp, LaneMask lanes, Space space, uint64_t address,
                                  uint32_t bytes, bool isWrite);

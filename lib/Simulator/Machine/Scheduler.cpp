@@ -37,6 +37,7 @@ void Cluster::completeOne() {
 
 void Cluster::run(const Dim3 &clusterId) {
   id = clusterId;
+  ++ordinal;
   agents.clear();
   arriving.clear();
   completed.clear();

@@ -57,17 +57,24 @@ void Tiler::weighTerms(PartialOp op, MutableArrayRef<Value> terms, Value lowest)
     term = builder.apply<arith::MulFOp>({term, weight});
 }
 
+/// A tile that has moved back leaves what it overlaps to the one before.
+Value Tiler::getOwned(ValueRange indices) {
+  Value mask = getInside(indices);
+  for (Value index : indices) {
+    if (!overlapping.contains(index))
+      continue;
+    Value last = builder.add(builder.mul(numbers.at(index), sizes[axes.axisOf.lookup(index)]), -1);
+    mask = builder.both(mask, builder.isBelow(last, tiles.at(index)));
+  }
+  return mask;
+}
+
 void Tiler::tilePartial(PartialOp op) {
   SmallVector<Value> combined = getIndices(op, /*combined=*/true), terms;
-  Value mask = builder.both(builder.both(get(op.getMask()), getInside(combined)), getShare(op));
+  Value mask = builder.both(builder.both(get(op.getMask()), getOwned(combined)), getShare(op));
   Value part = builder.index(0), count = builder.index(1), exists;
   for (Value index : combined) {
     Value number = numbers.at(index), tileCount = countTiles(index, getIndexExtent(index));
-    // A tile that has moved back leaves what it overlaps to the one before.
-    if (overlapping.contains(index)) {
-      Value last = builder.add(builder.mul(number, sizes[axes.axisOf.lookup(index)]), -1);
-      mask = builder.both(mask, builder.isBelow(last, tiles.at(index)));
-    }
     exists = builder.conjoin(exists, builder.less(number, tileCount));
     part = builder.add(builder.mul(part, tileCount), number);
     count = builder.mul(count, tileCount);
@@ -102,7 +109,8 @@ void Tiler::writePartial(PartialOp op, ValueRange partials, const Part &part) {
   auto merge = MergeOp::create(builder, partials.getTypes(), op.getKindsAttr(), partials,
                                builder.getDenseI64ArrayAttr(along), /*cluster=*/false,
                                /*written=*/true);
-  Value mask = builder.both(part.exists, getInside(getIndices(op, /*combined=*/false)));
+  // Two tiles that hold one element may share out its terms differently.
+  Value mask = builder.both(part.exists, getOwned(getIndices(op, /*combined=*/false)));
   SmallVector<Value> subscripts{part.number};
   for (auto [subscript, extent] :
        llvm::zip(op.getSubscripts(), getArrayExtents(op.getBuffers().front()).drop_front())) {

@@ -94,6 +94,7 @@ private:
     /// Null, or false in a block that overshoots.
     Value exists;
   };
+  Value getOwned(ValueRange indices);
   SmallVector<Value> startPartial(PartialOp op);
   void weighTerms(PartialOp op, MutableArrayRef<Value> terms, Value lowest);
   void tilePartial(PartialOp op);

@@ -26,6 +26,12 @@ TEST(Bounds, AreCheckedInEverySpace) {
       allSay("out-of-bounds", "global"));
 }
 
+TEST(GlobalStores, OfTwoClustersMustAgree) {
+  EXPECT_THAT(reports({.body = "st.global.b32 [%out], %k;", .blocks = 2}),
+              allSay("global-memory race"));
+  EXPECT_THAT(reports({.body = "st.global.b32 [%out], 7;", .blocks = 2}), areClean());
+}
+
 TEST(Bounds, CoverWhatTmaTouches) {
   std::string load = makeMbarrier(0, 1) + loadBox(1024, "256");
   EXPECT_THAT(reports({.body = load + await("%s"), .map = Map{.extents = {512}, .box = {16}}}),

@@ -1,5 +1,7 @@
 """A product that feeds another within a launch gives what two launches would."""
 
+import re
+
 import isaac
 import numpy as np
 import pytest
@@ -185,7 +187,9 @@ def test_a_loss_picks_the_very_logit_that_it_sums(ptx_device):
     assert kernel.workspace_bytes(*large) < 1 << 24
     x, w, label = sample("bf16", 130, 64), sample("bf16", 700, 64), np.arange(130) * 6 - 1
     expected = isaac.compile(source, device="cpu")(x, w, label)
-    assert_matches(kernel(x, w, label, schedule=kernel.schedule(*large)), expected)
+    # So few tiles have no work for a second team.
+    schedule = re.sub(r" teams=\d", "", kernel.schedule(*large))
+    assert_matches(kernel(x, w, label, schedule=schedule), expected)
 
 
 def test_a_let_that_is_computed_twice_has_one_value(ptx_device):
