@@ -41,16 +41,21 @@ bool mayOverlapTiles(LaunchOp launch, Value index, int64_t size, IndexAnalysis &
   int64_t divisor = std::gcd(analysis.getDivisor(extent), size);
   if (divisor == size || analysis.getRange(extent).min < size)
     return false;
-  bool hasProduct = false;
+  bool hasProduct = false, stepsDiffer = false;
   SmallVector<Access> accesses;
+  Dependences onIndex(index);
   launch.walk([&](Operation *op) {
-    if (auto reduce = dyn_cast<ReduceOp>(op))
+    if (auto reduce = dyn_cast<ReduceOp>(op)) {
       if (std::optional<Contraction> product = Contraction::match(reduce))
         hasProduct |= product->isRaised();
+      // Two tiles that skip different steps may round an element differently.
+      for (const IndexBound &bound : getFilterBounds(analysis, reduce))
+        for (Value term : llvm::make_first_range(bound.form.terms))
+          stepsDiffer |= bool(onIndex.get(term));
+    }
     if (std::optional<Access> access = Access::of(op))
       accesses.push_back(*access);
   });
-  Dependences onIndex(index);
   auto allows = [&](const Access &access) {
     auto isRewritten = [&](const Access &other) {
       return other.isWrite() && other.buffer.getMemory() == access.buffer.getMemory();
@@ -60,7 +65,7 @@ bool mayOverlapTiles(LaunchOp launch, Value index, int64_t size, IndexAnalysis &
            llvm::all_of(access.subscripts, isPlain) &&
            divisor % std::gcd(access.estimateVectorWidth(analysis, index), size) == 0;
   };
-  return hasProduct && llvm::all_of(accesses, allows);
+  return hasProduct && !stepsDiffer && llvm::all_of(accesses, allows);
 }
 
 /// Shortens the launch's extents `ends` to what it needs, and says whether it has any limit.
