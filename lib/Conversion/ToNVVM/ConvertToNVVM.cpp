@@ -10,6 +10,7 @@
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -28,6 +29,8 @@ public:
       : grid(grid), emitter(grid.getLoc(), grid.getContext()) {
     emitter.capability = gpu.capability;
     emitter.isInCluster = grid.getClusterSize() > 1;
+    std::optional<int64_t> clusters = getConstantIntValue(grid.getExtents().front());
+    blocksAreAlone = clusters && *clusters * grid.getClusterSize() <= gpu.multiprocessors;
   }
 
   LogicalResult convert() {
@@ -73,9 +76,10 @@ private:
     function->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
                       emitter.getDenseI32ArrayAttr({int32_t(grid.getThreadCount())}));
     // Told that one block is enough, the assembler spends registers on loading far ahead. That pays
-    // in a loop. Straight code is better off where it weighs them against the blocks that fit.
-    if (grid.getOccupancy() > 1 || containsOp<scf::ForOp>(grid) || containsOp<WarpsOp>(grid) ||
-        containsOp<MmaOp>(grid))
+    // in a loop. Straight code is better off where it weighs them against the blocks that fit, if
+    // there are more to fit.
+    if (blocksAreAlone || grid.getOccupancy() > 1 || containsOp<scf::ForOp>(grid) ||
+        containsOp<WarpsOp>(grid) || containsOp<MmaOp>(grid))
       function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                         emitter.getI32IntegerAttr(int32_t(grid.getOccupancy())));
     emitter.setInsertionPointToEnd(function.addEntryBlock(emitter));
@@ -216,6 +220,8 @@ private:
   }
 
   GridOp grid;
+  /// Whether each block has a multiprocessor to itself.
+  bool blocksAreAlone = false;
   nvvm::Emitter emitter;
   LLVM::LLVMFuncOp function;
   IRMapping imported;
