@@ -57,22 +57,20 @@ static FailureOr<ValueRange> foldTerms(Unroller &unroller, ReduceOp reduce, Valu
 }
 
 /// Sums that are NaN stay so, which ends a repair early. A thread's elements mostly owe their NaN
-/// to the same term, so each starts with the piece in which the one before it stopped.
+/// to the same term, so step 0 tries the piece in which the one before stopped. It keeps only a
+/// NaN, and always the same one, or a sum's bits would depend on its neighbours.
 static FailureOr<ValueRange> foldUntilNan(Unroller &unroller, ReduceOp reduce, ValueRange radices,
                                           Value count, SmallVector<Value> initial) {
   constexpr int64_t pieceTerms = 8;
   FoldingBuilder &builder = unroller.builder;
   Value pieces = builder.ceilDiv(count, pieceTerms), zero = builder.index(0);
   bool isOutermost = isa<SparseMapOp>(reduce->getParentOp());
-  Value start = isOutermost ? builder.select(builder.less(unroller.latestPiece, pieces),
-                                             unroller.latestPiece, zero)
-                            : zero;
-  initial.push_back(zero);
+  Value tried = isOutermost ? unroller.latestPiece : zero;
+  initial.push_back(builder.index(isOutermost ? 0 : 1));
   auto loop =
       scf::WhileOp::create(builder, ValueRange(initial).getTypes(), initial, nullptr, nullptr);
-  auto locate = [&](Value taken) {
-    Value piece = builder.add(start, taken);
-    piece = builder.select(builder.less(piece, pieces), piece, builder.sub(piece, pieces));
+  auto locate = [&](Value step) {
+    Value piece = builder.select(builder.less(zero, step), builder.add(step, -1), tried);
     return builder.max(builder.min(piece, builder.add(pieces, -1)), zero);
   };
 
@@ -83,7 +81,9 @@ static FailureOr<ValueRange> foldUntilNan(Unroller &unroller, ReduceOp reduce, V
     isOpen = builder.make<arith::OrIOp>(
         isOpen, builder.make<arith::CmpFOp>(arith::CmpFPredicate::ORD, sum, sum));
   scf::ConditionOp::create(
-      builder, builder.make<arith::AndIOp>(isOpen, builder.less(sofar.back(), pieces)), sofar);
+      builder,
+      builder.make<arith::AndIOp>(isOpen, builder.less(sofar.back(), builder.add(pieces, 1))),
+      sofar);
 
   builder.setInsertionPointToEnd(loop.getAfterBody());
   sofar = loop.getAfterArguments();
@@ -94,6 +94,12 @@ static FailureOr<ValueRange> foldUntilNan(Unroller &unroller, ReduceOp reduce, V
   if (failed(folded))
     return failure();
   SmallVector<Value> next = *folded;
+  Value isKept = builder.less(zero, sofar.back());
+  for (auto [sum, identity] : llvm::zip(next, initial)) {
+    Value isNan = builder.make<arith::CmpFOp>(arith::CmpFPredicate::UNO, sum, sum);
+    sum = builder.select(isNan, builder.number(sum.getType(), NAN),
+                         builder.select(isKept, sum, identity));
+  }
   next.push_back(builder.add(sofar.back(), 1));
   scf::YieldOp::create(builder, next);
   builder.setInsertionPointAfter(loop);

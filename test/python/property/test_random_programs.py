@@ -9,8 +9,12 @@ import pytest
 from checker import check, describe
 from generator import generate
 
-# Seed 146 has a window whose channels end within a tile.
-SEEDS = range(*map(int, os.environ["ISAAC_SEEDS"].split(":"))) if "ISAAC_SEEDS" in os.environ else [*range(120), 146]
+RARE = [
+    146,  # A window whose channels end within a tile.
+    7655,  # A repair inside a loop whose index it doesn't use.
+    10009,  # Tiles that overlap, and both repair a NaN.
+]
+SEEDS = range(*map(int, os.environ["ISAAC_SEEDS"].split(":"))) if "ISAAC_SEEDS" in os.environ else [*range(120), *RARE]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
