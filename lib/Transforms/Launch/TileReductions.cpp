@@ -89,10 +89,12 @@ Tiler::Fold::Fold(Tiler &tiler, ReduceOp reduce)
   Dependences onOuter(outer);
   SmallVector<TypedAttr> values = getIdentities(combiners, ValueRange(terms).getTypes());
   for (State state : getStates(combiners)) {
-    // A state beside a product lacks its columns, and so does a product that feeds one.
-    SourceSet used = onOuter.get(ArrayRef(terms).slice(state.first, state.width));
-    SmallVector<Value> indices = llvm::filter_to_vector(
-        outer, [&](Value index) { return (!products && !weight) || (used & onOuter.get(index)); });
+    // A state beside a product lacks its columns, and so does a product that feeds one. Other
+    // states have one shape, so that they are merged together.
+    SourceSet used = onOuter.get(
+        products || weight ? ArrayRef(terms).slice(state.first, state.width) : ArrayRef(terms));
+    SmallVector<Value> indices =
+        llvm::filter_to_vector(outer, [&](Value index) { return bool(used & onOuter.get(index)); });
     for (TypedAttr value : ArrayRef(values).slice(state.first, state.width))
       identities.push_back(builder.broadcast(builder.constant(value), tiler.getShapeOver(indices)));
   }

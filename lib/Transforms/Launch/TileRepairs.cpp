@@ -38,6 +38,8 @@ Value Tiler::tileGuarded(Value value, ReduceOp reduce, Value otherwise) {
     return !isShared && !Dependences(index).get(ValueRange{value, otherwise});
   });
 
+  Position shape = getShapeOver(indices);
+  auto widen = [&](Value tile) { return builder.broadcast(tile, shape); };
   Value guard = reduce.getGuard(), mask = builder.both(get(guard), getInside(indices));
   // Under a maximum that is NaN or infinite, the source's weights are NaN too.
   for (auto [fold, top] : tops)
@@ -46,14 +48,7 @@ Value Tiler::tileGuarded(Value value, ReduceOp reduce, Value otherwise) {
                                     {top, builder.number(getElementTypeOrSelf(top), INFINITY)},
                                     arith::CmpFPredicate::OLT));
   // What another block of a split writes may be anything here.
-  mask = builder.both(mask, feedsLoop(reduce) ? nullptr : getShare(reduce));
-  // A reduction's tile may also span an index that it doesn't use.
-  Position shape = getShapeOver(indices);
-  if (isa<RankedTensorType>(mask.getType()))
-    for (auto [size, spanned] : llvm::zip(shape, getShape(mask)))
-      size = std::max(size, spanned);
-  auto widen = [&](Value tile) { return builder.broadcast(tile, shape); };
-  mask = widen(mask);
+  mask = widen(builder.both(mask, feedsLoop(reduce) ? nullptr : getShare(reduce)));
   Value kept = widen(get(otherwise));
   auto sparse = SparseMapOp::create(builder, kept.getType(), mask, kept,
                                     llvm::map_to_vector(get(indices), widen));

@@ -13,6 +13,7 @@ RARE = [
     146,  # A window whose channels end within a tile.
     7655,  # A repair inside a loop whose index it doesn't use.
     10009,  # Tiles that overlap, and both repair a NaN.
+    21582,  # A sum inside a launch whose index it doesn't use.
 ]
 SEEDS = range(*map(int, os.environ["ISAAC_SEEDS"].split(":"))) if "ISAAC_SEEDS" in os.environ else [*range(120), *RARE]
 
