@@ -239,10 +239,15 @@ Tiler::Steps Tiler::planSteps(IndexScope scope) {
   // What the steps have in common is computed before them.
   get(getInputs(scope));
   Dependences onStep(scope.getIndices());
-  for (Operation &op : scope.getBlock())
+  for (Operation &op : scope.getBlock()) {
+    // The results of a reduction are computed together.
+    if (op.getNumResults() > 1 && onStep.get(op.getResults()))
+      for (Value result : op.getResults())
+        onStep.addSource(result, 0);
     if (steps.most > 1 && op.getNumResults() == 1 && !op.getNumRegions() &&
         !onStep.get(op.getResult(0)))
       get(op.getResult(0));
+  }
   return steps;
 }
 

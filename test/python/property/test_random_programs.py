@@ -14,6 +14,7 @@ RARE = [
     7655,  # A repair inside a loop whose index it doesn't use.
     10009,  # Tiles that overlap, and both repair a NaN.
     21582,  # A sum inside a launch whose index it doesn't use.
+    30405,  # An inner reduction with only some results that change with the outer one's steps.
 ]
 SEEDS = range(*map(int, os.environ["ISAAC_SEEDS"].split(":"))) if "ISAAC_SEEDS" in os.environ else [*range(120), *RARE]
 
