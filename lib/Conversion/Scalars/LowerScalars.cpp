@@ -18,8 +18,6 @@ namespace {
 
 constexpr StringLiteral libdevicePrefix = "__nv_";
 
-std::string nameOfPair(Type float8) { return isa<Float8E5M2Type>(float8) ? "e5m2x2" : "e4m3x2"; }
-
 /// The GPU converts 8-bit floats only in pairs; these use the low one.
 Value convertFloat8(ScalarBuilder &b, Operation *op) {
   if (!isa<BuiltinOp, arith::ExtFOp, arith::TruncFOp>(op))

@@ -27,9 +27,10 @@ struct Format {
 
 bool isFloat8(Type type) { return isa<Float8E4M3FNType, Float8E5M2Type>(type); }
 
-StringRef getFloat8PairWidening(Type type) {
-  return isa<Float8E5M2Type>(type) ? "llvm.nvvm.e5m2x2.to.f16x2.rn"
-                                   : "llvm.nvvm.e4m3x2.to.f16x2.rn";
+std::string nameOfPair(Type float8) { return isa<Float8E5M2Type>(float8) ? "e5m2x2" : "e4m3x2"; }
+
+std::string getFloat8PairWidening(Type type) {
+  return "llvm.nvvm." + nameOfPair(type) + ".to.f16x2.rn";
 }
 
 bool isSmallFloat(Type type) { return isFloat8(type) || type.isF16() || type.isBF16(); }

@@ -7,8 +7,10 @@
 namespace mlir::isaac {
 
 bool isFloat8(Type type);
-/// The intrinsic that makes two `f16`s of two such floats.
-StringRef getFloat8PairWidening(Type type);
+/// What the intrinsics call two such floats.
+std::string nameOfPair(Type float8);
+/// The intrinsic that makes two `f16`s of them.
+std::string getFloat8PairWidening(Type type);
 /// An 8-bit float, f16 or bf16.
 bool isSmallFloat(Type type);
 

@@ -17,13 +17,27 @@ static bool walksBox(std::pair<Value, int64_t> term) {
   return isWalker(term.first) && (term.second <= 8 || !isa<BlockArgument>(term.first));
 }
 
-/// Whether `atom` picks one matrix of a batch of products. A tile has only one of those.
-static bool isOfBatch(Value atom) {
-  auto reduce = dyn_cast<ReduceOp>(atom.getParentBlock()->getParentOp());
+/// Takes the walker of step 1 out of `form`, and gives it or null.
+static Value takeUnitWalker(LinearForm &form) {
+  auto *term =
+      llvm::find_if(form.terms, [](auto term) { return isWalker(term.first) && term.second == 1; });
+  if (term == form.terms.end())
+    return nullptr;
+  Value walker = term->first;
+  form.terms.erase(term);
+  return walker;
+}
+
+/// Whether `block` is the body of a batch of products, and `values` only pick one of its matrices.
+/// A tile has just one of those.
+static bool areOfBatch(Block *block, ValueRange values) {
+  auto reduce = dyn_cast<ReduceOp>(block->getParentOp());
   std::optional<Contraction> product = reduce ? Contraction::match(reduce) : std::nullopt;
   return product && product->isRaised() &&
-         !(Dependences(product->indices).get(atom) & ~product->batch);
+         !(Dependences(product->indices).get(values) & ~product->batch);
 }
+
+static bool isOfBatch(Value atom) { return areOfBatch(atom.getParentBlock(), atom); }
 
 bool isBox(ArrayRef<LinearForm> subscripts, bool isTiled) {
   DenseSet<std::pair<Value, int64_t>> seen;
@@ -83,12 +97,9 @@ static LogicalResult findPages(IndexAnalysis &analysis, TmaAccess &box, bool isT
   if (!row)
     return failure();
   LinearForm start = analysis.getForm(row.getLhs());
-  auto *walker = llvm::find_if(start.terms,
-                               [](auto term) { return isWalker(term.first) && term.second == 1; });
-  if (walker == start.terms.end())
+  box.pageWalker = takeUnitWalker(start);
+  if (!box.pageWalker)
     return failure();
-  box.pageWalker = walker->first;
-  start.terms.erase(walker);
   box.pageRows = std::gcd(matchInteger(row.getRhs()).value_or(1), analysis.getDivisor(start));
   if (isTiled)
     box.pageRows =
@@ -112,10 +123,7 @@ static bool boundsSum(Operation *read, Value walker, ArrayRef<Value> others) {
            llvm::any_of(read->getBlock()->getOps<GemmOp>(), [&](GemmOp gemm) {
              return llvm::is_contained(gemm.getDepth(), iota.getAxis());
            });
-  auto reduce = dyn_cast<ReduceOp>(walker.getParentBlock()->getParentOp());
-  std::optional<Contraction> product = reduce ? Contraction::match(reduce) : std::nullopt;
-  return product && product->isRaised() &&
-         !(Dependences(product->indices).get(others) & ~product->batch);
+  return areOfBatch(walker.getParentBlock(), others);
 }
 
 static bool isCut(IndexAnalysis &analysis, const Access &access, const TmaAccess &box,
@@ -153,11 +161,8 @@ std::optional<TmaAccess> matchTma(IndexAnalysis &analysis, const Access &access,
     return refuse("its subscripts don't make a box");
 
   LinearForm start = box.subscripts.front();
-  auto *walker = llvm::find_if(start.terms,
-                               [](auto term) { return isWalker(term.first) && term.second == 1; });
-  if (walker == start.terms.end())
+  if (!takeUnitWalker(start))
     return refuse("no index walks its contiguous dimension");
-  start.terms.erase(walker);
   if (analysis.getDivisor(start) % perPiece != 0 || llvm::any_of(start.terms, walksBox))
     return refuse("its rows don't start on multiples of 16 bytes");
   if (access.isWrite() && analysis.getDivisor(extents[box.dims.front()]) % perPiece != 0)

@@ -223,8 +223,9 @@ struct AssignLayoutsPass : impl::AssignLayoutsBase<AssignLayoutsPass> {
       if (failed(feeding))
         return failure();
       // Each warp along the columns computes the whole operand for itself.
-      for (ThreadLayoutAttr *layout : {&feeding->lhs, &feeding->rhs, &feeding->accumulator})
-        if (SmallVector<Mode> modes(layout->getModes()); warps[1] > 1) {
+      if (warps[1] > 1)
+        for (ThreadLayoutAttr *layout : {&feeding->lhs, &feeding->rhs, &feeding->accumulator}) {
+          SmallVector<Mode> modes(layout->getModes());
           modes.push_back(layouts->lhs.getModes().back());
           *layout = ThreadLayoutAttr::get(&getContext(), modes);
         }

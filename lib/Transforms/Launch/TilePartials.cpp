@@ -22,6 +22,9 @@ static SmallVector<TypedAttr> getIdentities(PartialOp op) {
 
 SmallVector<PartialOp> findCarriedPartials(LaunchOp launch, const LaunchAxes &axes,
                                            ArrayRef<int64_t> sizes) {
+  // A product has no registers to spare.
+  if (hasProduct(launch))
+    return {};
   SmallVector<PartialOp> carried;
   launch.walk([&](PartialOp op) {
     SmallVector<Value> combined = getIndices(op, /*combined=*/true);
@@ -30,8 +33,7 @@ SmallVector<PartialOp> findCarriedPartials(LaunchOp launch, const LaunchAxes &ax
       return axes.axes[axis].extent <= sizes[axis] ||
              (axes.axes[axis].depth == 0 && llvm::is_contained(combined, index));
     };
-    // A product has no registers to spare.
-    if (!hasProduct(launch) && !op.getRate() && llvm::all_of(getEnclosingIndices(op), stays))
+    if (!op.getRate() && llvm::all_of(getEnclosingIndices(op), stays))
       carried.push_back(op);
   });
   return carried;
