@@ -2,7 +2,7 @@
 #include "Commands/CallData.h"
 #include "Commands/Commands.h"
 #include "Commands/Files.h"
-#include "Launch/Serialize.h"
+#include "Execution/Serialize.h"
 #include "Tuner/Tables.h"
 #include "isaac/Archive.h"
 #include "isaac/Cache.h"

@@ -3,7 +3,7 @@
 #include "Commands/Files.h"
 #include "Commands/ProblemFile.h"
 #include "Compiler/Compiler.h"
-#include "Launch/Serialize.h"
+#include "Execution/Serialize.h"
 #include "isaac/Archive.h"
 #include "isaac/Library.h"
 

@@ -4,9 +4,9 @@
 #ifndef ISAAC_COMPILER_COMPILER_H
 #define ISAAC_COMPILER_COMPILER_H
 
-#include "Launch/Plan.h"
-#include "Launch/Problem.h"
-#include "Launch/Signature.h"
+#include "Execution/Plan.h"
+#include "Execution/Problem.h"
+#include "Execution/Signature.h"
 #include "Search/Candidate.h"
 #include "Target/Assembler.h"
 #include "Target/Gpu.h"

@@ -2,7 +2,7 @@
 #ifndef ISAAC_COMPILER_DESCRIBE_H
 #define ISAAC_COMPILER_DESCRIBE_H
 
-#include "Launch/Plan.h"
+#include "Execution/Plan.h"
 #include "dialect/Ops.h"
 
 namespace mlir::isaac {

@@ -2,8 +2,8 @@
 #ifndef ISAAC_COMPILER_INTERFACE_H
 #define ISAAC_COMPILER_INTERFACE_H
 
-#include "Launch/Problem.h"
-#include "Launch/Signature.h"
+#include "Execution/Problem.h"
+#include "Execution/Signature.h"
 #include "dialect/Ops.h"
 
 namespace mlir::isaac {

@@ -1,6 +1,6 @@
 #include "Compiler/Workspace.h"
 
-#include "Launch/Plan.h"
+#include "Execution/Plan.h"
 
 #include <algorithm>
 

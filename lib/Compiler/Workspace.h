@@ -2,7 +2,7 @@
 #ifndef ISAAC_COMPILER_WORKSPACE_H
 #define ISAAC_COMPILER_WORKSPACE_H
 
-#include "Launch/Expr.h"
+#include "Execution/Expr.h"
 
 namespace isaac {
 

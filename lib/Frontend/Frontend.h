@@ -3,7 +3,7 @@
 #ifndef ISAAC_FRONTEND_FRONTEND_H
 #define ISAAC_FRONTEND_FRONTEND_H
 
-#include "Launch/Signature.h"
+#include "Execution/Signature.h"
 #include "dialect/GenericOps.h"
 #include "mlir/IR/BuiltinOps.h"
 

@@ -3,8 +3,8 @@
 #ifndef ISAAC_FRONTEND_TYPING_H
 #define ISAAC_FRONTEND_TYPING_H
 
+#include "Execution/Signature.h"
 #include "Frontend/Literals.h"
-#include "Launch/Signature.h"
 #include "llvm/ADT/StringMap.h"
 
 #include <map>

@@ -1,9 +1,9 @@
 #include "isaac/Archive.h"
 
+#include "Execution/Serialize.h"
 #include "JIT/Files.h"
 #include "JIT/KernelImpl.h"
 #include "JIT/Memo.h"
-#include "Launch/Serialize.h"
 
 using namespace isaac;
 using namespace isaac::driver;

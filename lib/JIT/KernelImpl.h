@@ -1,8 +1,8 @@
 #ifndef ISAAC_JIT_KERNELIMPL_H
 #define ISAAC_JIT_KERNELIMPL_H
 
+#include "Execution/Executable.h"
 #include "JIT/Placement.h"
-#include "Launch/Executable.h"
 
 #include <unordered_map>
 

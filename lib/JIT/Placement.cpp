@@ -1,7 +1,7 @@
 #include "JIT/Placement.h"
 
 #include "Driver/HostDriver.h"
-#include "Launch/Mirror.h"
+#include "Execution/Mirror.h"
 #include "Simulator/Simulator.h"
 #include "isaac/Buffer.h"
 

@@ -2,8 +2,8 @@
 #define ISAAC_JIT_PLACEMENT_H
 
 #include "Driver/Queue.h"
-#include "Launch/Binder.h"
-#include "Launch/Executable.h"
+#include "Execution/Binder.h"
+#include "Execution/Executable.h"
 
 namespace isaac {
 

@@ -1,6 +1,6 @@
 #include "JIT/RuntimeExtents.h"
 
-#include "Launch/Matching.h"
+#include "Execution/Matching.h"
 
 #include <algorithm>
 #include <array>

@@ -2,8 +2,8 @@
 #ifndef ISAAC_JIT_RUNTIMEEXTENTS_H
 #define ISAAC_JIT_RUNTIMEEXTENTS_H
 
-#include "Launch/Binder.h"
-#include "Launch/Problem.h"
+#include "Execution/Binder.h"
+#include "Execution/Problem.h"
 
 #include <mutex>
 

@@ -2,8 +2,8 @@
 #define ISAAC_TUNER_BENCH_H
 
 #include "Driver/Graph.h"
-#include "Launch/Executable.h"
-#include "Launch/Mirror.h"
+#include "Execution/Executable.h"
+#include "Execution/Mirror.h"
 
 namespace isaac {
 

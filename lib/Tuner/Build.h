@@ -2,7 +2,7 @@
 #define ISAAC_TUNER_BUILD_H
 
 #include "Compiler/Partition.h"
-#include "Launch/Binary.h"
+#include "Execution/Binary.h"
 
 namespace isaac {
 

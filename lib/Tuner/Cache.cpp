@@ -1,6 +1,6 @@
 #include "isaac/Cache.h"
 
-#include "Launch/Problem.h"
+#include "Execution/Problem.h"
 #include "Tuner/Tables.h"
 
 #include "llvm/ADT/SmallString.h"

@@ -1,6 +1,6 @@
 #include "Tuner/Store.h"
 
-#include "Launch/Serialize.h"
+#include "Execution/Serialize.h"
 #include "Tuner/Migration.h"
 #include "Tuner/Tables.h"
 

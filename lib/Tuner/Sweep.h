@@ -1,7 +1,7 @@
 #ifndef ISAAC_TUNER_SWEEP_H
 #define ISAAC_TUNER_SWEEP_H
 
-#include "Launch/Binding.h"
+#include "Execution/Binding.h"
 #include "Tuner/Build.h"
 #include "Tuner/Stopwatch.h"
 #include "isaac/Tuning.h"

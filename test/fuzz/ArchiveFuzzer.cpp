@@ -1,6 +1,6 @@
 // Any bytes must give either an error or a kernel that answers each question or refuses it. The
 // code in an archive is trusted, and isn't run.
-#include "Launch/Serialize.h"
+#include "Execution/Serialize.h"
 #include "isaac/Archive.h"
 
 #include <fstream>

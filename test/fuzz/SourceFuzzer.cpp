@@ -1,6 +1,6 @@
 // Any bytes must give either a diagnostic or a kernel that verifies, before and after specializing.
+#include "Execution/Problem.h"
 #include "Frontend/Frontend.h"
-#include "Launch/Problem.h"
 #include "Transforms/Specialize/Passes.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"

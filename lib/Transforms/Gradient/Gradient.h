@@ -3,7 +3,7 @@
 #ifndef ISAAC_TRANSFORMS_GRADIENT_GRADIENT_H
 #define ISAAC_TRANSFORMS_GRADIENT_GRADIENT_H
 
-#include "Launch/Problem.h"
+#include "Execution/Problem.h"
 #include "dialect/GenericOps.h"
 
 namespace mlir::isaac {

@@ -3,8 +3,8 @@
 #ifndef ISAAC_TRANSFORMS_SPECIALIZE_BINDING_H
 #define ISAAC_TRANSFORMS_SPECIALIZE_BINDING_H
 
-#include "Launch/Problem.h"
-#include "Launch/Signature.h"
+#include "Execution/Problem.h"
+#include "Execution/Signature.h"
 #include "mlir/IR/Location.h"
 
 namespace mlir::isaac {

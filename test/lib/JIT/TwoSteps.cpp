@@ -1,6 +1,6 @@
 #include "test/lib/JIT/TwoSteps.h"
 
-#include "Launch/Serialize.h"
+#include "Execution/Serialize.h"
 
 #include <fstream>
 

@@ -1,4 +1,4 @@
-#include "Launch/Executable.h"
+#include "Execution/Executable.h"
 
 #include "Driver/Queue.h"
 #include "Driver/TensorMap.h"

@@ -1,5 +1,5 @@
-#ifndef ISAAC_LAUNCH_PROBLEM_H
-#define ISAAC_LAUNCH_PROBLEM_H
+#ifndef ISAAC_EXECUTION_PROBLEM_H
+#define ISAAC_EXECUTION_PROBLEM_H
 
 #include "isaac/ElementType.h"
 
@@ -74,4 +74,4 @@ struct Problem {
 
 } // namespace isaac
 
-#endif // ISAAC_LAUNCH_PROBLEM_H
+#endif // ISAAC_EXECUTION_PROBLEM_H

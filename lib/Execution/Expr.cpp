@@ -1,4 +1,4 @@
-#include "Launch/Expr.h"
+#include "Execution/Expr.h"
 
 #include "isaac/Error.h"
 

@@ -1,7 +1,7 @@
-#ifndef ISAAC_LAUNCH_MIRROR_H
-#define ISAAC_LAUNCH_MIRROR_H
+#ifndef ISAAC_EXECUTION_MIRROR_H
+#define ISAAC_EXECUTION_MIRROR_H
 
-#include "Launch/Binding.h"
+#include "Execution/Binding.h"
 
 #include <functional>
 
@@ -39,4 +39,4 @@ private:
 
 } // namespace isaac
 
-#endif // ISAAC_LAUNCH_MIRROR_H
+#endif // ISAAC_EXECUTION_MIRROR_H

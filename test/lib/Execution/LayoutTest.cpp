@@ -1,4 +1,4 @@
-#include "Launch/Layout.h"
+#include "Execution/Layout.h"
 #include "isaac/Error.h"
 
 #include <gtest/gtest.h>

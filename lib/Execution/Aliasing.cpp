@@ -1,4 +1,4 @@
-#include "Launch/Binder.h"
+#include "Execution/Binder.h"
 
 #include <algorithm>
 #include <numeric>

@@ -1,7 +1,7 @@
-#ifndef ISAAC_LAUNCH_BINDER_H
-#define ISAAC_LAUNCH_BINDER_H
+#ifndef ISAAC_EXECUTION_BINDER_H
+#define ISAAC_EXECUTION_BINDER_H
 
-#include "Launch/Binding.h"
+#include "Execution/Binding.h"
 #include "isaac/Call.h"
 
 #include <unordered_map>
@@ -67,4 +67,4 @@ void checkLayouts(const Binder &binder, const Binding &binding);
 
 } // namespace isaac
 
-#endif // ISAAC_LAUNCH_BINDER_H
+#endif // ISAAC_EXECUTION_BINDER_H

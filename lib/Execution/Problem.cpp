@@ -1,6 +1,6 @@
-#include "Launch/Problem.h"
+#include "Execution/Problem.h"
 
-#include "Launch/Signature.h"
+#include "Execution/Signature.h"
 
 #include <bit>
 #include <charconv>

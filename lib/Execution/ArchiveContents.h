@@ -1,8 +1,8 @@
-#ifndef ISAAC_LAUNCH_ARCHIVECONTENTS_H
-#define ISAAC_LAUNCH_ARCHIVECONTENTS_H
+#ifndef ISAAC_EXECUTION_ARCHIVECONTENTS_H
+#define ISAAC_EXECUTION_ARCHIVECONTENTS_H
 
-#include "Launch/Binary.h"
-#include "Launch/Signature.h"
+#include "Execution/Binary.h"
+#include "Execution/Signature.h"
 
 namespace isaac::detail {
 
@@ -21,4 +21,4 @@ struct ArchiveContents {
 
 } // namespace isaac::detail
 
-#endif // ISAAC_LAUNCH_ARCHIVECONTENTS_H
+#endif // ISAAC_EXECUTION_ARCHIVECONTENTS_H

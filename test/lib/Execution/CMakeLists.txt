@@ -1,2 +1,2 @@
-isaac_add_test(launch BinderTest.cpp DataTest.cpp LayoutTest.cpp
+isaac_add_test(execution BinderTest.cpp DataTest.cpp LayoutTest.cpp
                LINK isaac_driver isaac_launch isaac_launcher isaac_loader isaac_serialize)

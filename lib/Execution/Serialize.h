@@ -1,9 +1,9 @@
 // The stored form of binaries and signatures: integers of 8 bytes, little-endian, and lists that
 // start with their length, behind a header with a format version and a checksum.
-#ifndef ISAAC_LAUNCH_SERIALIZE_H
-#define ISAAC_LAUNCH_SERIALIZE_H
+#ifndef ISAAC_EXECUTION_SERIALIZE_H
+#define ISAAC_EXECUTION_SERIALIZE_H
 
-#include "Launch/ArchiveContents.h"
+#include "Execution/ArchiveContents.h"
 
 namespace isaac {
 
@@ -21,4 +21,4 @@ detail::ArchiveContents readArchive(std::string_view bytes);
 
 } // namespace isaac
 
-#endif // ISAAC_LAUNCH_SERIALIZE_H
+#endif // ISAAC_EXECUTION_SERIALIZE_H

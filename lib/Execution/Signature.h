@@ -1,7 +1,7 @@
-#ifndef ISAAC_LAUNCH_SIGNATURE_H
-#define ISAAC_LAUNCH_SIGNATURE_H
+#ifndef ISAAC_EXECUTION_SIGNATURE_H
+#define ISAAC_EXECUTION_SIGNATURE_H
 
-#include "Launch/Expr.h"
+#include "Execution/Expr.h"
 #include "isaac/ElementType.h"
 #include "isaac/Scalar.h"
 
@@ -80,4 +80,4 @@ struct Signature {
 
 } // namespace isaac
 
-#endif // ISAAC_LAUNCH_SIGNATURE_H
+#endif // ISAAC_EXECUTION_SIGNATURE_H

@@ -1,4 +1,4 @@
-#include "Launch/Mirror.h"
+#include "Execution/Mirror.h"
 
 using namespace isaac;
 

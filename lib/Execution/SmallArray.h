@@ -1,5 +1,5 @@
-#ifndef ISAAC_LAUNCH_SMALLARRAY_H
-#define ISAAC_LAUNCH_SMALLARRAY_H
+#ifndef ISAAC_EXECUTION_SMALLARRAY_H
+#define ISAAC_EXECUTION_SMALLARRAY_H
 
 #include <algorithm>
 #include <array>
@@ -45,4 +45,4 @@ private:
 
 } // namespace isaac
 
-#endif // ISAAC_LAUNCH_SMALLARRAY_H
+#endif // ISAAC_EXECUTION_SMALLARRAY_H

@@ -1,5 +1,5 @@
-#ifndef ISAAC_LAUNCH_EXPR_H
-#define ISAAC_LAUNCH_EXPR_H
+#ifndef ISAAC_EXECUTION_EXPR_H
+#define ISAAC_EXECUTION_EXPR_H
 
 #include <cstdint>
 #include <span>
@@ -76,4 +76,4 @@ struct Check {
 
 } // namespace isaac
 
-#endif // ISAAC_LAUNCH_EXPR_H
+#endif // ISAAC_EXECUTION_EXPR_H

@@ -1,4 +1,4 @@
-#include "Launch/Consistency.h"
+#include "Execution/Consistency.h"
 
 #include "isaac/Tensor.h"
 

@@ -1,6 +1,6 @@
-#include "Launch/Serialize.h"
+#include "Execution/Serialize.h"
 
-#include "Launch/Consistency.h"
+#include "Execution/Consistency.h"
 #include "isaac/Error.h"
 
 #include <bit>

@@ -1,9 +1,9 @@
-#ifndef ISAAC_LAUNCH_BINDING_H
-#define ISAAC_LAUNCH_BINDING_H
+#ifndef ISAAC_EXECUTION_BINDING_H
+#define ISAAC_EXECUTION_BINDING_H
 
-#include "Launch/Layout.h"
-#include "Launch/Signature.h"
-#include "Launch/SmallArray.h"
+#include "Execution/Layout.h"
+#include "Execution/Signature.h"
+#include "Execution/SmallArray.h"
 
 namespace isaac {
 
@@ -72,4 +72,4 @@ struct Binding {
 
 } // namespace isaac
 
-#endif // ISAAC_LAUNCH_BINDING_H
+#endif // ISAAC_EXECUTION_BINDING_H

@@ -1,7 +1,7 @@
-#ifndef ISAAC_LAUNCH_PLAN_H
-#define ISAAC_LAUNCH_PLAN_H
+#ifndef ISAAC_EXECUTION_PLAN_H
+#define ISAAC_EXECUTION_PLAN_H
 
-#include "Launch/Expr.h"
+#include "Execution/Expr.h"
 
 #include <optional>
 #include <string>
@@ -86,4 +86,4 @@ struct Plan {
 
 } // namespace isaac
 
-#endif // ISAAC_LAUNCH_PLAN_H
+#endif // ISAAC_EXECUTION_PLAN_H

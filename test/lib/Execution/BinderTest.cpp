@@ -1,6 +1,6 @@
-#include "Launch/Binder.h"
-#include "Launch/Matching.h"
-#include "Launch/Mirror.h"
+#include "Execution/Binder.h"
+#include "Execution/Matching.h"
+#include "Execution/Mirror.h"
 
 #include <gmock/gmock.h>
 

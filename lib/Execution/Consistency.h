@@ -1,8 +1,8 @@
 // What the rest of the runtime takes for granted of data that it has read from a file.
-#ifndef ISAAC_LAUNCH_CONSISTENCY_H
-#define ISAAC_LAUNCH_CONSISTENCY_H
+#ifndef ISAAC_EXECUTION_CONSISTENCY_H
+#define ISAAC_EXECUTION_CONSISTENCY_H
 
-#include "Launch/ArchiveContents.h"
+#include "Execution/ArchiveContents.h"
 
 namespace isaac {
 
@@ -16,4 +16,4 @@ bool isConsistent(const detail::ArchiveContents::Entry &entry);
 
 } // namespace isaac
 
-#endif // ISAAC_LAUNCH_CONSISTENCY_H
+#endif // ISAAC_EXECUTION_CONSISTENCY_H

@@ -1,4 +1,4 @@
-#include "Launch/Serialize.h"
+#include "Execution/Serialize.h"
 #include "isaac/Error.h"
 #include "isaac/Tensor.h"
 
@@ -154,7 +154,7 @@ TEST(Serialize, KeepsEveryField) {
 TEST(Serialize, ReadsTheBytesOfFormat1) {
   using namespace std::string_view_literals;
   std::string_view bytes =
-#include "test/lib/Launch/Format1.inc"
+#include "test/lib/Execution/Format1.inc"
       ;
   EXPECT_EQ(readArchive(bytes).kernels, sampleArchive().kernels);
   // Enumerators are stored by their numbers, so new ones go after these.

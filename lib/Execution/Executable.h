@@ -1,8 +1,8 @@
-#ifndef ISAAC_LAUNCH_EXECUTABLE_H
-#define ISAAC_LAUNCH_EXECUTABLE_H
+#ifndef ISAAC_EXECUTION_EXECUTABLE_H
+#define ISAAC_EXECUTION_EXECUTABLE_H
 
-#include "Launch/Binary.h"
-#include "Launch/Matching.h"
+#include "Execution/Binary.h"
+#include "Execution/Matching.h"
 
 struct CUmod_st;  // NOLINT(readability-identifier-naming)
 struct CUfunc_st; // NOLINT(readability-identifier-naming)
@@ -61,4 +61,4 @@ private:
 
 } // namespace isaac
 
-#endif // ISAAC_LAUNCH_EXECUTABLE_H
+#endif // ISAAC_EXECUTION_EXECUTABLE_H

@@ -1,4 +1,4 @@
-#include "Launch/Matching.h"
+#include "Execution/Matching.h"
 
 #include <algorithm>
 #include <bit>

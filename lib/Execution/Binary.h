@@ -1,8 +1,8 @@
-#ifndef ISAAC_LAUNCH_BINARY_H
-#define ISAAC_LAUNCH_BINARY_H
+#ifndef ISAAC_EXECUTION_BINARY_H
+#define ISAAC_EXECUTION_BINARY_H
 
-#include "Launch/Plan.h"
-#include "Launch/Problem.h"
+#include "Execution/Plan.h"
+#include "Execution/Problem.h"
 
 namespace isaac {
 
@@ -37,4 +37,4 @@ struct Binary {
 
 } // namespace isaac
 
-#endif // ISAAC_LAUNCH_BINARY_H
+#endif // ISAAC_EXECUTION_BINARY_H

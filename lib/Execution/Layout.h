@@ -1,5 +1,5 @@
-#ifndef ISAAC_LAUNCH_LAYOUT_H
-#define ISAAC_LAUNCH_LAYOUT_H
+#ifndef ISAAC_EXECUTION_LAYOUT_H
+#define ISAAC_EXECUTION_LAYOUT_H
 
 #include "isaac/Tensor.h"
 
@@ -47,4 +47,4 @@ std::string formatShape(std::span<const int64_t> shape);
 
 } // namespace isaac
 
-#endif // ISAAC_LAUNCH_LAYOUT_H
+#endif // ISAAC_EXECUTION_LAYOUT_H

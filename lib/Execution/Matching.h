@@ -1,9 +1,9 @@
 // From a call's arguments to the problems that fit them.
-#ifndef ISAAC_LAUNCH_MATCHING_H
-#define ISAAC_LAUNCH_MATCHING_H
+#ifndef ISAAC_EXECUTION_MATCHING_H
+#define ISAAC_EXECUTION_MATCHING_H
 
-#include "Launch/Binding.h"
-#include "Launch/Problem.h"
+#include "Execution/Binding.h"
+#include "Execution/Problem.h"
 
 namespace isaac {
 
@@ -36,4 +36,4 @@ private:
 
 } // namespace isaac
 
-#endif // ISAAC_LAUNCH_MATCHING_H
+#endif // ISAAC_EXECUTION_MATCHING_H
