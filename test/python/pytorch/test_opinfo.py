@@ -51,6 +51,7 @@ def samples(op, dtype, gradients, count):
         (leaves, tree)
         for sample in op.sample_inputs("cpu", dtype, requires_grad=gradients and op.supports_autograd)
         for leaves, tree in [tree_flatten(([sample.input, *sample.args], sample.kwargs))]
+        if not sample.kwargs.get("dropout_p")  # Its mask isn't the one that eager draws.
         if 0 < sum(x.numel() for x in leaves if isinstance(x, torch.Tensor)) <= 3000
         or not any(map(torch.is_tensor, leaves))
     ]

@@ -5,6 +5,7 @@ from unittest import mock
 import pytest
 import torch
 from comparing import assert_like_eager, compiled, outcome
+from torch._functorch import config
 from torch.nn.functional import scaled_dot_product_attention as attention
 
 aten = torch.ops.aten
@@ -82,17 +83,18 @@ def test_dropout_that_pytorch_repeats_gets_pytorchs_gradient():
 
     with (
         mock.patch("isaac.torch._options.Options.report", report),
-        torch._functorch.config.patch(force_non_lazy_backward_lowering=True),
+        config.patch(force_non_lazy_backward_lowering=True),
         pytest.raises(Stop, match="computed again"),
     ):
         compiled(checkpointed)(*operands())
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", [*FORMS, "host"])
 def test_both_passes_drop_the_same_weights(form):
+    dropping = FORMS.get(form, lambda q, k, v, p, causal: attention(q, k, v, None, p, causal))
     # Values that are the identity show the weights.
     inputs = [*operands(6, 8)[:2], torch.eye(8).repeat(2, 2, 1, 1).requires_grad_()]
-    actual = outcome(compiled(lambda *qkv: FORMS[form](*qkv, 0.25, False)), inputs)
+    actual = outcome(compiled(lambda *qkv: dropping(*qkv, 0.25, False)), inputs)
     kept = actual[0][0] != 0
     assert 0.6 < kept.float().mean() < 0.9
     torch.testing.assert_close(
