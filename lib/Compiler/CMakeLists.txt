@@ -1,5 +1,6 @@
 isaac_add_library(compiler MLIR
   CanonicalText.cpp
+  CapturedErrors.cpp
   Compiler.cpp
   Describe.cpp
   Gradients.cpp
@@ -15,4 +16,5 @@ isaac_add_library(compiler MLIR
   SamplePositions.cpp
   Session.cpp
   Tools.cpp
-  Workspace.cpp)
+  Workspace.cpp
+  LINK -Wl,--wrap=_ZN4llvm4errsEv) # For CapturedErrors.cpp

@@ -1,5 +1,6 @@
 #include "Compiler/Session.h"
 
+#include "Compiler/CapturedErrors.h"
 #include "Compiler/Interface.h"
 #include "Compiler/Registration.h"
 #include "Frontend/Frontend.h"
@@ -22,13 +23,21 @@ constexpr size_t maxScheduleParentheses = 256;
 void parsePipeline(llvm::StringRef text, mlir::PassManager &passes) {
   std::string message;
   llvm::raw_string_ostream stream(message);
-  if (mlir::succeeded(mlir::parsePassPipeline(text, passes, stream)))
-    return;
+  bool isValid = false;
   // LLVM tells only standard error which value it couldn't parse.
+  std::string printed = captureErrors(
+      [&] { isValid = mlir::succeeded(mlir::parsePassPipeline(text, passes, stream)); });
+  if (isValid)
+    return;
   llvm::StringRef reason = llvm::StringRef(message).trim();
-  if (reason.starts_with("failed to add"))
-    throw CompileError("invalid schedule: an option has a value of the wrong kind: " +
-                       reason.str());
+  reason.consume_front("<Pass-Options-Parser>: ");
+  if (reason.starts_with("MLIR Textual PassPipeline Parser"))
+    reason = reason.split("error: ").second;
+  // That reads "PROGRAM: for the --NAME option: ...".
+  llvm::StringRef option = llvm::StringRef(printed).split("for the --").second.split(' ').first;
+  if (!option.empty())
+    throw CompileError("invalid schedule: the option '" + option.str() +
+                       "' has a value of the wrong kind: " + reason.str());
   throw CompileError("invalid schedule: " + reason.str());
 }
 

@@ -34,9 +34,21 @@ def test_schedules_are_right_and_repeatable(ptx_device, element, name, shapes, e
         assert kernel(*inputs, schedule=schedules[index]).tobytes() == result.tobytes()
 
 
-def test_malformed_schedule(ptx_device):
-    with pytest.raises(isaac.CompileError, match="no-such-pass"):
-        isaac.Library(ptx_device)["dot"](sample("f32", 8), sample("f32", 8), schedule="no-such-pass")
+@pytest.mark.parametrize(
+    "schedule, reason",
+    [
+        ("no-such-pass", "'no-such-pass'"),
+        ("isaac-tile{depth=3}", "no such option depth"),
+        ("isaac-tile{band=2 split=x}", "the option 'split'"),
+        ("isaac-tile{sizes=1,a}", "the option 'sizes'"),
+        ("isaac-fuse{rows=maybe}", "the option 'rows'"),
+        ("isaac-promote-shared{reads=dma}", "the option 'reads'"),
+    ],
+)
+def test_a_malformed_schedule_gets_one_error(ptx_device, capfd, schedule, reason):
+    with pytest.raises(isaac.CompileError, match=f"^invalid schedule: {reason}"):
+        isaac.Library(ptx_device)["dot"](sample("f32", 8), sample("f32", 8), schedule=schedule)
+    assert capfd.readouterr().err == ""
 
 
 @pytest.mark.parametrize("element", ["bf16", "f32"])
