@@ -93,8 +93,9 @@ Tiler::Fold::Fold(Tiler &tiler, ReduceOp reduce)
     // states have one shape, so that they are merged together.
     SourceSet used = onOuter.get(
         products || weight ? ArrayRef(terms).slice(state.first, state.width) : ArrayRef(terms));
-    SmallVector<Value> indices =
-        llvm::filter_to_vector(outer, [&](Value index) { return bool(used & onOuter.get(index)); });
+    // A realigned index starts at another place in each row, whatever the terms use.
+    SmallVector<Value> indices = llvm::filter_to_vector(
+        outer, [&](Value index) { return tiler.realigner || (used & onOuter.get(index)); });
     for (TypedAttr value : ArrayRef(values).slice(state.first, state.width))
       identities.push_back(builder.broadcast(builder.constant(value), tiler.getShapeOver(indices)));
   }

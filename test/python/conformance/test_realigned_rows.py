@@ -95,6 +95,19 @@ def test_padding_is_not_taken_from_the_next_row(ptx_device, dtype, tiling):
     np.testing.assert_array_equal(y, np.pad(x, [(0, 0), (2, 3)]) + np.pad(x, [(0, 0), (3, 2)], constant_values=1))
 
 
+@pytest.mark.parametrize("tiling", TILINGS)
+@pytest.mark.parametrize("level, term", [("mean", "(g[j] - level[m]) ** 2"), ("max", "exp(g[j] - level[m])")])
+def test_a_reduction_may_be_the_same_for_every_row(ptx_device, tiling, level, term):
+    source = f"""kernel f(x: f32[M, N], g: f32[N]) -> (y: f32[M, N]) {{
+      let copies[m < M, n] = g[n]
+      let level[m] = {level}(copies[m, j] for j)
+      y[m, n] = x[m, n] + sum({term} for j)
+    }}"""
+    inputs = sample("f32", 7, 301), sample("f32", 301)
+    y = isaac.compile(source, device=ptx_device)(*inputs, schedule=realigned(*tiling))
+    assert_matches(y, isaac.compile(source, device="cpu")(*inputs))
+
+
 def test_a_long_odd_row_moves_by_whole_vectors():
     shapes = [isaac.Spec(shape, np.float16) for shape in ((64, 4001), (4001,), (4001,))]
     ptx = isaac.compile(NORM, device="sim").ptx(*shapes, schedule=realigned("1,4096", "threads=1,128 runs=1,8"))
