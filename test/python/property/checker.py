@@ -6,6 +6,7 @@ import isaac
 import numpy as np
 from oracle import Oracle
 from schedules import edit, pick
+from writer import source_of
 
 
 def describe(program):
@@ -15,7 +16,7 @@ def describe(program):
     ]
     specials = [f"{p.name} holds extreme values" for p in program.parameters if p.has_specials]
     specials += [f"{p.name} is the same view as {p.same_as}" for p in program.parameters if p.same_as]
-    return "\n".join([program.source(), f"{program.extents}, dynamic {program.ranges()}", *layouts, *specials])
+    return "\n".join([source_of(program), f"{program.extents}, dynamic {program.ranges()}", *layouts, *specials])
 
 
 @np.errstate(all="ignore")
@@ -35,7 +36,7 @@ def compare(name, actual, expected):
 def check(program, device, on_schedule=lambda schedule: None):
     """Raises AssertionError if any of the program's schedules gives a wrong result or a stray write."""
     expected = Oracle(program).run()
-    kernel = isaac.compile(program.source(), name="f", device=device, dynamic=program.ranges())
+    kernel = isaac.compile(source_of(program), name="f", device=device, dynamic=program.ranges())
     schedules = None
     for place in program.schedules[: 1 if device == "cpu" else None]:
         placed = {p: program.place(p) for p in program.parameters}

@@ -7,7 +7,7 @@ from random import Random
 
 import motifs
 from oracle import Oracle, UndecidedError
-from programs import Parameter, Program, Statement, as_expr, call, kind_of, names, op, read, reduction
+from programs import Parameter, Program, Statement, as_expr, call, kind_of, names, op, read, reduction, size_of
 
 SIZES = [
     1,
@@ -46,24 +46,31 @@ TYPES = {
     "complex": ["c64", "c64", "c128"],
 }
 KINDS = ["float"] * 8 + ["int"] * 3 + ["complex", "bool"]
+# A seed that found a fault must keep its program, so forms that were added later are drawn only from here on.
+ALL_FORMS_FROM = 40000
 
 
 class Generator:
     """A scope is a tuple of (index, extent) pairs. `volume` caps the product of a scope's extents."""
 
     def __init__(self, seed):
-        self.random = Random(seed)
+        self.random, self.has_all_forms = Random(seed), seed >= ALL_FORMS_FROM
         # Some programs start with a product whose extents suit the tensor cores.
         self.is_matrix = self.chance(0.45)
         self.volume = self.pick(200000, 1000000) if self.is_matrix else self.pick(300, 5000, 40000, 200000)
         self.counter = itertools.count()
         self.extents, self.parameters, self.statements = {}, [], []
+        self.formulas = {}
         self.readable = []  # (name, kind, shape)
         self.open_ended = []  # Extents that are compiled for a range far beyond their size.
         self.oracle = Oracle(None)
 
     def chance(self, probability):
         return self.random.random() < probability
+
+    def later(self, probability):
+        """The chance of a form that the early seeds lack."""
+        return self.has_all_forms and self.chance(probability)
 
     def pick(self, *choices):
         return self.random.choice(choices)
@@ -76,14 +83,17 @@ class Generator:
         return f"{prefix}{next(self.counter)}"
 
     def program(self):
-        return Program(dict(self.extents), tuple(self.parameters), tuple(self.statements))
+        formulas = tuple(pair for pair in self.formulas.items() if pair[0] in self.extents)
+        return Program(dict(self.extents), tuple(self.parameters), tuple(self.statements), formulas=formulas)
 
     def generate(self):
         wanted = self.pick(1, 1, 1, 2, 2, 3, 4, 6)
         while len(self.statements) < wanted or not self.program().parameter(self.statements[-1].name):
             saved = dict(self.extents), [*self.parameters], [*self.statements], [*self.readable]
             try:
-                if self.is_matrix and not self.statements:
+                if self.later(0.05 if self.statements else 0.3):
+                    self.pick(*motifs.SHAPES)(self)
+                elif self.is_matrix and not self.statements:
                     self.pick(*motifs.PRODUCTS)(self)
                 elif self.chance(0.12):
                     motifs.normalisation(self)
@@ -100,7 +110,7 @@ class Generator:
         dynamic += [(extent, 0) for extent in self.open_ended if extent in self.extents]
         edits = [self.random.uniform(1, 10000) for _ in range(3)]
         schedules = 0.0, self.random.random(), self.random.random(), *edits
-        return replace(self.program(), dynamic=tuple(dynamic), schedules=schedules)
+        return replace(self.program(), dynamic=tuple(dynamic), schedules=schedules, is_terse=self.later(0.5))
 
     # Extents and tensors.
 
@@ -108,12 +118,31 @@ class Generator:
         known = [name for name, size in self.extents.items() if least <= size <= most]
         if known and self.chance(0.25 if self.is_matrix else 0.5):
             return self.pick(*known)
+        if self.later(0.2) and least <= size_of(formula := self.formula(most), self.extents) <= most:
+            return self.derived(formula)
         sizes = [size for size in SIZES if least <= size <= most] or [1]
         if self.is_matrix and self.chance(0.8):
             sizes = [size for size in sizes if size % 8 == 0] or sizes
         name = self.fresh("N")
         self.extents[name] = 0 if self.chance(0.015) else self.pick(*sizes, *sizes[-4:])
         return name
+
+    def derived(self, formula, prefix="N"):
+        """A new extent that is written as this expression."""
+        name = self.fresh(prefix)
+        self.extents[name], self.formulas[name] = size_of(formula, self.extents), formula
+        return name
+
+    def formula(self, most):
+        """Of other extents, or of a new one that may have to be solved from it."""
+        a, b = (
+            self.pick(*self.extents) if self.extents and self.chance(0.5) else self.extent(max(2, most**share))
+            for share in (1, 0.3)
+        )
+        n = self.pick(1, 2, 3, 8)
+        sums = [op("+", a, n), op("-", a, n), op("+", a, b), op("-", a, b), op("+", op("*", 2, a), 1)]
+        quotients = [op("//", a, n), op("//", op("+", a, n - 1), n)]
+        return self.pick(*sums, *quotients, op("*", a, b), op("*", a, b), op("*", a, n), call("max", a, b))
 
     def size(self, shape):
         return math.prod(max(self.extents[extent], 1) for extent in shape)
@@ -160,6 +189,14 @@ class Generator:
             last = self.readable_named(self.statements[-1].name)
             if last[1] == kind or (kind in ("float", "complex") and last[1] != "complex"):
                 value = op("&" if kind == "bool" else self.pick("+", "-", "*"), value, self.consume(last, scope))
+        if self.later(0.1):  # A call with several results.
+            for term in value, self.expression(kind, scope, 1):
+                dtype = self.pick(*TYPES[kind])
+                if is_last:
+                    self.define(self.parameter("output", dtype, [e for _, e in scope]), scope, term, is_called=True)
+                else:
+                    self.define(self.fresh("t"), scope, term, is_called=True, dtype=dtype)
+            return
         if not is_last and self.chance(0.7):
             self.define(self.fresh("t"), scope, value)
             return
@@ -173,7 +210,7 @@ class Generator:
         elif self.chance(0.1):
             self.overwrite(scope, value)
             return
-        self.define(name, scope, value, is_called=role == "output" and self.chance(0.1))
+        self.define(name, scope, value, is_called=self.chance(0.1) if role == "output" else self.later(0.3))
 
     def scatter(self):
         """Each index subscripts the tensor itself, or is among those of a key."""
@@ -196,9 +233,8 @@ class Generator:
         role = "inout" if update == "=" or self.chance(0.4) else "output"
         name = self.parameter(role, self.pick(*TYPES[kind]), [extent for _, extent in dimensions])
         subscripts = tuple(subscript for subscript, _ in dimensions)
-        self.define(
-            name, scope, value, update=update, subscripts=subscripts, is_called=role == "output" and self.chance(0.2)
-        )
+        is_called = self.chance(0.2) if role == "output" else self.later(0.2)
+        self.define(name, scope, value, update=update, subscripts=subscripts, is_called=is_called)
 
     def overwrite(self, scope, value):
         """Assigns the last parameter, which a call makes the very same view as a new input."""
@@ -298,6 +334,8 @@ class Generator:
         def operand():
             return self.literal(kind) if self.chance(0.25) else sub(self.pick(kind, kind, kind, simpler))
 
+        if kind in ("int", "float") and self.later(0.05):
+            return self.bits(kind, sub)
         simpler = {"int": "bool", "float": "int", "complex": "float"}.get(kind)
         if len(scope) < 6 and self.chance(0.4):
             is_product = kind != "bool" and self.chance(0.45)
@@ -337,9 +375,27 @@ class Generator:
             ]
         return self.pick(*forms)()
 
+    def bits(self, kind, sub):
+        if kind == "int":
+            real = self.pick("f4e2m1", "f4e2m1", "f8e8m0", "f8e8m0", *TYPES["float"])
+            encoded = call("to_bits", real, op("+", sub("float"), 0.25))
+            return self.pick(encoded, call("from_bits", self.pick(*TYPES["int"]), encoded))
+        if self.chance(0.4):
+            return call("random", self.parameter("scalar", "i64"), sub("int"))
+        # The bits of 1, with others in the low end of the fraction.
+        real, one = self.pick(("f8e4m3", 0x38), ("f8e5m2", 0x3C), ("f16", 0x3C00), ("bf16", 0x3F80), ("f32", 127 << 23))
+        return call("from_bits", real, op("|", op("&", sub("int"), 7), one))
+
     def filters(self, scope, inner, probability):
         if not self.chance(probability):
             return ()
+        if scope and self.later(0.25):
+            first, second = (self.new_read("i32", self.some(scope, 0.5)) for _ in range(2))
+            if self.chance(0.5):
+                index = self.pick(*names(inner))
+                return (op("and", op("<=", first, index), op("<", index, op("*", second, self.pick(1, 5, 40)))),)
+            keys = [op("==", self.new_read(self.pick("i32", "i64"), inner), i) for i in names(scope[:2])]
+            return (op("and", *keys) if len(keys) > 1 else keys[0],)
         if self.chance(0.4):
             return (self.expression("bool", scope + inner, self.pick(0, 1)),)
         limit = self.affine(scope) if self.chance(0.6) else self.new_read("i32", self.some(scope, 0.5))

@@ -1,9 +1,10 @@
 """Runs of statements that chance would seldom draw, and that the compiler has its own ways with."""
 
 import functools
+import math
 from dataclasses import replace
 
-from programs import Expr, call, op, read, reduction
+from programs import Expr, as_expr, call, op, read, reduction
 
 
 def index(draw, *sizes):
@@ -14,6 +15,11 @@ def index(draw, *sizes):
 
 def blocks_of(draw, whole, size):
     """The subscript of an index's block, and an extent that counts the blocks. Its name starts with B."""
+    if size > 1 and draw.later(0.7):
+        is_whole = draw.extents[whole[1]] % size == 0
+        return op("//", whole[0], size), draw.derived(
+            op("//", whole[1] if is_whole else op("+", whole[1], size - 1), size), "B"
+        )
     extent = draw.fresh("B")
     draw.extents[extent] = -(-draw.extents[whole[1]] // size)
     return op("//", whole[0], size), extent
@@ -152,6 +158,9 @@ def attention(draw):
         score = op("+", score, draw.new_read(draw.pick(dtype, "f32"), draw.pick([i, j], [h, j])))
     length = op("<", j[0], op("*", op("+", call("abs", draw.new_read("i32", [h])), 1), 19))
     mask = draw.pick((), (op("<=", j[0], i[0]),), (length,), draw.filters((h, i), (j,), 1))
+    if mask and draw.later(0.4):
+        hidden = draw.pick(call("where", *mask, score, -math.inf), op("+", score, call("where", *mask, 0, -math.inf)))
+        score, mask = hidden, ()
     if mask and draw.chance(0.3):
         score, mask = call("where", *mask, score, -64), ()
     s, is_normal = let(draw, (h, i, j), score), draw.chance(0.3)
@@ -308,3 +317,90 @@ def wide_sum(draw):
 
 
 HAZARDS = [own_maximum, read_at_the_best, quantisation, wide_sum]
+
+
+def short_indices(draw, count, volume):
+    indices = []
+    for left in range(count, 0, -1):
+        indices.append(
+            index(draw, *(n for n in (1, 2, 2, 2, 2, 3, 3, 4, 5, 8) if n <= max(1, volume / 1.7 ** (left - 1))))
+        )
+        volume /= draw.extents[indices[-1][1]]
+    return shuffled(draw, indices, 1)
+
+
+def high_rank(draw):
+    """Many short dimensions, which are permuted, broadcast, reduced or scattered to."""
+    scope = short_indices(draw, draw.pick(7, 9, 12, 14, 16, 16), draw.pick(2000, 20000, 70000))
+    kind = draw.pick("float", "float", "float", "int", "complex")
+    dtype = {"float": draw.pick("f16", "f32"), "int": "i32", "complex": "c64"}[kind]
+    value = draw.new_read(dtype, shuffled(draw, scope, 0.7))
+    if draw.chance(0.6):
+        value = op(draw.pick("+", "*"), value, draw.expression(kind, scope, draw.pick(0, 1)))
+    inner = shuffled(draw, scope, 0.7)[: draw.pick(1, 2, 5, 7, len(scope))]
+    outer = tuple(each for each in scope if each not in inner)
+    if draw.chance(0.4):
+        name = "sum" if kind == "complex" else draw.pick("sum", "sum", "max", "mean")
+        let(draw, outer, reduction(name, inner, value, *draw.filters(outer, inner, 0.2)))
+    elif kind == "float" and draw.chance(0.3):
+        normalise(draw, let(draw, scope, value), outer, inner, scope)
+    elif draw.chance(0.25):
+        key, update = draw.new_read("i32", scope[:1]), draw.pick("=", "+=")
+        name = draw.parameter("inout", dtype, [index(draw, 2, 3)[1], *(extent for _, extent in scope[1:])])
+        draw.define(name, scope, value, update=update, subscripts=(key, *(as_expr(i) for i, _ in scope[1:])))
+    else:
+        output(draw, dtype, scope, value)
+
+
+def high_rank_product(draw):
+    """A contraction with several indices in each group, and their dimensions in any order."""
+    rows, columns, depth = (short_indices(draw, draw.pick(2, 4, 5, 7), draw.pick(16, 48, 80)) for _ in range(3))
+    batch, dtype = short_indices(draw, draw.pick(0, 0, 1, 2), 4), draw.pick(operand_type(draw), "f16", "c64")
+    left, right = (draw.new_read(dtype, shuffled(draw, batch + side + depth, 0.6)) for side in (rows, columns))
+    let(draw, shuffled(draw, batch + rows + columns, 0.6), reduction("sum", depth, op("*", left, right)))
+
+
+def heads(draw):
+    """A dimension of `H * D`, which is read or written by its two indices."""
+    m, h, d, dtype = index(draw, 1, 5, 72), index(draw, 1, 3, 4), index(draw, 1, 5, 16, 64), operand_type(draw)
+    flat = draw.fresh("j"), draw.derived(op("*", h[1], d[1]))
+    if draw.chance(0.3):
+        x = read(
+            draw.parameter("input", dtype, [m[1], h[1], d[1]]), m[0], op("//", flat[0], d[1]), op("%", flat[0], d[1])
+        )
+        n = index(draw, 8, 40)
+        let(draw, (m, n), reduction("sum", [flat], op("*", x, draw.new_read(dtype, shuffled(draw, [n, flat])))))
+        return
+    x = read(draw.parameter("input", dtype, [m[1], flat[1]]), m[0], op("+", op("*", h[0], d[1]), d[0]))
+    if draw.chance(0.5):
+        n = index(draw, 8, 40)
+        let(draw, (h, m, n), reduction("sum", [d], op("*", x, draw.new_read(dtype, shuffled(draw, [n, d])))))
+    else:
+        normalise(draw, let(draw, (m, h, d), op("*", x, draw.new_read("f32", [d]))), (m, h), (d,), (m, h, d))
+
+
+def segments(draw):
+    """Ranges between `B + 1` offsets, which may be empty, overlap or leave the tensor."""
+    b, j, d = index(draw, 0, 1, 7, 130), index(draw, 5, 64, 300), index(draw, 1, 8, 33)
+    offsets = draw.parameter("input", draw.pick("i32", "i64"), [draw.derived(op("+", b[1], 1))])
+    first, last = (op("*", read(offsets, at), draw.extents[j[1]] // 7 + 1) for at in (b[0], op("+", b[0], 1)))
+    kept = op("and", op("<=", first, j[0]), op("<", j[0], last))
+    term = draw.new_read(operand_type(draw), shuffled(draw, [j, d]))
+    let(draw, (b, d), reduction(draw.pick("sum", "sum", "max", "argmin"), [j], term, kept))
+
+
+def valid_window(draw):
+    """A convolution without padding, with a formula for the length of its input or of its result."""
+    c, k, r, stride = index(draw, 1, 3, 16), index(draw, 4, 24), index(draw, 1, 2, 3, 5), draw.pick(1, 1, 2)
+    p, dtype = index(draw, 5, 40, 130), operand_type(draw)
+    if draw.chance(0.5):
+        length = draw.derived(op("+", op("*", op("-", p[1], 1), stride), r[1]))
+    else:
+        length, p = p[1], (p[0], draw.derived(op("+", op("//", op("-", p[1], r[1]), stride), 1)))
+    dimensions = shuffled(draw, [c, (op("+", op("*", p[0], stride), r[0]), length)], 1)
+    image = read(draw.parameter("input", dtype, [e for _, e in dimensions]), *(s for s, _ in dimensions))
+    weights = draw.new_read(dtype, shuffled(draw, [k, c, r]))
+    let(draw, shuffled(draw, [k, p], 1), reduction("sum", [c, r], op("*", image, weights)))
+
+
+SHAPES = [high_rank, high_rank, high_rank, high_rank_product, high_rank_product, heads, segments, valid_window]

@@ -13,7 +13,7 @@ import numpy as np
 from programs import kind_of
 from reference import TYPES
 
-AXES = 8
+AXES = 24
 REALS = ["bool", "i32", "u32", "i64", "u64", "f32", "f64"]
 PACKED = {"f4e2m1": ml_dtypes.float4_e2m1fn, "f8e8m0": ml_dtypes.float8_e8m0fnu}
 PRECISION = {"c64": "f32", "c128": "f64"}
@@ -210,9 +210,13 @@ def recode(name, format_, value):
     dtype = np.dtype(PACKED.get(format_) or TYPES[format_])
     bits = f"u{dtype.itemsize}"
     if name == "to_bits":
-        need(format_ in TYPES and value.error == 0)
+        need(value.error == 0)
         need(value.data == value.data)
         need(kind_of(value.dtype) != "float" or value.data != 0)  # The sign of a zero may go either way.
+        if format_ == "f8e8m0":
+            return load(np.clip(np.ceil(np.log2(np.abs(value.data))), -127, 127) + 127, "u32")
+        if format_ == "f4e2m1":
+            return load(np.asarray(np.clip(value.data, -6, 6)).astype(dtype).view(bits), "u32")
         return load(cast(value, format_).data.astype(dtype).view(bits), "u64" if dtype.itemsize == 8 else "u32")
     need(kind_of(value.dtype) == "int")
     data = np.asarray(value.data & 15 if format_ == "f4e2m1" else value.data).astype(bits).view(dtype)
@@ -343,9 +347,9 @@ class Oracle:
         value = self.evaluate(statement.value, statement.indices)
         shape = self.shape(statement.indices)
         need(np.broadcast_to(value.inside, shape))
-        if target := self.program.parameter(statement.name):
-            need(kind_of(value.dtype) != "float" or kind_of(target.dtype) not in ("int", "bool"))
-            value = cast(value, target.dtype)
+        if dtype := (self.program.parameter(statement.name) or statement).dtype:
+            need(kind_of(value.dtype) != "float" or kind_of(dtype) not in ("int", "bool"))
+            value = cast(value, dtype)
         data, error = (
             np.broadcast_to(x, shape).reshape(shape[: len(statement.indices)]) for x in (value.data, value.error)
         )

@@ -1,6 +1,7 @@
 """A test case as data: a kernel, its arguments, and how they lie in memory."""
 
 import math
+import operator
 import zlib
 from dataclasses import dataclass, replace
 
@@ -65,8 +66,19 @@ def names(indices):
     return [index for index, _ in indices]
 
 
+def bounded(index, extent):
+    return f"{index} < {extent}" if extent else index
+
+
 def bounds(indices):
-    return ", ".join(f"{index} < {extent}" for index, extent in indices)
+    return ", ".join(bounded(*pair) for pair in indices)
+
+
+def size_of(formula, extents):
+    if not formula.args:
+        return extents.get(formula.head, formula.head)
+    function = {"+": operator.add, "-": operator.sub, "*": operator.mul, "//": operator.floordiv, "max": max}
+    return function[formula.head](*(size_of(arg, extents) for arg in formula.args))
 
 
 @dataclass(frozen=True)
@@ -95,7 +107,8 @@ class Statement:
     value: Expr
     update: str = ""
     subscripts: tuple = ()
-    is_called: bool = False  # It is written as a kernel of its own.
+    is_called: bool = False  # It is written in a kernel of its own.
+    dtype: str = ""  # What that kernel declares for a `let`.
 
     def walk(self):
         for expr in (*self.subscripts, self.value):
@@ -103,7 +116,7 @@ class Statement:
 
     def __str__(self):
         extents = dict(self.indices)
-        left = ", ".join(f"{s} < {extents[s.head]}" if s.form == "name" else str(s) for s in self.subscripts)
+        left = ", ".join(bounded(s.head, extents[s.head]) if s.form == "name" else str(s) for s in self.subscripts)
         return f"{self.name}[{left if self.update else bounds(self.indices)}] {self.update or '='} {self.value}"
 
 
@@ -115,6 +128,8 @@ class Program:
     dynamic: tuple = ()  # Run-time extents, each with the start of its declared range or None.
     # Places in the list of legal schedules, from 0 to 1. A whole part, if any, seeds an edit of that one.
     schedules: tuple = (0.0,)
+    formulas: tuple = ()  # Extents that are written as expressions of earlier ones, each with its expression.
+    is_terse: bool = False  # The source leaves out the bounds and the extents that can be inferred.
 
     def parameter(self, name):
         return next((p for p in self.parameters if p.name == name), None)
@@ -122,8 +137,39 @@ class Program:
     def shape(self, parameter):
         return tuple(self.extents[extent] for extent in parameter.shape)
 
-    def bound_extents(self):
-        return {extent for p in self.parameters if p.role != "output" for extent in p.shape}
+    def resized(self, sizes):
+        extents = self.extents | sizes
+        for extent, formula in self.formulas:
+            extents[extent] = size_of(formula, extents)
+        return replace(self, extents=extents)
+
+    def free_extents(self):
+        return [extent for extent in self.extents if extent not in dict(self.formulas)]
+
+    def written(self, expr):
+        """With the formulas in place of their extents."""
+        if expr.form == "name" and (formula := dict(self.formulas).get(expr.head)):
+            return self.written(formula)
+        return replace(expr, args=tuple(map(self.written, expr.args)))
+
+    def bound_extents(self, parameters=None):
+        """Those that get their values from the arguments' shapes."""
+
+        def unknowns(expr):
+            return [part.head for part in expr.walk() if part.form == "name" and part.head not in known]
+
+        def is_solvable(expr):
+            if not expr.args or not unknowns(expr):
+                return True
+            is_lost = expr.head == "*" and size_of(expr, self.extents) == 0
+            return expr.head in ("+", "-", "*") and not is_lost and all(map(is_solvable, expr.args))
+
+        known = set()
+        shapes = [p.shape for p in (self.parameters if parameters is None else parameters) if p.role != "output"]
+        dimensions = [self.written(as_expr(extent)) for shape in shapes for extent in shape]
+        while found := {unknowns(d)[0] for d in dimensions if len(unknowns(d)) == 1 and is_solvable(d)}:
+            known |= found
+        return known
 
     def ranges(self):
         """The argument `dynamic` of `isaac.compile`."""
@@ -134,34 +180,6 @@ class Program:
 
         bound = [(extent, start) for extent, start in self.dynamic if extent in self.bound_extents()]
         return {extent: None if start is None else around(self.extents[extent], start) for extent, start in bound}
-
-    def source(self):
-        def declare(p):
-            shape = "" if p.role == "scalar" else f"[{', '.join(p.shape)}]"
-            return f"{'inout ' * (p.role == 'inout')}{p.name}: {p.dtype}{shape}"
-
-        inputs = [declare(p) for p in self.parameters if p.role != "output"]
-        inputs += [f"const {name} = {n}" for name, n in self.extents.items() if name not in self.bound_extents()]
-        outputs = [declare(p) for p in self.parameters if p.role == "output"]
-        lines = [f"kernel f({', '.join(inputs)}) -> ({', '.join(outputs)}) {{"]
-        callees = []
-        for s in self.statements:
-            if not s.is_called:
-                lines.append(f"  {'' if self.parameter(s.name) else 'let '}{s}")
-                continue
-            used = {expr.head for expr in s.walk()}
-            shapes = {
-                t.name: [extent for _, extent in t.indices] for t in self.statements if not self.parameter(t.name)
-            }
-            lets = [Parameter(name, "input", f"T{name}", shape) for name, shape in shapes.items() if name in used]
-            passed = [replace(p, role="input") if p.role != "scalar" else p for p in self.parameters if p.name in used]
-            declared = [*map(declare, lets + passed), *(f"const {extent}" for extent in self.extents)]
-            callees.append(
-                f"kernel make_{s.name}<{', '.join(p.dtype for p in lets)}>({', '.join(declared)})"
-                f" -> ({declare(self.parameter(s.name))}) {{ {s} }}"
-            )
-            lines.append(f"  {s.name} = make_{s.name}({', '.join([*(p.name for p in lets + passed), *self.extents])})")
-        return "\n".join([*callees, *lines, "}"])
 
     def contents(self, parameter):
         """Numbers so small and round that every type holds them, and most arithmetic on them is exact."""

@@ -77,7 +77,11 @@ def without_unused(program):
     parameters = tuple(p for p in program.parameters if p.name in used)
     used |= {extent for holder in (*exprs, *program.statements) for _, extent in holder.indices}
     used |= {extent for parameter in parameters for extent in parameter.shape}
-    return replace(program, parameters=parameters, extents={e: n for e, n in program.extents.items() if e in used})
+    for extent, formula in reversed(program.formulas):
+        used |= {part.head for part in formula.walk() if extent in used}
+    extents = {extent: size for extent, size in program.extents.items() if extent in used}
+    formulas = tuple(pair for pair in program.formulas if pair[0] in used)
+    return replace(program, parameters=parameters, extents=extents, formulas=formulas)
 
 
 def simpler_programs(program):
@@ -85,19 +89,25 @@ def simpler_programs(program):
         yield from (replace(program, schedules=(place,)) for place in program.schedules)
     if program.dynamic:
         yield replace(program, dynamic=())
+    if program.is_terse:
+        yield replace(program, is_terse=False)
+    yield from (replace(program, formulas=replaced(program.formulas, i)) for i in range(len(program.formulas)))
     for i in reversed(range(len(program.statements))):
         yield replace(program, statements=replaced(program.statements, i))
     for i, statement in enumerate(program.statements):
         if statement.is_called:
-            yield replace(program, statements=replaced(program.statements, i, replace(statement, is_called=False)))
+            inlined = replace(statement, is_called=False, dtype="")
+            yield replace(program, statements=replaced(program.statements, i, inlined))
         for value in simpler_expressions(statement.value):
             yield replace(program, statements=replaced(program.statements, i, replace(statement, value=value)))
     for i, parameter in enumerate(program.parameters):
         for plainer in replace(parameter, layout=0), replace(parameter, has_specials=False):
             if plainer != parameter:
                 yield replace(program, parameters=replaced(program.parameters, i, plainer))
-    for extent, size in program.extents.items():
-        yield from (replace(program, extents=program.extents | {extent: n}) for n in (1, 2, size // 2) if 0 < n < size)
+    for extent in program.free_extents():
+        size = program.extents[extent]
+        smaller = (program.resized({extent: n}) for n in (1, 2, size // 2) if 0 < n < size)
+        yield from (other for other in smaller if min(other.extents.values()) >= 0)
 
 
 def shrink(program, fault, device, timeout):

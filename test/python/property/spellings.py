@@ -74,7 +74,7 @@ class Speller:
 
     def inline(self, expr):
         let = next((s for s in self.statements if s.name == expr.head and not self.program.parameter(s.name)), None)
-        if not let or any(arg.form != "name" for arg in expr.args) or self.reads_an_inout(let.value):
+        if not let or let.dtype or any(arg.form != "name" for arg in expr.args) or self.reads_an_inout(let.value):
             return expr
         return rename(let.value, dict(zip(names(let.indices), expr.args, strict=True)), f"_{next(self.counter)}")
 

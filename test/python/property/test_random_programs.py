@@ -7,7 +7,7 @@ import os
 
 import pytest
 from checker import check, describe
-from generator import generate
+from generator import ALL_FORMS_FROM, generate
 
 RARE = [
     146,  # A window whose channels end within a tile.
@@ -15,8 +15,10 @@ RARE = [
     10009,  # Tiles that overlap, and both repair a NaN.
     21582,  # A sum inside a launch whose index it doesn't use.
     30405,  # An inner reduction with only some results that change with the outer one's steps.
+    40212,  # A realigned sum whose terms are the same in every row.
 ]
-SEEDS = range(*map(int, os.environ["ISAAC_SEEDS"].split(":"))) if "ISAAC_SEEDS" in os.environ else [*range(120), *RARE]
+SAMPLE = [*range(120), *range(ALL_FORMS_FROM, ALL_FORMS_FROM + 40), *RARE]
+SEEDS = range(*map(int, os.environ["ISAAC_SEEDS"].split(":"))) if "ISAAC_SEEDS" in os.environ else SAMPLE
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -8,6 +8,7 @@ import pytest
 from checker import check, describe
 from generator import generate
 from spellings import respell
+from writer import source_of
 
 SEEDS = range(*map(int, os.environ.get("ISAAC_SEEDS", "0:30").split(":")))
 
@@ -16,7 +17,7 @@ def two_spellings(seed):
     for number in range(100 * seed, 100 * seed + 100):
         program = generate(number)
         if other := respell(program, seed):
-            print(f"{describe(program)}\n\n{other.source()}")
+            print(f"{describe(program)}\n\n{source_of(other)}")
             return program, other
     raise AssertionError("no program could be respelled")
 
@@ -31,13 +32,13 @@ def test_same_values(seed, device):
 
 def predict(program):
     """With its long extents so much longer that launches aren't all of the cost."""
-    program = replace(program, extents={e: n * 4 if n >= 16 or e[0] == "B" else n for e, n in program.extents.items()})
+    program = program.resized({e: n * 4 for e, n in program.extents.items() if n >= 16 or e[0] == "B"})
     arguments = [
         program.contents(p).item() if p.role == "scalar" else isaac.Spec(program.shape(p), p.dtype)
         for p in program.parameters
         if p.role != "output"
     ]
-    return isaac.compile(program.source(), name="f", device="sim").plan(*arguments, arch="sm_90a").microseconds
+    return isaac.compile(source_of(program), name="f", device="sim").plan(*arguments, arch="sm_90a").microseconds
 
 
 @pytest.mark.parametrize("seed", SEEDS)
