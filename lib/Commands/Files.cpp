@@ -1,7 +1,7 @@
 #include "Commands/Files.h"
 
 #include "Commands/Bindings.h"
-#include "JIT/Files.h"
+#include "Execution/Files.h"
 
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/MemoryBuffer.h>

@@ -2,7 +2,8 @@
 #ifndef ISAAC_COMPILER_PARTITION_H
 #define ISAAC_COMPILER_PARTITION_H
 
-#include "Compiler/Compiler.h"
+#include "Compiler/Program.h"
+#include "Execution/Plan.h"
 
 #include <map>
 #include <span>

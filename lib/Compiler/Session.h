@@ -2,7 +2,7 @@
 #ifndef ISAAC_COMPILER_SESSION_H
 #define ISAAC_COMPILER_SESSION_H
 
-#include "Compiler/Compiler.h"
+#include "Compiler/Program.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/PassManager.h"

@@ -1,7 +1,7 @@
 # The data model, which the compiler shares.
 isaac_add_library(launch Expr.cpp Problem.cpp Scalar.cpp)
 
-isaac_add_library(serialize Consistency.cpp Serialize.cpp)
+isaac_add_library(serialize Consistency.cpp Files.cpp Serialize.cpp)
 
 isaac_add_library(launcher
   Aliasing.cpp

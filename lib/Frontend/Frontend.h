@@ -4,15 +4,11 @@
 #define ISAAC_FRONTEND_FRONTEND_H
 
 #include "Execution/Signature.h"
+#include "Frontend/Attributes.h"
 #include "dialect/GenericOps.h"
 #include "mlir/IR/BuiltinOps.h"
 
 namespace mlir::isaac {
-
-/// The attribute of a kernel that lists those inlined into it. A stock one is `file:name`.
-inline constexpr StringLiteral callsAttributeName = "calls";
-/// The attribute of a kernel that gives some type variables a default: `T`, `f32` or `wide(T)`.
-inline constexpr StringLiteral typeDefaultsAttributeName = "type_defaults";
 
 /// A module with one `isaac.generic.kernel` for each kernel of `source`. At the first fault it
 /// emits a diagnostic and returns null.

@@ -1,6 +1,6 @@
 #include "Frontend/KernelImporter.h"
 
-#include "Frontend/Frontend.h"
+#include "Frontend/Attributes.h"
 #include "Frontend/Limits.h"
 #include "Frontend/Typing.h"
 #include "llvm/ADT/StringSet.h"

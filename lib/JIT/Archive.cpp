@@ -1,7 +1,7 @@
 #include "isaac/Archive.h"
 
+#include "Execution/Files.h"
 #include "Execution/Serialize.h"
-#include "JIT/Files.h"
 #include "JIT/KernelImpl.h"
 #include "JIT/Memo.h"
 

@@ -1,6 +1,6 @@
 # Calls, and kernels from ahead-of-time files. Nothing here uses LLVM.
-isaac_add_library(kernel Archive.cpp Files.cpp Kernel.cpp KernelImpl.cpp Placement.cpp
-                  TuningScope.cpp LINK isaac_cuda)
+isaac_add_library(kernel Archive.cpp Kernel.cpp KernelImpl.cpp Placement.cpp TuningScope.cpp
+                  LINK isaac_cuda)
 
 isaac_add_library(jit Explain.cpp Gradients.cpp JitKernel.cpp RuntimeExtents.cpp LINK isaac_cuda)
 target_link_libraries(isaac_jit PRIVATE isaac_mlir)

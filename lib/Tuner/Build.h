@@ -1,6 +1,7 @@
 #ifndef ISAAC_TUNER_BUILD_H
 #define ISAAC_TUNER_BUILD_H
 
+#include "Compiler/Compiler.h"
 #include "Compiler/Partition.h"
 #include "Execution/Binary.h"
 

@@ -1,6 +1,6 @@
 #include "Tuner/CacheFile.h"
 
-#include "JIT/Files.h"
+#include "Execution/Files.h"
 
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FileSystem.h"

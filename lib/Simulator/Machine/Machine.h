@@ -33,10 +33,6 @@ struct Launch {
 /// Runs a launch to its end, or throws the first fault.
 void run(const Launch &launch);
 
-/// "block 3, thread 40, PTX line 120: st.shared.b32 [%r1], %r2;"
-std::string describe(const Origin &origin);
-[[noreturn]] void fail(const Origin &origin, CUresult code, const std::string &what);
-
 /// Numbers asynchronous operations, which each thread commits in groups and later waits for.
 class CommitGroups {
 public:

@@ -1,15 +1,13 @@
 #include "Simulator/Machine/Races.h"
 
-#include "Simulator/Machine/Machine.h"
-
 #include <ranges>
 
 namespace isaac::sim {
 
-Agent Agents::add(Kind kind, const Warp *warp) {
+Agent Agents::add(Kind kind, const Warp *warp, const Agent *threads) {
   if (agents.size() == noAgent)
     throw Fault(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, "a cluster initialises too many mbarriers");
-  agents.push_back({kind, warp});
+  agents.push_back({kind, warp, threads});
   return agents.size() - 1;
 }
 
@@ -20,7 +18,7 @@ Agents::Gap Agents::findGap(const Footprint &earlier, const Access &later) const
   for (unsigned lane : EachLane{earlier.lanes}) {
     Clock::Entry whole = clock[earlier.agent], thread;
     if (source.kind == Kind::Warp) {
-      thread = clock[source.warp->threadAgents[lane]];
+      thread = clock[source.threads[lane]];
       if (source.warp == later.origin.warp && later.origin.lanes == laneBit(lane))
         thread.seen = later.issued;
     }

@@ -2,20 +2,11 @@
 #define ISAAC_SIMULATOR_MACHINE_RACES_H
 
 #include "Simulator/Machine/Clock.h"
-#include "Simulator/Machine/Lanes.h"
+#include "Simulator/Machine/Origin.h"
 
 #include <string>
 
 namespace isaac::sim {
-
-class Warp;
-
-/// The threads and the PTX line that something came from.
-struct Origin {
-  const Warp *warp;
-  LaneMask lanes;
-  unsigned line;
-};
 
 /// What an access leaves behind for later ones to be checked against.
 struct Footprint {
@@ -48,7 +39,8 @@ class Agents {
 public:
   enum class Kind : uint8_t { Warp, Thread, AsyncCopy, Wgmma, TmaLoad, TmaStore };
 
-  Agent add(Kind kind, const Warp *warp);
+  /// A warp also gives the agents of its threads, by lane, which may change later.
+  Agent add(Kind kind, const Warp *warp, const Agent *threads = nullptr);
   void clear() { agents.clear(); }
   /// Names the warp that reports should blame for the agent's accesses.
   void attribute(Agent agent, const Warp *warp) { agents[agent].warp = warp; }
@@ -68,6 +60,7 @@ private:
   struct Description {
     Kind kind;
     const Warp *warp;
+    const Agent *threads;
   };
 
   bool usesAsyncProxy(Agent agent) const { return agents[agent].kind >= Kind::Wgmma; }

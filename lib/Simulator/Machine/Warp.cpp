@@ -17,7 +17,7 @@ void Warp::start() {
   live = allLanes >> (warpSize - std::min(warpSize, blockThreads - index * warpSize));
   paths = {{0, live}};
   passedGridWait = launch.isDependent ? 0 : allLanes;
-  agent = cluster.agents.add(Agents::Kind::Warp, this);
+  agent = cluster.agents.add(Agents::Kind::Warp, this, threadAgents.data());
   threadAgents.fill(noAgent);
 
   const ptx::LaunchBounds &bounds = launch.kernel.bounds;

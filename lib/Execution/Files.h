@@ -1,6 +1,6 @@
 // Whole files in and out. Failures are thrown as Error.
-#ifndef ISAAC_JIT_FILES_H
-#define ISAAC_JIT_FILES_H
+#ifndef ISAAC_EXECUTION_FILES_H
+#define ISAAC_EXECUTION_FILES_H
 
 #include <filesystem>
 #include <string>
@@ -15,4 +15,4 @@ void replaceFile(const std::filesystem::path &file, std::string_view bytes);
 
 } // namespace isaac
 
-#endif // ISAAC_JIT_FILES_H
+#endif // ISAAC_EXECUTION_FILES_H

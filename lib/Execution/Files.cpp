@@ -1,4 +1,4 @@
-#include "JIT/Files.h"
+#include "Execution/Files.h"
 
 #include "isaac/Error.h"
 
