@@ -30,6 +30,8 @@ std::vector<Job> Request::jobs() const {
       options.fileName = stock->fileName;
       options.name = compile.name.empty() ? stock->name : compile.name;
     }
+  if (!source && file != "-" && !StringRef(file).contains('.') && !llvm::sys::fs::exists(file))
+    throw Error("'" + file + "' is neither a file nor a stock kernel; 'isaac list' shows those");
   if (!source)
     source = std::make_shared<const std::string>(readFile(file));
   if (hasHeader(*source))

@@ -139,10 +139,14 @@ void Session::runSchedule(llvm::StringRef schedule) {
   mlir::PassManager passes(&context, mlir::ModuleOp::getOperationName(),
                            mlir::PassManager::Nesting::Implicit);
   parsePipeline(schedule, passes);
-  for (mlir::Pass &pass : passes.getPasses())
+  for (mlir::Pass &pass : passes.getPasses()) {
+    if (pass.getArgument().empty())
+      throw CompileError("invalid schedule: it must list its passes with nothing around them, "
+                         "such as 'builtin.module(...)'");
     if (!belongsInSchedule(pass.getArgument()))
       throw CompileError("invalid schedule: '" + pass.getArgument().str() +
                          "' can't be part of one");
+  }
   run(passes);
   check(mlir::verify(module()));
 }

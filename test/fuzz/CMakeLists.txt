@@ -24,7 +24,7 @@ isaac_add_fuzzer(source MLIR SourceFuzzer.cpp ${analysis}/Dependences.cpp
                  LINK isaac_dialect isaac_frontend isaac_launch isaac_specialize isaac_stock)
 set(commands ${PROJECT_SOURCE_DIR}/lib/Commands)
 isaac_add_fuzzer(npy MLIR NpyFuzzer.cpp ${commands}/Npy.cpp ${commands}/Files.cpp
-                 LINK isaac_driver isaac_launch isaac_launcher)
+                 LINK isaac_driver isaac_launch isaac_launcher isaac_serialize)
 isaac_add_fuzzer(archive ArchiveFuzzer.cpp
                  LINK isaac_driver isaac_kernel isaac_launch isaac_launcher isaac_loader
                       isaac_serialize isaac_simulator)

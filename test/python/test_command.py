@@ -107,6 +107,7 @@ class TestNpy:
         ("bench dot N=0:4:x2 T=f32 --device cpu", 2, "range"),
         ("cache purge", 2, "clear"),
         ("run absent.isaac", 1, "can't read absent.isaac"),
+        ("run gem", 1, "'gem' is neither a file nor a stock kernel"),
         ("run dot T=f32", 1, "'N'"),
         ("run dot N=4", 1, "'T'"),
         ("run dot N=-4 T=f32", 1, "'N'"),

@@ -38,6 +38,7 @@ def test_schedules_are_right_and_repeatable(ptx_device, element, name, shapes, e
     "schedule, reason",
     [
         ("no-such-pass", "'no-such-pass'"),
+        ("builtin.module(isaac-fuse)", "it must list its passes with nothing around them"),
         ("isaac-tile{depth=3}", "no such option depth"),
         ("isaac-tile{band=2 split=x}", "the option 'split'"),
         ("isaac-tile{sizes=1,a}", "the option 'sizes'"),
