@@ -43,6 +43,14 @@ std::optional<Expr::Kind> getBinaryKind(Operation *op) {
       .Default([](Operation *) { return std::nullopt; });
 }
 
+/// Each call evaluates what isn't a constant.
+Expr scale(Expr expr, int64_t factor) {
+  int64_t product = 0;
+  if (expr.isConstant() && !llvm::MulOverflow(expr.value, factor, product))
+    return Expr::constant(product);
+  return std::move(expr) * Expr::constant(factor);
+}
+
 class Describer {
 public:
   FailureOr<Plan> run(KernelOp kernel, std::vector<std::vector<Plan::Pointer>> *calls) {
@@ -136,7 +144,7 @@ private:
     Plan::TensorMap map{toPointer(buffer.getMemory(), int64_t(buffer.getOffset() * bytes)), bytes};
     for (int64_t dim : op.getDims()) {
       if (!map.dims.empty())
-        map.byteStrides.push_back(toExpr(buffer.getStrides()[dim]) * Expr::constant(bytes));
+        map.byteStrides.push_back(scale(toExpr(buffer.getStrides()[dim]), bytes));
       map.dims.push_back(toExpr(buffer.getExtents()[dim]));
     }
     map.box.assign(op.getBox().begin(), op.getBox().end());
@@ -144,7 +152,7 @@ private:
     // TMA sees an element of 16 bytes as two.
     if (bytes == 16) {
       map.elementBytes = 8;
-      map.dims.front() = map.dims.front() * Expr::constant(2);
+      map.dims.front() = scale(map.dims.front(), 2);
       map.box.front() *= 2;
     }
     map.swizzleBytes = op.getSwizzle();

@@ -3,6 +3,7 @@
 
 #include "Driver/Arenas.h"
 #include "Driver/Driver.h"
+#include "Driver/TensorMap.h"
 
 #include <vector>
 
@@ -14,7 +15,7 @@ class Context {
 public:
   Context(Driver &driver, CUcontext handle, unsigned long long id, int gpu)
       : driver(driver), handle(handle), id(id), gpu(gpu),
-        arenas(driver, [this](size_t bytes) { return allocate(bytes); }) {}
+        arenas(driver, [this](size_t bytes) { return allocate(bytes); }), tensorMaps(driver, gpu) {}
   ~Context() = delete;
 
   /// Null where the thread has none.
@@ -27,6 +28,7 @@ public:
   const unsigned long long id;
   const int gpu;
   Arenas arenas;
+  TensorMaps tensorMaps;
 
   /// What this context may use of its GPU. A green context has only a part.
   struct Share {

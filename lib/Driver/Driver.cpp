@@ -68,10 +68,9 @@ void Driver::fail(CUresult status, std::string_view action, std::string_view det
   throw DriverError(message, status);
 }
 
-void Driver::checkKernelCall(CUresult status, std::string_view action,
-                             std::string_view entry) const {
-  if (status != CUDA_SUCCESS) [[unlikely]]
-    fail(status, std::string(action) + " " + std::string(entry), isSimulated() ? faultText() : "");
+void Driver::failKernelCall(CUresult status, std::string_view action,
+                            std::string_view entry) const {
+  fail(status, std::string(action) + " " + std::string(entry), isSimulated() ? faultText() : "");
 }
 
 int Driver::gpuCount() const {

@@ -41,7 +41,10 @@ public:
       fail(status, action);
   }
   /// As `check`, for the calls that the simulator explains.
-  void checkKernelCall(CUresult status, std::string_view action, std::string_view entry) const;
+  void checkKernelCall(CUresult status, std::string_view action, std::string_view entry) const {
+    if (status != CUDA_SUCCESS) [[unlikely]]
+      failKernelCall(status, action, entry);
+  }
 
   int gpuCount() const;
   int attribute(int gpu, CUdevice_attribute which) const;
@@ -55,6 +58,8 @@ public:
 private:
   [[noreturn]] void fail(CUresult status, std::string_view action,
                          std::string_view detail = {}) const;
+  [[noreturn]] void failKernelCall(CUresult status, std::string_view action,
+                                   std::string_view entry) const;
 
   std::mutex mutex;
   std::map<int, CUcontext> primaries;

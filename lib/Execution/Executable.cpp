@@ -13,7 +13,6 @@ using namespace isaac::driver;
 /// A step with up to so many needs no allocation.
 constexpr size_t fewStepParameters = 256;
 constexpr size_t fewStepTensorMaps = 32;
-constexpr unsigned maxTensorMapRank = 5;
 /// The version of CUDA from which a graph can hold a dependent launch.
 constexpr int dependentGraphsVersion = 12030;
 /// Unloading waits for the GPU, so it is done in batches.
@@ -26,7 +25,7 @@ static bool fitsSignature(const Plan::Pointer &pointer, const Signature &signatu
 
 static bool isWellFormed(const Plan::TensorMap &map) {
   size_t rank = map.dims.size();
-  return rank >= 1 && rank <= maxTensorMapRank && map.byteStrides.size() == rank - 1 &&
+  return rank >= 1 && rank <= TensorMapRecipe::maxRank && map.byteStrides.size() == rank - 1 &&
          map.box.size() == rank &&
          (map.elementStrides.empty() || map.elementStrides.size() == rank) &&
          std::has_single_bit(map.elementBytes) && map.elementBytes <= 8;
@@ -85,7 +84,6 @@ Executable::Executable(const Signature &signature, const Binary &binary, const Q
   const Driver &driver = queue.driver;
   RelaxedCapture relaxed(driver);
   modules.resize(binary.modules.size());
-  hasTensorMapFault = needsMendedTensorMaps(driver, queue.context().gpu);
   // Steps may share a function, which must then suit the largest.
   std::map<CUfunction, unsigned> sharedBytes;
   for (const Plan::Step &step : plan.steps) {
@@ -125,7 +123,6 @@ struct Launcher {
   const Binding::Addresses &addresses;
   std::span<const int64_t> symbols;
   void *workspace;
-  bool mendsTensorMaps;
   /// Room for any step's parameters.
   SmallArray<void *, fewStepParameters> pointers;
   SmallArray<uint64_t, fewStepParameters> words;
@@ -140,50 +137,26 @@ struct Launcher {
            evaluate(pointer.byteOffset);
   }
 
-  static CUtensorMapSwizzle swizzleOf(unsigned bytes) {
-    switch (bytes) {
-    case 32:
-      return CU_TENSOR_MAP_SWIZZLE_32B;
-    case 64:
-      return CU_TENSOR_MAP_SWIZZLE_64B;
-    case 128:
-      return CU_TENSOR_MAP_SWIZZLE_128B;
-    default:
-      return CU_TENSOR_MAP_SWIZZLE_NONE;
-    }
-  }
-
-  /// Unless it rounds, a copy only moves bits, and the width is all that matters of the type.
-  static CUtensorMapDataType typeOf(const Plan::TensorMap &map) {
-    constexpr std::array byWidth = {CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16,
-                                    CU_TENSOR_MAP_DATA_TYPE_UINT32, CU_TENSOR_MAP_DATA_TYPE_UINT64};
-    return map.roundsToTf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
-                            : byWidth[std::countr_zero(map.elementBytes)];
-  }
-
   void encode(const Plan::TensorMap &map, CUtensorMap &encoded, std::string_view entry) const {
-    constexpr std::array<cuuint32_t, maxTensorMapRank> ones = {1, 1, 1, 1, 1};
-    std::array<cuuint64_t, maxTensorMapRank> dims = {};
-    std::array<cuuint64_t, maxTensorMapRank> strides = {};
-    for (size_t i = 0; i < map.dims.size(); ++i) {
-      dims[i] = evaluate(map.dims[i]);
-      if (dims[i] == 0) {
+    TensorMapRecipe recipe = {.rank = static_cast<uint16_t>(map.dims.size()),
+                              .elementBytes = static_cast<uint16_t>(map.elementBytes),
+                              .swizzleBytes = static_cast<uint16_t>(map.swizzleBytes),
+                              .roundsToTf32 = map.roundsToTf32};
+    for (size_t i = 0; i < recipe.rank; ++i) {
+      recipe.dims[i] = evaluate(map.dims[i]);
+      if (recipe.dims[i] == 0) {
         // An empty tensor can't be encoded, and no copy is made from it.
         encoded = {};
         return;
       }
+      recipe.box[i] = map.box[i];
+      recipe.elementStrides[i] = map.elementStrides.empty() ? 1 : map.elementStrides[i];
     }
-    for (size_t i = 0; i < map.byteStrides.size(); ++i)
-      strides[i] = evaluate(map.byteStrides[i]);
-    CUresult status = queue.driver.tensorMapEncodeTiled(
-        &encoded, typeOf(map), map.dims.size(), toPointer(addressOf(map.base)), dims.data(),
-        strides.data(), map.box.data(),
-        map.elementStrides.empty() ? ones.data() : map.elementStrides.data(),
-        CU_TENSOR_MAP_INTERLEAVE_NONE, swizzleOf(map.swizzleBytes),
-        CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-    queue.driver.checkKernelCall(status, "encode a tensor map for", entry);
-    if (mendsTensorMaps)
-      mendTensorMap(encoded, map.elementBytes, {dims.data(), map.dims.size()}, strides);
+    for (size_t i = 0; i + 1 < recipe.rank; ++i)
+      recipe.byteStrides[i] = evaluate(map.byteStrides[i]);
+    recipe.address = addressOf(map.base);
+    queue.driver.checkKernelCall(queue.context().tensorMaps.encode(recipe, encoded),
+                                 "encode a tensor map for", entry);
   }
 
   void launch(const Plan::Step &step, CUfunction function) {
@@ -281,7 +254,6 @@ void Executable::runSteps(const Binding &binding, const Binding::Addresses &addr
                        addresses,
                        symbolTable.valuesFor(binding, storage),
                        workspace.data(),
-                       hasTensorMapFault,
                        decltype(Launcher::pointers)(mostParameters),
                        decltype(Launcher::words)(mostParameters),
                        decltype(Launcher::maps)(mostTensorMaps)};

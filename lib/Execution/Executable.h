@@ -56,7 +56,6 @@ private:
   std::vector<CUfunc_st *> functions;
   /// In any one step.
   size_t mostParameters = 0, mostTensorMaps = 0;
-  bool hasTensorMapFault = false;
 };
 
 } // namespace isaac
