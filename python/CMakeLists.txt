@@ -21,7 +21,7 @@ find_package(nanobind CONFIG REQUIRED PATHS ${nanobind_folder} NO_DEFAULT_PATH)
 
 set(package ${PROJECT_BINARY_DIR}/python/isaac)
 nanobind_add_module(_native STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN isaac
-                    native/Arrays.cpp native/Call.cpp native/Module.cpp)
+                    native/Arrays.cpp native/Call.cpp native/Module.cpp native/Torch.cpp)
 target_link_libraries(_native PRIVATE isaac isaac_dlpack)
 set_source_files_properties(native/Module.cpp PROPERTIES
                             COMPILE_DEFINITIONS ISAAC_VERSION="${PROJECT_VERSION}")

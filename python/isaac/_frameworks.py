@@ -27,20 +27,14 @@ class Framework:
     """Any array that has `__dlpack__`."""
 
     writable = True
+    #: If so, the native module also checks what DLPack leaves out.
+    is_pytorch = False
     #: DLPack's C exchange API, which then stands in for `export` and `stream`.
     exchange_api: object = None
     #: Takes over the whole call, as `delegate(kernel, *args, **keywords)`.
     delegate: Callable[..., Any] | None = None
-    #: Is told of a tuple of arrays that a kernel wrote in place.
-    mark_written: Callable[[Any], object] | None = None
-    #: Only PyTorch has it: whether operations are being recorded for differentiation.
-    records_gradients: Callable[[], bool] | None = None
-    #: Sees the arguments and keywords before a kernel runs, and raises if the framework would miss its effect.
-    check_call: Callable[[tuple[Any, ...], dict[str, Any]], None] | None = None
     #: Stands in for `empty` and `empty_channels_last`, as `empty_strided(shape, strides, element, gpu)`.
     empty_strided: Callable[[tuple[int, ...], tuple[int, ...], str, int | None], Any] | None = None
-    #: Only PyTorch has them: any tensor, and the addresses of the C functions that give a storage's offset and size.
-    storage_api: tuple[Any, int, int] | None = None
 
     def number(self, array: Any) -> Any:
         """The value of an array that stands for a scalar."""
@@ -91,36 +85,34 @@ class NumPy(Framework):
 
 
 class PyTorch(Framework):
+    is_pytorch = True
+
     def __init__(self) -> None:
         self.torch = torch = sys.modules["torch"]
         self.exchange_api = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
-        # The public function only wraps the native one, at several times its cost.
-        self.mark_written = getattr(torch._C, "_increment_version", torch.autograd.graph.increment_version)
-        self.records_gradients = torch.is_grad_enabled
         self.forward_ad = torch.autograd.forward_ad
         self.dtypes = {element: getattr(torch, name) for element, name in DTYPE_NAMES.items()}
-        self.check_call = self._check_call = self._make_call_check()
         self.empty_strided = self._empty_strided = self._make_allocator()
-        library = ctypes.CDLL(torch._C.__file__)
-        offset, size = (getattr(library, f"aoti_torch_get_storage_{name}", None) for name in ("offset", "size"))
-        if offset and size:
-            addresses = [ctypes.cast(function, ctypes.c_void_p).value or 0 for function in (offset, size)]
-            self.storage_api = self._empty_strided((), (), "u8", None), addresses[0], addresses[1]
+        self.library = ctypes.CDLL(torch._C.__file__)
 
-    # These two run in every call, so they look up what they can beforehand.
+    def address_of(self, symbol: str) -> int:
+        """Of a function in PyTorch's libraries, or 0."""
+        return ctypes.cast(getattr(self.library, symbol, 0), ctypes.c_void_p).value or 0
 
-    def _make_call_check(self) -> Callable[[tuple[Any, ...], dict[str, Any]], None]:
-        state, forward_ad = self.torch._C, self.forward_ad
-        is_tracing, dispatch_modes = state._is_tracing, state._len_torch_dispatch_stack
-        function_modes = state._len_torch_function_stack
+    def loses_gradient(self, tensor: Any) -> bool:
+        return bool(tensor.requires_grad and self.torch.is_grad_enabled())
 
-        def check(args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-            if is_tracing() or ((dispatch_modes() or function_modes()) and self._is_making_graph()):
-                raise Error("a trace would leave out a bare call of a kernel; use isaac.torch.custom_op")
-            if forward_ad._current_level >= 0:
-                self.refuse_tangents(self.torch.utils._pytree.tree_leaves((args, keywords)))
+    def mark_written(self, tensor: Any) -> None:
+        self.torch.autograd.graph.increment_version(tensor)
 
-        return check
+    def check_call(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        """Raises if PyTorch would miss the effect of a kernel on these arguments."""
+        state = self.torch._C
+        has_modes = state._len_torch_dispatch_stack() or state._len_torch_function_stack()
+        if state._is_tracing() or (has_modes and self._is_making_graph()):
+            raise Error("a trace would leave out a bare call of a kernel; use isaac.torch.custom_op")
+        if self.forward_ad._current_level >= 0:
+            self.refuse_tangents(self.torch.utils._pytree.tree_leaves((args, keywords)))
 
     def _make_allocator(self) -> Callable[[tuple[int, ...], tuple[int, ...], str, int | None], Any]:
         # Inductor's allocators take a quarter of the time of torch.empty, but know only the current GPU.
@@ -146,9 +138,9 @@ class PyTorch(Framework):
                 raise ArgumentError("an argument has a tangent, but kernels have no forward-mode derivatives")
 
     def number(self, array: Any) -> Any:
-        if array.requires_grad and self.torch.is_grad_enabled():
+        if self.loses_gradient(array):
             raise ArgumentError("it requires a gradient, which a scalar can't have; declare it as a tensor of rank 0")
-        self._check_call((array,), {})
+        self.check_call((array,), {})
         return array.item()
 
     def export(self, array: Any) -> tuple[Any, str | None]:

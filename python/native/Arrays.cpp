@@ -16,23 +16,6 @@ void setAdapters(nb::object frameworkOf, nb::object nameOfDtype) {
   elementName = nameOfDtype.release();
 }
 
-/// Where a PyTorch tensor's Python object holds the C++ one, if `readStorageApi` has found it
-/// there.
-static const uintptr_t *torchHandle(nb::handle tensor) {
-  return reinterpret_cast<const uintptr_t *>(tensor.ptr() + 1);
-}
-
-static void readStorageApi(Framework &framework, nb::handle api) {
-  nb::object sample = api[0];
-  if (*torchHandle(sample) != nb::cast<uintptr_t>(sample.attr("_cdata")))
-    return;
-  auto query = [](const nb::object &address) {
-    return reinterpret_cast<Framework::StorageQuery>(PyLong_AsVoidPtr(address.ptr()));
-  };
-  framework.storageOffset = query(api[1]);
-  framework.storageBytes = query(api[2]);
-}
-
 static std::unique_ptr<Framework> readFramework(nb::object adapter) {
   auto optional = [&](const char *name) {
     nb::object value = adapter.attr(name);
@@ -40,12 +23,9 @@ static std::unique_ptr<Framework> readFramework(nb::object adapter) {
   };
   auto framework = std::make_unique<Framework>();
   framework->delegate = optional("delegate");
-  framework->markWritten = optional("mark_written");
-  framework->recordsGradients = optional("records_gradients");
-  framework->checkCall = optional("check_call");
   framework->emptyStrided = optional("empty_strided");
-  if (nb::object api = optional("storage_api"))
-    readStorageApi(*framework, api);
+  if (nb::cast<bool>(adapter.attr("is_pytorch")))
+    framework->torch.emplace(adapter);
   framework->writable = nb::cast<bool>(adapter.attr("writable"));
   if (nb::object capsule = optional("exchange_api")) {
     const auto *api = static_cast<const DLPackExchangeAPI *>(
@@ -80,39 +60,6 @@ const Framework &defaultFramework() {
   return *frameworkOfType(nb::module_::import_("numpy").attr("ndarray"));
 }
 
-static bool isSet(nb::handle flag) { return flag.ptr() == Py_True; }
-
-/// DLPack has no room for PyTorch's lazy signs or its gradients, and the exchange API drops them.
-static void refuseHiddenState(const Framework &framework, nb::handle tensor, ElementType type) {
-  static nb::handle isNeg = PyUnicode_InternFromString("is_neg");
-  static nb::handle isConj = PyUnicode_InternFromString("is_conj");
-  static nb::handle requiresGrad = PyUnicode_InternFromString("requires_grad");
-  if (isSet(tensor.attr(isNeg)()))
-    throw ArgumentError("its negation is pending; pass tensor.resolve_neg()");
-  if (isComplex(type) && isSet(tensor.attr(isConj)()))
-    throw ArgumentError("its conjugation is pending; pass tensor.resolve_conj()");
-  if (isSet(nb::getattr(tensor, requiresGrad)) && isSet(framework.recordsGradients()))
-    throw ArgumentError("it requires a gradient, which a bare call would lose; use "
-                        "isaac.torch.custom_op, torch.no_grad() or tensor.detach()");
-}
-
-/// A PyTorch view outlives a storage that shrinks, and a wrapper subclass's storage has no memory.
-static void refuseMissingStorage(const Framework &framework, nb::handle tensor,
-                                 const TensorView &view) {
-  if (view.size() == 0)
-    return;
-  int64_t offset = 0;
-  if (!framework.storageOffset || framework.storageOffset(torchHandle(tensor), &offset) != 0)
-    offset = nb::cast<int64_t>(tensor.attr("storage_offset")());
-  size_t skipped = offset * bytesOf(view.type);
-  if (reinterpret_cast<uintptr_t>(view.data) <= skipped)
-    throw ArgumentError("it has no data: its storage was freed, or it only wraps other tensors");
-  int64_t bytes = 0;
-  if (!framework.storageBytes || framework.storageBytes(torchHandle(tensor), &bytes) != 0)
-    bytes = nb::cast<int64_t>(tensor.attr("untyped_storage")().attr("nbytes")());
-  view.checkInside(static_cast<const std::byte *>(view.data) - skipped, bytes);
-}
-
 /// The capsule stays unconsumed, so its own destructor releases the array.
 static TensorView viewCapsule(const nb::capsule &capsule) {
   if (std::string_view(capsule.name()) != "dltensor_versioned")
@@ -127,25 +74,29 @@ static TensorView viewCapsule(const nb::capsule &capsule) {
   return view;
 }
 
-TensorView Framework::view(nb::handle array, nb::object &owner, bool isFresh) const {
+static TensorView viewExchanged(const Framework &framework, nb::handle array) {
+  DLTensor tensor;
+  if (!(framework.torch && framework.torch->describe(array, tensor)) &&
+      framework.exchange->dltensor_from_py_object_no_sync(array.ptr(), &tensor) != 0)
+    nb::raise_python_error();
+  return fromDLPack(tensor);
+}
+
+static TensorView viewExported(const Framework &framework, nb::handle array, nb::object &owner) {
+  static nb::handle exportArray = PyUnicode_InternFromString("export");
+  owner = framework.adapter.attr(exportArray)(array);
   TensorView result;
-  if (exchange) {
-    DLTensor tensor;
-    if (exchange->dltensor_from_py_object_no_sync(array.ptr(), &tensor) != 0)
-      nb::raise_python_error();
-    result = fromDLPack(tensor);
-  } else {
-    static nb::handle exportArray = PyUnicode_InternFromString("export");
-    owner = adapter.attr(exportArray)(array);
-    if (!nb::try_cast(owner[0], result))
-      result = viewCapsule(nb::cast<nb::capsule>(owner[0]));
-    if (nb::object type = owner[1]; !type.is_none())
-      result.type = toElementType(type);
-  }
-  if (recordsGradients && !isFresh) {
-    refuseHiddenState(*this, array, result.type);
-    refuseMissingStorage(*this, array, result);
-  }
+  if (!nb::try_cast(owner[0], result))
+    result = viewCapsule(nb::cast<nb::capsule>(owner[0]));
+  if (nb::object type = owner[1]; !type.is_none())
+    result.type = toElementType(type);
+  return result;
+}
+
+TensorView Framework::view(nb::handle array, nb::object &owner, bool isFresh) const {
+  TensorView result = exchange ? viewExchanged(*this, array) : viewExported(*this, array, owner);
+  if (torch && !isFresh)
+    torch->checkTensor(array, result);
   return result;
 }
 

@@ -2,17 +2,13 @@
 #ifndef ISAAC_PYTHON_ARRAYS_H
 #define ISAAC_PYTHON_ARRAYS_H
 
-#include "isaac/Device.h"
-#include "isaac/Tensor.h"
+#include "Torch.h"
 
-#include <dlpack/dlpack.h>
-#include <nanobind/nanobind.h>
+#include "isaac/Device.h"
 
 #include <optional>
 
 namespace isaac::python {
-
-namespace nb = nanobind;
 
 /// An `isaac._frameworks.Framework`, with the attributes that every call needs.
 struct Framework {
@@ -20,10 +16,8 @@ struct Framework {
   /// PyTorch's, through which a tensor is read without running any Python.
   const DLPackExchangeAPI *exchange = nullptr;
   /// Each is null where the adapter's attribute is None.
-  nb::object delegate, markWritten, recordsGradients, checkCall, emptyStrided;
-  /// Of PyTorch's stable C interface. Null where its tensors must be asked through Python.
-  using StorageQuery = int32_t (*)(const void *tensor, int64_t *result);
-  StorageQuery storageOffset = nullptr, storageBytes = nullptr;
+  nb::object delegate, emptyStrided;
+  std::optional<Torch> torch;
   bool writable = true;
 
   /// Views an array. `owner` receives whatever must live as long as the view is used. An array

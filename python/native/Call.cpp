@@ -95,7 +95,8 @@ nb::handle findDelegate(const nb::tuple &args, const nb::dict &keywords) {
 }
 
 Call::Call(const Kernel &kernel, const nb::tuple &args, const nb::dict &keywords)
-    : kernel(kernel), info(kernel.info()), args(args), keywords(keywords) {
+    : arguments(&memory), outputs(&memory), kernel(kernel), info(kernel.info()), args(args),
+      keywords(keywords), owners(&memory), allocated(&memory), written(&memory) {
   if (args.size() > info.parameters.size())
     throw ArgumentError("kernel '" + info.name + "' takes " +
                         std::to_string(info.parameters.size()) + " arguments, not " +
@@ -124,7 +125,7 @@ Call::Call(const Kernel &kernel, const nb::tuple &args, const nb::dict &keywords
   if (out)
     readOutputs();
   else if (followsChannelsLast(4) || followsChannelsLast(5))
-    outputs = outputsToAllocate();
+    std::ranges::copy(outputsToAllocate(), std::back_inserter(outputs));
   hasOwnStream = hasStream;
   if (leader.gpu && !hasStream)
     if (auto stream = leader.framework->currentStream(*leader.gpu)) {
@@ -173,6 +174,7 @@ void Call::readOutputs() {
   if (count != info.outputs.size())
     throw ArgumentError("'out' holds " + std::to_string(count) + " arrays, but kernel '" +
                         info.name + "' has " + std::to_string(info.outputs.size()) + " outputs");
+  outputs.reserve(count);
   if (!isSequence) {
     outputs.push_back(readArray(info.outputs[0].name, out, /*isWritten=*/true));
     return;
@@ -196,10 +198,10 @@ TensorView Call::readArray(std::string_view name, nb::handle array, bool isWritt
     view.readOnly |= !framework->writable;
     if (owner)
       owners.push_back(std::move(owner));
-    if (isWritten && framework->markWritten)
-      written.emplace_back(framework, array);
-    if (framework->checkCall)
-      checkCall = framework->checkCall;
+    if (framework->torch)
+      torch = &*framework->torch;
+    if (framework->torch && isWritten)
+      written.push_back(array);
 
     if (isOnGpu(view) && leader.gpu && !framework->adapter.is(leader.framework->adapter))
       throw ArgumentError("it belongs to another framework than the arrays before it, and so to "
@@ -281,8 +283,8 @@ void *Call::allocateWorkspace(size_t bytes) {
 }
 
 nb::object Call::run() {
-  if (checkCall)
-    checkCall(args, keywords);
+  if (torch)
+    torch->checkCall(args, keywords);
   if (!out) {
     outputs.clear();
     options.allocate = [this](size_t, const TensorView &wanted) { return allocate(wanted); };
@@ -299,8 +301,8 @@ nb::object Call::run() {
       done.synchronize();
     }
   }
-  for (auto [framework, array] : written)
-    framework->markWritten(nb::make_tuple(array));
+  for (nb::handle tensor : written)
+    torch->markWritten(tensor);
 
   if (info.outputs.empty())
     return nb::none();

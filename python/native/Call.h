@@ -5,6 +5,8 @@
 
 #include "isaac/Kernel.h"
 
+#include <memory_resource>
+
 namespace isaac::python {
 
 /// What a keyword stands for: a parameter, a type variable, or else an extent.
@@ -16,6 +18,10 @@ struct Meaning {
 /// The Python arguments of one call, as the library takes them. It borrows them, and is made and
 /// destroyed with the GIL held.
 class Call {
+  /// Holds the lists of a call with few arguments, which then allocates nothing.
+  std::array<std::byte, 4096> room;
+  std::pmr::monotonic_buffer_resource memory{room.data(), room.size()};
+
 public:
   /// Reads `out`, `schedule` and `stream` from the keywords, unless the kernel has such a name.
   Call(const Kernel &kernel, const nb::tuple &args, const nb::dict &keywords);
@@ -26,9 +32,9 @@ public:
   /// The outputs that a call without `out` returns, with no data.
   std::vector<TensorView> outputsToAllocate() const;
 
-  std::vector<Argument> arguments;
+  std::pmr::vector<Argument> arguments;
   /// Those of `out`. Without it there are none, or only layouts if some aren't row-major.
-  std::vector<TensorView> outputs;
+  std::pmr::vector<TensorView> outputs;
   CallOptions options;
 
 private:
@@ -44,7 +50,9 @@ private:
 
   const Kernel &kernel;
   const KernelInfo &info;
-  nb::handle args, keywords, out, checkCall;
+  nb::handle args, keywords, out;
+  /// Null unless an argument is PyTorch's.
+  const Torch *torch = nullptr;
   bool hasStream = false, hasOwnStream = false;
 
   /// The first array on a GPU, else the first array. Outputs and the stream follow it.
@@ -61,8 +69,9 @@ private:
   };
   std::array<Format, 2> formats = {};
 
-  std::vector<nb::object> owners, allocated;
-  std::vector<std::pair<const Framework *, nb::handle>> written;
+  std::pmr::vector<nb::object> owners, allocated;
+  /// PyTorch's tensors that the kernel writes.
+  std::pmr::vector<nb::handle> written;
 };
 
 /// The function that takes over a call with these arguments, because one is only being traced.

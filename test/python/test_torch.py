@@ -1,6 +1,8 @@
 """PyTorch's tensors, streams, graphs and operators."""
 
 import itertools
+import subprocess
+import sys
 
 import isaac
 import pytest
@@ -67,6 +69,31 @@ def test_autograd_learns_of_a_write(torch, place):
     isaac.compile(SCALE)(x, out=x)
     with pytest.raises(RuntimeError, match="modified by an inplace"):
         loss.backward()
+
+
+def test_a_warm_call_runs_no_python(torch):
+    scale, x, y = isaac.compile(SCALE), torch.ones(2, 2, dtype=torch.complex64), torch.ones(2, 2, dtype=torch.complex64)
+    asked = []
+
+    class Watched(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, function, *_):
+            asked.append(function)
+
+    watched = x.as_subclass(Watched)
+    scale(watched, out=y)
+    sys.setprofile(lambda frame, event, _: event == "call" and asked.append(frame.f_code.co_name))
+    scale(watched, out=y)
+    sys.setprofile(None)
+    assert asked == [] and (y == 2).all()
+
+
+def test_the_checks_hold_where_pytorchs_libraries_lack_the_functions(torch):
+    script = "import sys, pytest, isaac._frameworks as f; f.PyTorch.address_of = lambda *_: 0; sys.exit(pytest.main())"
+    names = "is_refused or learns_of_a_write or refuse_bare_calls"
+    command = [sys.executable, "-c", script, "-q", "-p", "no:cacheprovider", __file__, "-k", names]
+    finished = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert finished.returncode == 0, finished.stdout
 
 
 @pytest.mark.parametrize("compiled", [False, True])
