@@ -1,6 +1,7 @@
 #include "Compiler/HostKernel.h"
 
 #include "Compiler/LargeStack.h"
+#include "Compiler/Parallel.h"
 #include "Compiler/Session.h"
 #include "Conversion/ToLoops/ToLoops.h"
 #include "Target/HostCode.h"
@@ -13,6 +14,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <csetjmp>
 #include <thread>
 
 namespace isaac {
@@ -63,21 +65,77 @@ void forEachPiece(int64_t count, llvm::function_ref<void(int64_t, int64_t)> body
   runRest();
 }
 
+/// Where a thread goes once its call is stopped. Compiled code owns nothing, so it is simply left.
+struct Escape {
+  std::jmp_buf place;
+  const std::atomic<bool> &isStopped;
+};
+thread_local Escape *escape = nullptr;
+
+// NOLINTBEGIN(modernize-avoid-setjmp-longjmp): no exception can pass through compiled code.
+[[noreturn]] void abandon() { std::longjmp(escape->place, 1); }
+
+void runUntilStopped(const std::atomic<bool> &isStopped, llvm::function_ref<void()> code) {
+  Escape own = {.isStopped = isStopped};
+  escape = &own;
+  if (setjmp(own.place) == 0 && !isStopped)
+    code();
+  escape = nullptr;
+}
+// NOLINTEND(modernize-avoid-setjmp-longjmp)
+
+void abandonIfStopped() {
+  if (escape && escape->isStopped)
+    abandon();
+}
+
 int64_t claimRow(int32_t *cell) {
   std::atomic_ref state(*cell);
   if (int32_t found = loops::Empty; state.compare_exchange_strong(found, loops::Claimed))
     return 1;
-  state.wait(loops::Claimed);
+  // It polls, since a thread that is stopped never publishes its row.
+  constexpr std::chrono::microseconds longestPause(1000);
+  for (std::chrono::microseconds pause(1); state == loops::Claimed;
+       pause = std::min(2 * pause, longestPause)) {
+    abandonIfStopped();
+    std::this_thread::sleep_for(pause);
+  }
   return 0;
 }
 
-void publishRow(int32_t *cell) {
-  std::atomic_ref state(*cell);
-  state.store(loops::Filled);
-  state.notify_all();
+void publishRow(int32_t *cell) { std::atomic_ref(*cell).store(loops::Filled); }
+
+/// A quicksort whose long parts go to all cores. No two entries may be equal.
+void sortInParts(std::span<loops::Entry> entries, const Escape *caller) {
+  constexpr size_t shortPart = 1 << 17, sampled = 63;
+  if (entries.size() <= shortPart)
+    return llvm::sort(entries);
+  for (std::vector parts = {entries}; !parts.empty();) {
+    std::vector<std::span<loops::Entry>> halves(2 * parts.size());
+    forEachInParallel(parts.size(), [&](size_t number) {
+      std::span<loops::Entry> part = parts[number];
+      if (caller && caller->isStopped)
+        return;
+      if (part.size() <= shortPart)
+        return llvm::sort(part);
+      std::array<loops::Entry, sampled> sample;
+      for (auto [i, entry] : llvm::enumerate(sample))
+        entry = part[i * (part.size() / sampled)];
+      llvm::sort(sample);
+      auto high = std::ranges::partition(
+          part, [pivot = sample[sampled / 2]](loops::Entry entry) { return entry < pivot; });
+      halves[2 * number] = part.first(part.size() - high.size());
+      halves[2 * number + 1] = high;
+    });
+    std::erase_if(halves, [](std::span<loops::Entry> half) { return half.empty(); });
+    parts = std::move(halves);
+  }
 }
 
-void sortEntries(loops::Entry *entries, int64_t count) { std::sort(entries, entries + count); }
+void sortEntries(loops::Entry *entries, int64_t count) {
+  sortInParts({entries, size_t(count)}, escape);
+  abandonIfStopped();
+}
 
 struct WrittenTensor {
   unsigned parameter;
@@ -114,7 +172,9 @@ public:
               nullptr,
               claimRow,
               publishRow,
-              sortEntries} {
+              sortEntries,
+              abandon,
+              false} {
     std::vector<double> sizes(kernel.tableCount);
     int64_t broken = kernel.code->find<loops::Prepare>(loops::prepareName)(&frame, sizes.data());
     if (broken >= 0)
@@ -127,9 +187,13 @@ public:
   void run(loops::Compute *function, int64_t count, void *values,
            const int64_t *positions = nullptr) const {
     forEachPiece(count, [&](int64_t begin, int64_t end) {
-      function(&frame, begin, end, values, positions);
+      runUntilStopped(frame.isStopped, [&] { function(&frame, begin, end, values, positions); });
     });
+    if (frame.isStopped)
+      throw HostKernel::Stopped();
   }
+
+  void stop() { frame.isStopped = true; }
 
   void checkIndices(const CompiledKernel &kernel) const {
     auto *findFault = kernel.code->find<loops::FindFault>(loops::findFaultName);
@@ -227,14 +291,17 @@ void HostKernel::run(const Arguments &arguments) const {
 }
 
 void HostKernel::sample(const Arguments &arguments, unsigned parameter,
-                        std::span<const int64_t> positions, void *values) const {
+                        std::span<const int64_t> positions, void *values,
+                        const std::stop_token &stop) const {
   auto tensor = std::ranges::find(state->written, parameter, &WrittenTensor::parameter);
   if (tensor == state->written.end())
     throw ArgumentError("the kernel doesn't write parameter " + std::to_string(parameter));
   int64_t count = tensor->countElements(arguments.symbols);
   if (llvm::any_of(positions, [&](int64_t position) { return position < 0 || position >= count; }))
     throw ArgumentError("a sampled position lies outside its tensor");
-  Call(*state, arguments).run(tensor->compute, std::ssize(positions), values, positions.data());
+  Call call(*state, arguments);
+  std::stop_callback onStop(stop, [&] { call.stop(); });
+  call.run(tensor->compute, std::ssize(positions), values, positions.data());
 }
 
 } // namespace isaac

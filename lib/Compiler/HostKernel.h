@@ -5,6 +5,7 @@
 #include "Compiler/Compiler.h"
 
 #include <span>
+#include <stop_token>
 
 namespace isaac {
 
@@ -20,6 +21,8 @@ public:
     std::span<const int64_t> symbols;
   };
 
+  struct Stopped : std::exception {};
+
   HostKernel(const Program &program, const Problem &problem);
   HostKernel(HostKernel &&) noexcept;
   HostKernel &operator=(HostKernel &&) noexcept;
@@ -31,9 +34,10 @@ public:
 
   /// Computes only the elements at these row-major `positions` of the written tensor `parameter`,
   /// and only what they depend on. They go to `values`, densely and in the tensor's element type.
-  /// No argument is written, and outputs may be null.
+  /// No argument is written, and outputs may be null. Throws Stopped soon after `stop` is
+  /// requested.
   void sample(const Arguments &arguments, unsigned parameter, std::span<const int64_t> positions,
-              void *values) const;
+              void *values, const std::stop_token &stop = {}) const;
 
 private:
   struct State;

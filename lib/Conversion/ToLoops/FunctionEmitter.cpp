@@ -116,7 +116,9 @@ Values FunctionEmitter::buildLoop(Value begin, Value end, ValueRange initial,
                                  [](OpBuilder &, Location, Value, ValueRange) {});
   InsertionGuard restore(*this);
   setInsertionPointToStart(loop.getBody());
-  scf::YieldOp::create(*this, body(loop.getInductionVar(), loop.getRegionIterArgs()));
+  Values carried = body(loop.getInductionVar(), loop.getRegionIterArgs());
+  abandonIfStopped();
+  scf::YieldOp::create(*this, carried);
   return loop.getResults();
 }
 
@@ -222,6 +224,22 @@ Value FunctionEmitter::callHost(size_t fieldOffset, Type result, ValueRange argu
   auto type = LLVM::LLVMFunctionType::get(result ? result : LLVM::LLVMVoidType::get(context),
                                           llvm::to_vector(arguments.getTypes()));
   return LLVM::CallOp::create(*this, type, operands).getResult();
+}
+
+void FunctionEmitter::abandonIfStopped() {
+  Value flag = offset(function.getArgument(0), constant(offsetof(Frame, isStopped)), 1);
+  auto isStopped = LLVM::LoadOp::create(*this, getI8Type(), flag, /*alignment=*/1);
+  isStopped.setOrdering(LLVM::AtomicOrdering::monotonic);
+  auto abandon = [&] {
+    callHost(offsetof(Frame, abandon), {}, {});
+    // Otherwise LLVM would take the call to change all memory, and hoist nothing.
+    using enum LLVM::ModRefInfo;
+    cast<LLVM::CallOp>(*std::prev(getInsertionPoint()))
+        .setMemoryEffectsAttr(LLVM::MemoryEffectsAttr::get(context, NoModRef, NoModRef, ModRef,
+                                                           NoModRef, NoModRef, NoModRef));
+    return Values();
+  };
+  buildIf(equal(isStopped, integer(isStopped, 0)), {}, [] { return Values(); }, abandon);
 }
 
 void FunctionEmitter::sortEntries(Value entries, Value count) {

@@ -77,6 +77,7 @@ private:
   /// Runs `compute` where `condition` holds or is null, and gives zeros elsewhere.
   Values guard(Value condition, TypeRange types, function_ref<Values()> compute);
   Value callHost(size_t fieldOffset, Type result, ValueRange arguments);
+  void abandonIfStopped();
   Value loadFromFrame(size_t fieldOffset, int64_t index, Type type);
 
   Value toStorage(Value value);

@@ -4,6 +4,8 @@
 
 #include "mlir/IR/BuiltinOps.h"
 
+#include <atomic>
+
 namespace mlir::isaac::loops {
 
 /// The states of a table's cell.
@@ -27,6 +29,9 @@ struct Frame {
   int64_t (*claimRow)(int32_t *state);
   void (*publishRow)(int32_t *state);
   void (*sort)(Entry *entries, int64_t count);
+  /// Each loop calls this at the end of a step once `isStopped` is set. It doesn't return.
+  void (*abandon)();
+  std::atomic<bool> isStopped;
 };
 
 /// Gives the number of the first check that fails, or -1, and the size of each table. Sizes are

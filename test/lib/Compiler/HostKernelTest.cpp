@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 #include <numeric>
+#include <thread>
 
 using namespace isaac;
 using namespace testing;
@@ -85,6 +86,36 @@ TEST(HostKernel, ComputesAChainOfStencilsInLinearTime) {
   std::vector<double> y(5);
   run(build(source + "y[i] = t60[i] }", "N=5"), {x.data(), y.data()}, {5});
   EXPECT_THAT(y, Each(0x1p60));
+}
+
+TEST(HostKernel, StopsInTheMiddleOfASample) {
+  // One thread fills the row of running sums, which would take days, and the others wait for it.
+  constexpr int64_t n = 1 << 24;
+  HostKernel kernel = build(R"(kernel f(x: f32[N]) -> (y: f32[N]) {
+    y[i] = sum(max(x[j] + f32(k) for k < N) for j if j <= i)
+  })",
+                            "N=16777216 x.strides=0");
+  float x = 1;
+  std::vector<void *> parameters{&x, nullptr};
+  std::vector<int64_t> symbols{n}, positions{1, n - 2, n - 1};
+  std::vector<float> values(positions.size());
+  std::stop_source stop;
+  std::jthread alarm([&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    stop.request_stop();
+  });
+  EXPECT_THROW(kernel.sample({parameters, symbols}, 1, positions, values.data(), stop.get_token()),
+               HostKernel::Stopped);
+}
+
+TEST(HostKernel, SortsALongRowOfKeys) {
+  constexpr int64_t n = 1 << 20, bins = 37;
+  std::vector<int32_t> keys(n), counts(bins), expected(bins);
+  for (int64_t i = 0; i < n; ++i)
+    ++expected[keys[i] = int32_t(i * i % 1009 % bins)];
+  run(build("kernel f(k: i32[N]) -> (c: i32[37]) { c[k[n]] += 1 }", "N=1048576"),
+      {keys.data(), counts.data()}, {n});
+  EXPECT_EQ(counts, expected);
 }
 
 TEST(HostKernel, SamplesAProductThatIsTooLargeToCompute) {
