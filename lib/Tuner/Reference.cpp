@@ -21,9 +21,20 @@ static Number numberAt(ElementType type, const void *element) {
   return std::visit([](auto value) { return Number(value); }, loadElement(type, element));
 }
 
+static std::vector<Number> numbersAt(const TensorView &view, std::span<const int64_t> positions) {
+  std::vector<Number> numbers;
+  numbers.reserve(positions.size());
+  for (int64_t position : positions)
+    numbers.push_back(numberAt(view.type, static_cast<const std::byte *>(view.data) +
+                                              byteOffsetOf(view, position)));
+  return numbers;
+}
+
 Reference::Reference(const Program &program, const Binding &binding, Context &context,
-                     size_t wanted, double seconds)
-    : binding(binding), kernel(program, program.isRegion ? Problem() : exactProblem(binding)) {
+                     size_t wanted, double seconds, std::stop_token stop)
+    : binding(binding),
+      kernel(std::in_place, program, program.isRegion ? Problem() : exactProblem(binding)),
+      stop(std::move(stop)) {
   Stopwatch stopwatch;
   {
     RelaxedCapture relaxed(context.driver);
@@ -41,28 +52,44 @@ Reference::Reference(const Program &program, const Binding &binding, Context &co
 
   for (size_t size = firstSampleSize;; size *= sampleGrowth) {
     Stopwatch round;
-    for (unsigned i = 0; i < binding.size(); ++i) {
-      if (!binding.hasElements(i) || !binding.signature.parameters[i].isWritten())
-        continue;
-      std::vector<int64_t> positions =
-          samplePositions(binding.slots[i].view->extents(), std::min(size, wanted));
-      if (positions != samples[i].positions)
-        samples[i] = {positions, compute(i, positions)};
+    try {
+      sampleResults(std::min(size, wanted));
+    } catch (const HostKernel::Stopped &) {
+      if (size == firstSampleSize)
+        throw;
+      break;
     }
     if (size >= wanted || stopwatch.seconds() + (sampleGrowth * round.seconds()) > seconds)
       break;
   }
 }
 
+Reference::Reference(const Binding &binding, std::vector<HostTensor> results, size_t wanted)
+    : binding(binding), given(std::move(results)) {
+  sampleResults(wanted);
+}
+
+void Reference::sampleResults(size_t size) {
+  for (unsigned i = 0; i < binding.size(); ++i) {
+    if (!binding.hasElements(i) || !binding.signature.parameters[i].isWritten())
+      continue;
+    std::vector<int64_t> positions = samplePositions(binding.slots[i].view->extents(), size);
+    if (positions != samples[i].positions)
+      samples[i] = {positions, compute(i, positions)};
+  }
+}
+
 std::vector<Number> Reference::compute(unsigned parameter,
                                        std::span<const int64_t> positions) const {
+  if (!kernel)
+    return numbersAt(std::ranges::find(given, parameter, &HostTensor::parameter)->view, positions);
   ElementType type = binding.slots[parameter].view->type;
   std::vector<Number> values(positions.size());
   if (positions.empty())
     return values;
   std::vector<Number> elements(positions.size()); // Room for the widest type.
-  kernel.sample({{addresses.data(), binding.size()}, binding.symbols()}, parameter, positions,
-                elements.data());
+  kernel->sample({{addresses.data(), binding.size()}, binding.symbols()}, parameter, positions,
+                 elements.data(), stop);
   for (size_t i = 0; i < positions.size(); ++i)
     values[i] =
         numberAt(type, reinterpret_cast<const std::byte *>(elements.data()) + (i * bytesOf(type)));
@@ -186,11 +213,7 @@ CheckResult Reference::compare(std::span<const HostTensor> results, double slack
       std::ranges::copy(poisoned, std::back_inserter(positions));
       std::ranges::copy(compute(parameter, poisoned), std::back_inserter(expected));
     }
-    std::vector<Number> actual;
-    actual.reserve(positions.size());
-    for (int64_t position : positions)
-      actual.push_back(numberAt(view.type, static_cast<const std::byte *>(view.data) +
-                                               byteOffsetOf(view, position)));
+    std::vector<Number> actual = numbersAt(view, positions);
 
     Differences differences(actual, expected);
     double tolerance = slack * toleranceFor(view.type);

@@ -13,6 +13,7 @@
 #include <condition_variable>
 #include <future>
 #include <list>
+#include <thread>
 
 using namespace isaac;
 using namespace isaac::driver;
@@ -29,6 +30,9 @@ constexpr double raceShare = 0.1;
 constexpr double maxRaceSeconds = 0.5;
 constexpr size_t referenceSamples = 512;
 constexpr double maxReferenceSeconds = 2;
+/// The `cpu` device is stopped when the longest search would have ended, but the check of the
+/// winner always has this long.
+constexpr double leastCheckSeconds = 0.4;
 /// The check is there to catch broken code, and shouldn't trip on ill-conditioned inputs.
 constexpr double checkSlack = 8;
 /// Only so many of the fastest keep their code, to take the place of a winner that is wrong.
@@ -113,12 +117,25 @@ private:
   std::list<std::future<void>> threads;
 };
 
+/// Requests a stop after some time, unless it is destroyed before.
+std::jthread setAlarm(std::stop_source stop, double seconds) {
+  return std::jthread([stop = std::move(stop), seconds](const std::stop_token &cancel) mutable {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any().wait_for(lock, cancel, std::chrono::duration<double>(seconds),
+                                           [] { return false; });
+    if (!cancel.stop_requested())
+      stop.request_stop();
+  });
+}
+
 class Sweep {
 public:
   explicit Sweep(const SweepTask &task)
       : task(task), budget(task.options.budgetSeconds.value_or(
                         task.options.exhaustive ? INFINITY : usualSeconds)),
         raceSeconds(std::min(raceShare * budget, maxRaceSeconds)), schedules(task.schedules),
+        ranked(schedules.ranked()),
         climber(candidates(),
                 [this](const std::string &schedule) { return neighboursOf(schedule); }),
         builders(task) {
@@ -126,13 +143,16 @@ public:
       climber.seed(*task.seed);
   }
 
+  Sweep(const Sweep &) = delete;
+  ~Sweep() { stopReference.request_stop(); }
+
   SweepOutcome run() {
     startBuilds();
     bench.emplace(task.binding, task.queue, Bench::Copies::Cold);
     reference = std::async(std::launch::async, [this] {
-      return std::make_unique<Reference>(task.program, task.binding, task.queue.context(),
-                                         referenceSamples,
-                                         std::min(budget / 3, maxReferenceSeconds));
+      return std::make_unique<Reference>(
+          task.program, task.binding, task.queue.context(), referenceSamples,
+          std::min(budget / 3, maxReferenceSeconds), stopReference.get_token());
     });
     llvm::scope_exit log([&] { appendToTuneLog(task.program.signature.name, summary()); });
 
@@ -146,7 +166,7 @@ public:
 
 private:
   std::vector<Candidate> candidates() const {
-    std::vector<Candidate> found = schedules.ranked();
+    std::vector<Candidate> found = ranked;
     if (task.options.exhaustive)
       std::ranges::move(schedules.all(), std::back_inserter(found));
     return found;
@@ -165,7 +185,7 @@ private:
   double secondsLeft() const {
     bool needsMore = !task.options.budgetSeconds && entries.size() < leastTrials &&
                      !task.queue.driver.isSimulated();
-    return std::max(budget, needsMore ? longestSeconds : 0) - (2 * raceSeconds) -
+    return std::max(budget, needsMore ? stretchedSeconds : 0) - (2 * raceSeconds) -
            stopwatch.seconds();
   }
 
@@ -236,6 +256,8 @@ private:
     else if (!task.queue.driver.isSimulated())
       entry.trial.microseconds =
           bench->quickTime(bench->capture(code, std::min(rough, 1.5 * bestTime)));
+    if (!bestGuess || entry.trial.schedule == ranked.front().schedule)
+      bestGuess = Entry{entry.trial, entry.binary};
     bestTime = std::min(bestTime, entry.trial.microseconds);
     if (entry.trial.microseconds > finalistFactor * bestTime)
       entry.code.reset();
@@ -270,6 +292,19 @@ private:
     sortByTime(std::span(leaders).first(times.size()));
   }
 
+  CheckResult check(Entry &entry) {
+    std::vector<HostTensor> results = bench->freshResults(load(entry));
+    try {
+      return reference.get()->compare(results, checkSlack);
+    } catch (const HostKernel::Stopped &) {
+      // The winner must then at least agree with what an untuned call would give.
+      if (entry.trial.schedule == bestGuess->trial.schedule)
+        return {};
+      return Reference(task.binding, bench->freshResults(load(*bestGuess)), referenceSamples)
+          .compare(results, checkSlack);
+    }
+  }
+
   Entry &chooseWinner() {
     const std::string &name = task.program.signature.name;
     if (leaders.empty())
@@ -277,11 +312,15 @@ private:
                   ": no schedule could run. The first gave: " + entries.front().trial.message);
     race();
 
-    std::unique_ptr<Reference> expected = reference.get();
+    std::jthread alarm;
+    // The simulator is slower than any reference.
+    if (std::isfinite(budget) && !task.queue.driver.isSimulated())
+      alarm =
+          setAlarm(stopReference, std::max(std::max(budget, stretchedSeconds) - stopwatch.seconds(),
+                                           leastCheckSeconds));
     for (Entry *entry : leaders) {
       CheckResult verdict = {.passed = false};
-      attempt(*entry,
-              [&] { verdict = expected->compare(bench->freshResults(load(*entry)), checkSlack); });
+      attempt(*entry, [&] { verdict = check(*entry); });
       if (verdict.passed)
         return *entry;
       if (entry->trial.status != Trial::Status::Refused) {
@@ -306,16 +345,21 @@ private:
   const Stopwatch stopwatch = task.started;
   const double budget;
   const double raceSeconds;
+  const double stretchedSeconds = std::lerp(usualSeconds, longestSeconds, task.share);
   double typicalCompileSeconds = 0;
   double bestTime = INFINITY;
   const Schedules &schedules;
+  const std::vector<Candidate> ranked;
   Climber climber;
   Builders builders;
   std::deque<Entry> entries;
   /// Fastest first.
   std::vector<Entry *> leaders;
   std::optional<Bench> bench;
-  std::future<std::unique_ptr<Reference>> reference;
+  /// The model's choice, or the first that ran while that hasn't.
+  std::optional<Entry> bestGuess;
+  std::stop_source stopReference;
+  std::shared_future<std::unique_ptr<Reference>> reference;
 };
 
 } // namespace

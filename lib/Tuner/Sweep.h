@@ -27,6 +27,8 @@ struct SweepTask {
   std::shared_ptr<const Binary> built;
   /// The budget counts from here.
   Stopwatch started;
+  /// A region has only its share of the time by which a search may be stretched.
+  double share = 1;
 };
 
 struct SweepOutcome {
@@ -35,7 +37,8 @@ struct SweepOutcome {
 };
 
 /// Compiles schedules on all cores while it times others, races the best few, and checks the winner
-/// against the `cpu` device. A fault on the GPU ends it with an error that names the schedule.
+/// against the `cpu` device, or against the best guess where that device takes too long. A fault on
+/// the GPU ends it with an error that names the schedule.
 SweepOutcome sweep(const SweepTask &task);
 
 } // namespace isaac

@@ -49,14 +49,14 @@ public:
   }
 
   SweepOutcome search(const Binding &binding, const Queue &queue, const TuneOptions &options,
-                      std::shared_ptr<const Binary> built) {
+                      std::shared_ptr<const Binary> built, double share = 1) {
     if (known)
       return std::move(*known);
     Stopwatch started;
     if (!schedules)
       schedules.emplace(builder.program, problem, target.gpu);
     SweepOutcome outcome = sweep({builder.program, problem, target, *schedules, binding, queue,
-                                  options, seed, std::move(built), started});
+                                  options, seed, std::move(built), started, share});
     schedules.reset();
     save(outcome);
     return outcome;
@@ -112,8 +112,8 @@ static SweepOutcome tuneRegions(Builder &whole, const Partition &partition, cons
     weightLeft -= weight;
     Binary &part = parts[visit.region];
     try {
-      SweepOutcome outcome = subjects[visit.region]->search(visit.binding, queue, own,
-                                                            std::make_shared<const Binary>(part));
+      SweepOutcome outcome = subjects[visit.region]->search(
+          visit.binding, queue, own, std::make_shared<const Binary>(part), visit.share);
       part = std::move(outcome.winner);
       std::ranges::move(outcome.result.trials, std::back_inserter(result.trials));
     } catch (const Error &error) {

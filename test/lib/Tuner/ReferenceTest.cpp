@@ -18,12 +18,19 @@ protected:
     Request request(binder, Device::Sim, arguments, {}, Request::Needs::Inputs);
     driver::Queue queue = request.placement.enter(nullptr);
     HostTensor result = {1, nullptr, hostView(y.data(), {rows})};
-    return Reference(program, request.binding, queue.context(), samples, 100).compare({&result, 1});
+    if (!other.empty())
+      return Reference(request.binding, {{1, nullptr, hostView(other.data(), {rows})}}, samples)
+          .compare({&result, 1});
+    return Reference(program, request.binding, queue.context(), samples, 100, stop.get_token())
+        .compare({&result, 1});
   }
 
   static constexpr int64_t rows = 1000;
   std::vector<float> x = pattern(rows * 4);
   std::vector<float> y = rowSums(x, rows, 4);
+  /// If there are any, these results stand in for the cpu device's.
+  std::vector<float> other;
+  std::stop_source stop;
 };
 } // namespace
 
@@ -48,4 +55,19 @@ TEST_F(ReferenceTest, InfinitiesAndNansMustMatch) {
   EXPECT_TRUE(judge(rows).passed);
   y[0] = NAN;
   EXPECT_FALSE(judge(rows).passed);
+}
+
+TEST_F(ReferenceTest, GivesNoVerdictIfItIsStoppedBeforeItHasASample) {
+  stop.request_stop();
+  EXPECT_THROW(judge(rows), HostKernel::Stopped);
+}
+
+TEST_F(ReferenceTest, TakesAnotherSchedulesResults) {
+  other = y;
+  EXPECT_TRUE(judge(8).passed);
+  std::memset(&y[333], Bench::poison, sizeof(float));
+  EXPECT_THAT(judge(8).message, testing::StartsWith("y[333] is"));
+  y = other;
+  y.back() += 0.5;
+  EXPECT_THAT(judge(8).message, testing::StartsWith("y[999] is"));
 }
