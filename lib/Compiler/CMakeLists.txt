@@ -8,7 +8,6 @@ isaac_add_library(compiler MLIR
   Interface.cpp
   LargeStack.cpp
   Operations.cpp
-  Parallel.cpp
   Partition.cpp
   ReadableText.cpp
   Registration.cpp

@@ -1,9 +1,9 @@
 #include "Compiler/HostKernel.h"
 
 #include "Compiler/LargeStack.h"
-#include "Compiler/Parallel.h"
 #include "Compiler/Session.h"
 #include "Conversion/ToLoops/ToLoops.h"
+#include "Support/Parallel.h"
 #include "Target/HostCode.h"
 #include "dialect/Contains.h"
 #include "dialect/TileOps.h"

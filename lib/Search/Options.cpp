@@ -3,6 +3,7 @@
 #include "Search/Cost.h"
 #include "Search/Tilings.h"
 #include "Search/Trial.h"
+#include "Support/Parallel.h"
 #include "Transforms/Indexed/Primitives.h"
 
 namespace mlir::isaac {
@@ -69,9 +70,19 @@ Options::Options(Workload launchWorkload, LaunchOp example, const Gpu &gpu)
   }
 }
 
+void Options::anticipate() {
+  if (!prepared && !anticipated.valid())
+    anticipated = ::isaac::startOnIdleCore([this] { findChoices(); });
+}
+
 void Options::prepare() {
   if (std::exchange(prepared, true))
     return;
+  anticipated.valid() ? anticipated.get() : findChoices();
+  estimate = choices.empty() ? INFINITY : choices.front().microseconds;
+}
+
+void Options::findChoices() {
   std::vector<Choice> proposed = propose(workload, gpu), prefetching;
   std::vector<Ranked> order;
   order.reserve(proposed.size());
@@ -114,7 +125,6 @@ void Options::prepare() {
   // One element at a time is always legal.
   if (!usesTensorCores(workload))
     choices.emplace_back().microseconds = proposedCount ? 1e3 * choices.front().microseconds : 1e6;
-  estimate = choices.empty() ? INFINITY : choices.front().microseconds;
   verdicts.resize(choices.size());
 }
 

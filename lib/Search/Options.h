@@ -6,6 +6,8 @@
 #include "Search/Trial.h"
 #include "Search/Workload.h"
 
+#include <future>
+
 namespace mlir::isaac {
 
 /// Serves all the launches that have one workload. Choices go by their number in the order.
@@ -15,6 +17,8 @@ public:
 
   /// Proposes and prices the choices, which takes milliseconds. There are none before.
   void prepare();
+  /// Starts that work on an idle core, if there is one. Nothing shows of it until `prepare`.
+  void anticipate();
   bool isPrepared() const { return prepared; }
 
   /// The time of the best choice. It is a lower bound until `findLegal` has been called.
@@ -33,6 +37,8 @@ public:
   const Workload workload;
 
 private:
+  void findChoices();
+
   LaunchOp example;
   Gpu gpu;
   bool prepared = false;
@@ -41,6 +47,8 @@ private:
   size_t proposedCount = 0;
   std::vector<std::optional<Verdict>> verdicts;
   Verdict required = Verdict::AsPlanned;
+  /// Last, so that the work ends before what it uses is destroyed.
+  std::future<void> anticipated;
 };
 
 } // namespace mlir::isaac

@@ -48,12 +48,9 @@ struct Branch {
     return sum;
   }
 
-  /// Prepares one more launch, if there is one.
-  bool refine() {
-    auto *next = llvm::find_if_not(launches, std::mem_fn(&Options::isPrepared));
-    if (next != launches.end())
-      (*next)->prepare();
-    return next != launches.end();
+  Options *findUnprepared() const {
+    const auto *next = llvm::find_if_not(launches, std::mem_fn(&Options::isPrepared));
+    return next == launches.end() ? nullptr : *next;
   }
 
   /// The part of the time that a launch takes.
@@ -150,13 +147,21 @@ private:
                        next.launch ? next.time * (1 + sameVariantPenalty * taken[next.branch])
                                    : next.branch->getEstimate());
     };
+    auto comesFirst = [&](const Next &a, const Next &b) { return getRank(a) < getRank(b); };
     while (true) {
-      auto first = llvm::min_element(
-          frontier, [&](const Next &a, const Next &b) { return getRank(a) < getRank(b); });
-      if (Next next = *first; !next.branch->refine()) {
+      auto first = llvm::min_element(frontier, comesFirst);
+      Options *needed = first->branch->findUnprepared();
+      if (Next next = *first; !needed) {
         frontier.erase(first);
         return next;
       }
+      std::vector<Next> order = frontier;
+      llvm::sort(order, comesFirst);
+      for (const Next &later : order)
+        for (Options *options : later.branch->launches)
+          if (options != needed)
+            options->anticipate();
+      needed->prepare();
     }
   }
 

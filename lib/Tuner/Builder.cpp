@@ -1,7 +1,7 @@
 #include "Tuner/Builder.h"
 
-#include "Compiler/Parallel.h"
 #include "Compiler/Partition.h"
+#include "Support/Parallel.h"
 #include "Tuner/Migration.h"
 #include "isaac/Error.h"
 

@@ -1,6 +1,6 @@
 #include "Tuner/Tune.h"
 
-#include "Compiler/Parallel.h"
+#include "Support/Parallel.h"
 #include "Tuner/Migration.h"
 #include "Tuner/RegionCalls.h"
 #include "Tuner/Stopwatch.h"

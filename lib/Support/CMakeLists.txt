@@ -1,0 +1,1 @@
+isaac_add_library(support MLIR Parallel.cpp)
