@@ -181,6 +181,12 @@ std::optional<Assembly> runAssembler(const std::string &ptx, const Gpu &gpu,
                                     "--output-file", cubin.name(), input.name()};
   if (wantsLineInfo())
     command.push_back("--generate-line-info");
+  // Each launch then has a thread of its own.
+  constexpr size_t maxThreads = 8;
+  size_t launches = StringRef(ptx).count(".entry ");
+  std::string threads = std::to_string(std::min(launches, maxThreads));
+  if (launches > 1)
+    command.append({"--split-compile", threads});
   std::optional<Finished> run = execute(command, stop);
   if (!run)
     return std::nullopt;
