@@ -287,3 +287,16 @@ class TestRanks:
         same(kernel(q, x), np.argsort(-q.astype(f32) @ x.astype(f32).T, 1, kind="stable")[:, :3])
         large = isaac.Spec((2048, 128), "bf16"), isaac.Spec((262_144, 128), "bf16")
         assert kernel.workspace_bytes(*large) < 2048 * 262_144 // 4
+
+
+@each("running", ["sum(x[m, j] for j if j <= n)", "top(n, x[m, j] for j)", "sum(x[m, j] for j if key[j] == n)"])
+def test_a_repair_is_not_their_epilogue(ptx_device, running):
+    source = f"""kernel f(x: f32[M, N], key: i64[N], a: f32[M, K], b: f32[L, K], c: f32[L]) -> (y: f32[M, N]) {{
+      let running[m, n < N] = {running}
+      y[m, n] = running[m, n] * sum(a[m, k] * b[l, k] * c[l] for k, l)
+    }}"""
+    inputs = whole(16, 300), keys(300, 300), whole(16, 32), whole(40, 32), whole(40)
+    inputs[2][1, 4] = np.inf
+    schedule = "isaac-normalize{factor=true},isaac-index,isaac-fuse,isaac-tile,isaac-assign-layouts"
+    y = isaac.compile(source, device=ptx_device)(*inputs, schedule=schedule)
+    same(y, isaac.compile(source, device="cpu")(*inputs))

@@ -86,7 +86,7 @@ private:
     llvm::BitVector needs;
     LoopKind loop;
     size_t ops = 0;
-    bool givesParts = false;
+    bool givesParts = false, hasPrimitive = false, hasRepair = false;
     llvm::SmallDenseSet<Value> inputs;
   };
 
@@ -113,6 +113,9 @@ bool Grouper::fitsLaunch(const Node &lhs, const Node &rhs) {
   // A primitive has no tiles to give parts.
   if ((lhs.givesParts && rhs.loop.isNested) || (rhs.givesParts && lhs.loop.isNested))
     return false;
+  // Nor can it hold the loop of a repair.
+  if ((lhs.hasRepair && rhs.hasPrimitive) || (rhs.hasRepair && lhs.hasPrimitive))
+    return false;
   return lhs.members.size() + rhs.members.size() <= maxMembers && lhs.ops + rhs.ops <= maxOps &&
          canShareLayout(lhs.loop, rhs.loop);
 }
@@ -137,6 +140,8 @@ void Grouper::absorb(size_t into, size_t from, ArrayRef<int64_t> axes) {
     node.loop = absorbed.loop;
   node.ops += absorbed.ops;
   node.givesParts |= absorbed.givesParts;
+  node.hasPrimitive |= absorbed.hasPrimitive;
+  node.hasRepair |= absorbed.hasRepair;
   node.inputs.insert_range(absorbed.inputs);
   node.needs |= absorbed.needs;
   node.needs.resize(nodes.size());
@@ -156,10 +161,13 @@ void Grouper::add(MapOp map) {
   node.members = {{map, llvm::to_vector(llvm::seq(int64_t(indices.size())))}};
   node.loop = LoopKind::of(map);
   node.givesParts = map->hasAttr(termsAttrName);
+  node.hasPrimitive = bool(getPrimitive(map));
   node.needs.resize(self);
   SetVector<size_t> producers;
   map.walk([&](Operation *op) {
     ++node.ops;
+    if (auto reduce = dyn_cast<ReduceOp>(op))
+      node.hasRepair |= bool(reduce.getGuard());
     if (auto read = dyn_cast<ReadOp>(op)) {
       node.inputs.insert(read.getArray());
       if (auto home = homes.find(read.getArray().getDefiningOp()); home != homes.end())
