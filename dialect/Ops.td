@@ -76,6 +76,20 @@ def Isaac_SymbolOp : Isaac_Op<"symbol", [Pure, HasParent<"KernelOp">]> {
   let assemblyFormat = "$number $name `divisor` $divisor `from` $min `to` $max attr-dict";
 }
 
+def Isaac_DirectionOp : Isaac_Op<"direction", [Pure, HasParent<"KernelOp">]> {
+  let summary = "1 in a launch that is to take its tiles backwards, and else 0";
+  let description = [{
+    A plan gives the two values in turn to the launches that ask. Each then starts with what the one
+    before it wrote last, which is still in the L2 cache.
+
+    ```mlir
+    %direction = isaac.direction
+    ```
+  }];
+  let results = (outs I64:$result);
+  let assemblyFormat = "attr-dict";
+}
+
 def Isaac_ScalarOp : Isaac_Op<"scalar", [Pure, HasParent<"KernelOp">]> {
   let summary = "A scalar parameter";
   let description = [{

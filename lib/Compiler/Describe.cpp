@@ -173,6 +173,7 @@ private:
           TypeSwitch<Operation *, Plan::Parameter>(parameter)
               .Case([](ScalarOp scalar) { return Plan::ScalarValue{scalar.getParameter()}; })
               .Case([&](SymbolOp symbol) { return toExpr(symbol); })
+              .Case([](DirectionOp) { return Plan::Direction(); })
               .Case([&](TensorMapOp map) { return toTensorMap(map); })
               .Default([&](Operation *memory) { return toPointer(memory->getResult(0)); }));
   }

@@ -113,6 +113,15 @@ private:
   std::vector<Signature::Symbol> symbols;
 };
 
+Plan alternateDirections(Plan plan) {
+  bool isBackwards = false;
+  for (Plan::Step &step : plan.steps)
+    for (Plan::Parameter &parameter : step.parameters)
+      if (auto *direction = std::get_if<Plan::Direction>(&parameter))
+        direction->isBackwards = std::exchange(isBackwards, !isBackwards);
+  return plan;
+}
+
 } // namespace
 
 Partition::Partition(const Program &program, const Problem &problem) {
@@ -180,7 +189,7 @@ std::optional<std::vector<std::string>> Partition::split(std::string_view schedu
 
 Plan Partition::link(std::span<const Plan> plans) const {
   if (!cut)
-    return plans.front();
+    return alternateDirections(plans.front());
   Plan plan = frame;
   int64_t fixedScratch = 0;
   std::vector<Expr> scratch;
@@ -216,7 +225,7 @@ Plan Partition::link(std::span<const Plan> plans) const {
           scalar->parameter = *call.arguments[scalar->parameter].parameter;
     }
   }
-  return plan;
+  return alternateDirections(std::move(plan));
 }
 
 } // namespace isaac

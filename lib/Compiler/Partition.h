@@ -31,8 +31,8 @@ class Partition {
 public:
   Partition(const Program &program, const Problem &problem);
 
-  /// A small program isn't. It is then its own only region, with no call, and `join`, `split` and
-  /// `link` give back what they are given.
+  /// A small program isn't. It is then its own only region, with no call, and `join` and `split`
+  /// give back what they are given.
   bool isCut() const { return cut; }
   /// No two are equal.
   std::span<const Region> regions() const { return distinct; }
@@ -47,7 +47,8 @@ public:
   /// one that cuts it otherwise than `join` writes.
   std::optional<std::vector<std::string>> split(std::string_view schedule) const;
   /// The kernel's plan, from one for each region. A step's module is the number of its region. The
-  /// regions' own workspace lies behind all that passes between them.
+  /// regions' own workspace lies behind all that passes between them. Steps that have a
+  /// direction go forwards and backwards in turn.
   Plan link(std::span<const Plan> plans) const;
 
 private:

@@ -178,6 +178,8 @@ struct Launcher {
       } else if (const auto *map = std::get_if<Plan::TensorMap>(&parameter)) {
         encode(*map, *nextMap, step.entry);
         pointers[i] = nextMap++;
+      } else if (const auto *direction = std::get_if<Plan::Direction>(&parameter)) {
+        words[i] = direction->isBackwards;
       } else {
         words[i] = evaluate(std::get<Expr>(parameter));
       }

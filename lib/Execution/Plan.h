@@ -51,8 +51,15 @@ struct Plan {
     bool operator==(const TensorMap &) const = default;
   };
 
-  /// An Expr is passed as an i64.
-  using Parameter = std::variant<Pointer, ScalarValue, Expr, TensorMap>;
+  /// Which way a step takes its tiles.
+  struct Direction {
+    bool isBackwards = false;
+
+    bool operator==(const Direction &) const = default;
+  };
+
+  /// An Expr and a Direction are passed as an i64.
+  using Parameter = std::variant<Pointer, ScalarValue, Expr, TensorMap, Direction>;
 
   struct Step {
     std::string entry;

@@ -40,6 +40,8 @@ auto fieldsOf(Object &x) {
     return tie(x.parameter, x.byteOffset);
   else if constexpr (is_same_v<T, Plan::ScalarValue>)
     return tie(x.parameter);
+  else if constexpr (is_same_v<T, Plan::Direction>)
+    return tie(x.isBackwards);
   else if constexpr (is_same_v<T, Plan::TensorMap>)
     return tie(x.base, x.elementBytes, x.dims, x.byteStrides, x.box, x.elementStrides,
                x.swizzleBytes, x.roundsToTf32);

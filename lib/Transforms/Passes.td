@@ -128,7 +128,8 @@ def Tile : Isaac_Pass<"isaac-tile"> {
     to overlap the one before, if the launch doesn't read what it writes and vectors stay aligned.
 
     A product's loop leaves out the steps that its filter rules out, and masks only those that it cuts.
-    The tiles with the longest loops start first.
+    The tiles with the longest loops start first. Any other launch that touches over a quarter of the
+    L2 cache takes its tiles forwards or backwards, as `isaac.direction` says.
 
     An `isaac.partial` gets a part for each tile. But without a product, a `resident` block whose tiles
     all have the same results keeps those in its registers, and gives one part.

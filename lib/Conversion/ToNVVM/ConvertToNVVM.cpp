@@ -58,7 +58,7 @@ private:
       Type bits = emitter.getIntegerType(scalar.getType().getIntOrFloatBitWidth());
       return scalar.getPart() ? VectorType::get(2, bits) : bits;
     }
-    if (isa<SymbolOp>(parameter))
+    if (isa<SymbolOp, DirectionOp>(parameter))
       return emitter.getI64Type();
     return emitter.getType<LLVM::LLVMPointerType>(
         isa<TensorMapOp>(parameter) ? 0 : unsigned(NVVM::NVVMMemorySpace::Global));

@@ -11,7 +11,7 @@ SmallVector<Operation *> getLaunchParameters(GridOp grid) {
   SmallVector<Operation *> parameters;
   for (size_t next = 0; next < needed.size(); ++next) {
     Operation *op = needed[next].getDefiningOp();
-    if (isa<ArgumentOp, WorkspaceOp, ScalarOp, SymbolOp, TensorMapOp>(op))
+    if (isa<ArgumentOp, WorkspaceOp, ScalarOp, SymbolOp, DirectionOp, TensorMapOp>(op))
       parameters.push_back(op);
     else
       needed.insert_range(op->getOperands());

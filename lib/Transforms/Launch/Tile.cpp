@@ -1,6 +1,7 @@
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/MatrixInstruction.h"
+#include "Transforms/Launch/TileOrder.h"
 #include "Transforms/Launch/Tiler.h"
 #include "Transforms/Passes.h"
 #include "dialect/Contains.h"
@@ -86,26 +87,6 @@ int64_t countLargestTile(LaunchOp launch, ArrayRef<int64_t> shape) {
   return countElements(shape.drop_back(isChained && shape.back() <= 1024));
 }
 
-/// How many more terms the loops of a launch's products have, for each step along `index`.
-int64_t getWorkSlope(LaunchOp launch, Value index, IndexAnalysis &analysis) {
-  int64_t slope = 0;
-  for (ReduceOp reduce : getUnguardedReductions(launch))
-    if (hasProduct(reduce))
-      for (const IndexBound &bound : getFilterBounds(analysis, reduce))
-        slope += bound.form.terms.lookup(index) * (bound.isUpper ? 1 : -1);
-  return slope;
-}
-
-/// Resident blocks take the tiles of every other round backwards. Where the tiles get steadily
-/// shorter, that gives each block about the same work.
-Value alternateRounds(TileBuilder &builder, Value number, Value blocks, Value total) {
-  Value round = builder.floorDiv(number, blocks), end = builder.mul(builder.add(round, 1), blocks);
-  Value isBackwards = builder.conjoin(builder.less(builder.index(0), builder.floorMod(round, 2)),
-                                      builder.less(end, builder.add(total, 1)));
-  Value mirrored = builder.sub(builder.add(end, -1), builder.floorMod(number, blocks));
-  return builder.select(isBackwards, builder.min(mirrored, builder.add(total, -1)), number);
-}
-
 struct TilePass : impl::TileBase<TilePass> {
   using TileBase::TileBase;
 
@@ -163,29 +144,6 @@ struct TilePass : impl::TileBase<TilePass> {
     return failure(walk.wasInterrupted());
   }
 
-  /// The tile's number along each axis of `walk`. Bands keep the blocks that run at once close
-  /// together along both of the first two axes.
-  SmallVector<Value> locate(TileBuilder &builder, Value number, SmallVector<Value> counts) {
-    if (counts.size() < 2 || band == 0 || builder.analysis.getRange(counts[0]).max <= band)
-      return builder.getDigits(number, counts);
-    Value first = counts[0], second = counts[1];
-    counts[1] = builder.mul(first, second);
-    SmallVector<Value> digits = builder.getDigits(number, ArrayRef(counts).drop_front());
-    Value perBand = builder.mul(second, band), inBand = builder.floorMod(digits[0], perBand);
-    Value start = builder.mul(builder.floorDiv(digits[0], perBand), band),
-          width = builder.index(band);
-    if (builder.analysis.getDivisor(first) % band != 0)
-      width = builder.max(builder.min(builder.sub(first, start), width), builder.index(1));
-    // The clamps change nothing, but show the ranges to later passes.
-    auto clamp = [&](Value digit, Value count) {
-      return builder.min(digit, builder.add(count, -1));
-    };
-    digits[0] = clamp(builder.floorDiv(inBand, width), second);
-    digits.insert(digits.begin(),
-                  clamp(builder.add(start, builder.floorMod(inBand, width)), first));
-    return digits;
-  }
-
   LogicalResult tile(LaunchOp op, const Gpu &gpu) {
     LaunchAxes axes(op);
     SmallVector<int64_t> shape(sizes.begin(), sizes.end());
@@ -229,6 +187,7 @@ struct TilePass : impl::TileBase<TilePass> {
     if (split > 1 && clusters != total)
       RequireOp::create(builder, builder.less(total, builder.index(most + 1)),
                         "there are too many tiles for a schedule that splits them");
+    TileOrder tileOrder(builder, op, *walk, band, gpu);
     auto grid = GridOp::create(builder, op.getEntry(),
                                ValueRange{clusters, builder.index(blocks), builder.index(1)});
     grid.setPrefetch(prefetch);
@@ -241,16 +200,9 @@ struct TilePass : impl::TileBase<TilePass> {
     Tiler tiler(builder, axes, shape, {split, grid.getRank(), interleave},
                 realigner ? &*realigner : nullptr);
     auto buildTile = [&](Value number) {
-      auto slopes = llvm::map_to_vector(*walk, [&](int64_t axis) {
-        return getWorkSlope(op, op.getIndices()[axis], builder.analysis);
-      });
-      if (resident && clusters != total && llvm::any_of(slopes, std::identity()))
-        number = alternateRounds(builder, number, clusters, total);
-      SmallVector<Value> numbers = locate(builder, number, counts);
-      for (auto [axis, along, count, slope] : llvm::zip(*walk, numbers, counts, slopes)) {
-        // The tiles with the longest loops start first.
-        if (slope > 0)
-          along = builder.max(builder.sub(builder.add(count, -1), along), builder.index(0));
+      SmallVector<Value> places = tileOrder.locate(
+          number, total, counts, resident && clusters != total ? clusters : Value());
+      for (auto [axis, along] : llvm::zip(*walk, places)) {
         bool isShared = cluster > 1 && axis == walk->front();
         Value tiles = builder.ceilDiv(getCovered(axis), shape[axis]);
         Value index = op.getIndices()[axis],
