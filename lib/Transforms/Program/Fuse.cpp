@@ -333,7 +333,7 @@ struct FusePass : impl::FuseBase<FusePass> {
         if (getPrimitive(launch))
           continue;
         mergeSiblingReductions(launch);
-        joinComplexReads(launch);
+        joinComplexHalves(launch);
         eraseDeadOps(launch);
         collapseIndices(launch);
         joinOddBlocks(launch);

@@ -10,8 +10,8 @@ namespace mlir::isaac {
 /// Makes one index of those that every access in `launch` walks as one, and drops what is unused.
 void collapseIndices(LaunchOp launch);
 
-/// Reads both halves of a complex number at once.
-void joinComplexReads(LaunchOp launch);
+/// Reads and writes both halves of a complex number at once.
+void joinComplexHalves(LaunchOp launch);
 
 /// Masks the reads whose values a filter drops.
 void maskFilteredReads(LaunchOp launch);
