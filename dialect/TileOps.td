@@ -218,11 +218,14 @@ def Isaac_GemmWaitOp : Isaac_Op<"gemm_wait", [AllTypesMatch<["accumulators", "re
   let summary = "Waits until at most `pending` batches of asynchronous products are unfinished";
   let description = [{
     It first ends the batch of those started since the last wait or `isaac.gemm_commit` in its block.
-    The `accumulators` are results of the batches that it waits for.
+    The `accumulators` are results of the batches that it waits for. A `late` wait may have other
+    values among them, and comes after all the work that gives those.
   }];
-  let arguments = (ins Variadic<AnyType>:$accumulators, I64Attr:$pending);
+  let arguments = (ins Variadic<AnyType>:$accumulators, I64Attr:$pending, UnitAttr:$late);
   let results = (outs Variadic<AnyType>:$results);
-  let assemblyFormat = "`pending` $pending (`for` $accumulators^ `:` type($accumulators))? attr-dict";
+  let assemblyFormat = [{
+    (`late` $late^)? `pending` $pending (`for` $accumulators^ `:` type($accumulators))? attr-dict
+  }];
 }
 
 #endif // ISAAC_TILEOPS_TD

@@ -135,7 +135,7 @@ Rotation::Carried Rotation::buildStep(Value step, ValueRange carried) {
   cast<GemmWaitOp>(builder.clone(*feederWait, ofEarly)).setPending(1);
   clone(Ops(early).drop_front(feeding + 1), ofEarly);
 
-  // Passing the next operands through the wait keeps their computation before it.
+  // The next operands pass through the wait, which keeps their computation before it.
   auto lookUp = [](IRMapping &mapping, auto values) {
     return llvm::map_to_vector(values, [&](Value value) { return mapping.lookup(value); });
   };
@@ -143,7 +143,8 @@ Rotation::Carried Rotation::buildStep(Value step, ValueRange carried) {
       llvm::filter_to_vector(crossing, [](Value x) { return getElementTypeOrSelf(x).isF32(); });
   SmallVector<Value> operands = lookUp(ofLate, fedWait.getAccumulators());
   operands.append(lookUp(ofEarly, held));
-  auto wait = GemmWaitOp::create(builder, ValueRange(operands).getTypes(), operands, 0);
+  auto wait = GemmWaitOp::create(builder, ValueRange(operands).getTypes(), operands, /*pending=*/0,
+                                 /*late=*/true);
   ofLate.map(fedWait.getResults(), wait.getResults());
   ofEarly.map(held, wait.getResults().drop_front(fedWait.getNumResults()));
   clone(Ops(late).drop_front(fed + 1), ofLate);
