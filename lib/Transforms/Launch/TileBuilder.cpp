@@ -50,6 +50,16 @@ Value TileBuilder::iota(ArrayRef<int64_t> shape, int64_t axis, Attribute layout)
   return make<IotaOp>(RankedTensorType::get(along, getI64Type(), layout), axis);
 }
 
+Value TileBuilder::changeUnless(Value condition, Value tile, function_ref<Value()> change) {
+  auto branch = scf::IfOp::create(*this, tile.getType(), condition, /*withElseRegion=*/true);
+  InsertionGuard restore(*this);
+  setInsertionPointToEnd(branch.thenBlock());
+  scf::YieldOp::create(*this, tile);
+  setInsertionPointToEnd(branch.elseBlock());
+  scf::YieldOp::create(*this, change());
+  return branch.getResult(0);
+}
+
 void TileBuilder::leaveLoops(ValueRange values) {
   while (auto loop = dyn_cast<scf::ForOp>(getInsertionBlock()->getParentOp())) {
     SetVector<Value> slice(values.begin(), values.end());

@@ -36,6 +36,9 @@ public:
   }
   Value choose(Value condition, Value ifTrue, Value ifFalse);
 
+  /// A branch that gives `tile` if the scalar `condition` holds, and else what `change` builds.
+  Value changeUnless(Value condition, Value tile, function_ref<Value()> change);
+
   /// Moves the insertion point out of the loops whose steps don't change `values`, and what
   /// computes those with it.
   void leaveLoops(ValueRange values);

@@ -112,7 +112,7 @@ Value Tiler::holdsThroughout(Value condition) {
 }
 
 Value Tiler::chooseWhereCut(Value mask, Value kept, Value otherwise) {
-  constexpr int64_t leastElements = 1024;
+  constexpr int64_t leastElements = 512;
   if (!mask || countElements(getShape(kept)) < leastElements || !holdsProduct ||
       !isa<scf::ForOp>(builder.getInsertionBlock()->getParentOp()) ||
       Relayout::isRecomputable(kept))
@@ -135,13 +135,8 @@ Value Tiler::chooseWhereCut(Value mask, Value kept, Value otherwise) {
   }
   if (isWhole) {
     kept = builder.unify({kept, bounds}).front();
-    auto branch = scf::IfOp::create(builder, kept.getType(), isWhole, /*withElseRegion=*/true);
-    OpBuilder::InsertionGuard restore(builder);
-    builder.setInsertionPointToEnd(branch.thenBlock());
-    scf::YieldOp::create(builder, kept);
-    builder.setInsertionPointToEnd(branch.elseBlock());
-    scf::YieldOp::create(builder, builder.choose(bounds, kept, otherwise));
-    kept = branch.getResult(0);
+    kept = builder.changeUnless(isWhole, kept,
+                                [&] { return builder.choose(bounds, kept, otherwise); });
   }
   return builder.choose(others, kept, otherwise);
 }

@@ -46,11 +46,12 @@ private:
   void merge(ArrayRef<State> states, Partials &partials, bool inCluster, bool isWritten);
   void mergeAll(Partials &partials);
 
-  Value weigh(Value exponent, Value top) {
-    return tiler.weigh(weight.getRateAttr(), exponent, top);
+  /// Moves the sums that are weighed from one level to another.
+  void rescale(Partials &partials, Value from, Value to, bool isSeldom = false);
+  void raiseTop(Partials &partials, Value top) {
+    rescale(partials, std::exchange(partials[topState.first], top), top);
   }
-  /// Moves the sums that are weighed to the new maximum `top`.
-  void raiseTop(Partials &partials, Value top);
+  bool gainsByLooseLevel();
   void weighStep(Partials &partials);
 
   Tiler &tiler;
@@ -60,6 +61,9 @@ private:
   WeightOp weight;
   /// Of the weight's maximum.
   State topState{};
+  /// Whether the weights are relative to a level that follows the maximum loosely. It is carried
+  /// last.
+  bool isLoose = false;
 
   SmallVector<Combiner> combiners;
   SmallVector<Value> terms;
@@ -119,28 +123,18 @@ Value Tiler::Fold::getTermTile(size_t slot, Value term) {
 // Weights
 //===------------------------------------------------------------------------------------------===//
 
-Value Tiler::weigh(FloatAttr rate, Value exponent, Value top) {
-  // While every exponent is -inf the weights must be 0.
-  Type type = getElementTypeOrSelf(top);
-  SmallVector<Value> same = builder.unify(
-      {exponent, builder.apply<arith::MaximumFOp>({top, builder.constant(getLowest(type))})});
-  return buildWeight(builder, rate, same[0], same[1], [&](double number) {
-    return builder.broadcast(builder.number(type, number), getShape(same[0]));
-  });
+void Tiler::Fold::rescale(Partials &partials, Value from, Value to, bool isSeldom) {
+  Dependences onWeight(weight.getResult());
+  for (auto [partial, term] : llvm::zip(partials, terms))
+    if (onWeight.get(term) && !isZero(partial))
+      partial = tiler.rescale(partial, tiler.weigh(weight.getRateAttr(), from, to), isSeldom);
 }
 
-void Tiler::Fold::raiseTop(Partials &partials, Value top) {
-  Value old = std::exchange(partials[topState.first], top);
-  Dependences onWeight(weight.getResult());
-  for (auto [partial, term] : llvm::zip(partials, terms)) {
-    if (!onWeight.get(term) || isZero(partial))
-      continue;
-    Value scale = weigh(old, top);
-    if (getElementTypeOrSelf(partial) != weight.getType())
-      scale = builder.make<arith::ExtFOp>(
-          withElementType(scale.getType(), getElementTypeOrSelf(partial)), scale);
-    partial = builder.apply<arith::MulFOp>({partial, scale});
-  }
+/// It spares most steps a multiplication of every sum, for a branch in each and one after the last.
+bool Tiler::Fold::gainsByLooseLevel() {
+  constexpr int64_t leastSteps = 4, leastColumns = 80;
+  return steps.most >= leastSteps &&
+         countElements(tiler.getShapeOver(products->getIndices(products->columns))) >= leastColumns;
 }
 
 void Tiler::Fold::weighStep(Partials &partials) {
@@ -154,8 +148,15 @@ void Tiler::Fold::weighStep(Partials &partials) {
   // The sums of a product's row lie in several threads, which must weigh them alike.
   if (products)
     merge(topState, raised, /*inCluster=*/false, /*isWritten=*/false);
-  raiseTop(partials, raised[topState.first]);
-  tiler.tiles[weight] = weigh(tile, raised[topState.first]);
+  Value level = raised[topState.first];
+  if (isLoose) {
+    partials[topState.first] = level;
+    level = tiler.followLoosely(weight.getRateAttr(), partials.back(), level);
+    rescale(partials, std::exchange(partials.back(), level), level, /*isSeldom=*/true);
+  } else {
+    raiseTop(partials, level);
+  }
+  tiler.tiles[weight] = tiler.weigh(weight.getRateAttr(), tile, level);
 }
 
 //===------------------------------------------------------------------------------------------===//
@@ -377,7 +378,15 @@ SmallVector<Value> Tiler::Fold::build() {
         products && blocks.empty() && steps.most > 2 * stepsPerBlock &&
         state.combiner == Combiner::Sum && getElementTypeOrSelf(sum).isF32())
       sum = builder.broadcast(builder.zero(builder.getF64Type()), getShape(sum));
+  isLoose = weight && products && blocks.empty() && gainsByLooseLevel();
+  if (isLoose)
+    initial.push_back(builder.broadcast(builder.constant(getLowest(weight.getType())),
+                                        getShape(initial[topState.first])));
   Partials results = buildSteps(steps, blocks, initial);
+  if (isLoose) {
+    Value level = results.pop_back_val();
+    rescale(results, level, results[topState.first]);
+  }
   for (auto [result, identity] : llvm::zip(results, identities))
     if (result.getType() != identity.getType())
       result = builder.make<arith::TruncFOp>(identity.getType(), result);

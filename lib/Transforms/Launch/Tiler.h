@@ -100,8 +100,14 @@ private:
   void tilePartial(PartialOp op);
   void writePartial(PartialOp op, ValueRange partials, const Part &part);
 
-  // TileReductions.cpp
+  // TileWeights.cpp
   Value weigh(FloatAttr rate, Value exponent, Value top);
+  /// The next `level` that weights are relative to. It moves only once `top` is well above it.
+  Value followLoosely(FloatAttr rate, Value level, Value top);
+  /// With `isSeldom`, the scale is mostly 1.
+  Value rescale(Value sum, Value scale, bool isSeldom);
+
+  // TileReductions.cpp
   SmallVector<Value> tileReduce(ReduceOp reduce);
 
   // TileRepairs.cpp
