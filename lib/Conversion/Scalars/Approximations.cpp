@@ -32,11 +32,24 @@ Value buildLogistic(ScalarBuilder &b, Value x) {
   return b.mul(reciprocal, b.real(x, scale));
 }
 
-Value buildTanh(ScalarBuilder &b, Value x) {
-  // The subtraction cancels near 0, where tanh(x) is x to within x^2 / 3.
-  Value denominator = b.add(exp2Flushed(b, b.mul(x, b.real(x, 2 * log2e))), b.real(x, 1));
+/// `x * factor` in one multiplication, where `x` has constant factors of its own.
+Value foldFactor(ScalarBuilder &b, Value x, double factor) {
+  Operation *op = x.getDefiningOp();
+  if (APFloat own(0.0F); isa_and_nonnull<arith::MulFOp, arith::DivFOp>(op) &&
+                         matchPattern(op->getOperand(1), m_ConstantFloat(&own))) {
+    double both = factor * std::pow(own.convertToDouble(), isa<arith::MulFOp>(op) ? 1 : -1);
+    if (std::isnormal(float(both)))
+      return foldFactor(b, op->getOperand(0), both);
+  }
+  return b.mul(x, b.real(x, factor));
+}
+
+/// With `isAbsolute`, only the absolute error counts.
+Value buildTanh(ScalarBuilder &b, Value x, bool isAbsolute) {
+  Value denominator = b.add(exp2Flushed(b, foldFactor(b, x, 2 * log2e)), b.real(x, 1));
   Value far = b.make<math::FmaOp>(reciprocalFlushed(b, denominator), b.real(x, -2), b.real(x, 1));
-  return b.select(b.less(b.make<math::AbsFOp>(x), b.real(x, 0x1p-7)), x, far);
+  // The subtraction cancels near 0, where tanh(x) is x to within x^2 / 3.
+  return isAbsolute ? far : b.select(b.less(b.make<math::AbsFOp>(x), b.real(x, 0x1p-7)), x, far);
 }
 
 /// gelu(x) = max(x, 0) - |x| Q(|x|), where Q is the upper tail of the normal distribution.
@@ -104,7 +117,7 @@ Value approximate(ScalarBuilder &b, Operation *op) {
   if (isa<math::Exp2Op>(op))
     return buildExp2(b, x, 1);
   if (isa<math::TanhOp>(op))
-    return buildTanh(b, x);
+    return buildTanh(b, x, bitEnumContainsAll(flags.getValue(), arith::FastMathFlags::nsz));
   if (isa<math::SqrtOp>(op))
     return b.intrinsic("llvm.nvvm.sqrt.approx.f", x.getType(), x);
   if (isa<arith::DivFOp>(op))

@@ -147,20 +147,24 @@ DenseSet<Operation *> findCoarseReductions(KernelOp kernel) {
 void markApproximations(KernelOp kernel) {
   DenseSet<Value> farFromFloat8 = findFarFromFloat8(kernel);
   DenseSet<Value> tolerant = findRounded(kernel, farFromFloat8);
-  tolerant.insert_range(findScoreSteps(kernel));
+  DenseSet<Value> absolute(llvm::from_range, findScoreSteps(kernel));
   for (Value value : findCoarse(kernel))
     if (value.getDefiningOp<math::TanhOp>() && isOnlyBesideOne(value))
-      tolerant.insert(value);
+      absolute.insert(value);
+  tolerant.insert_range(absolute);
   for (Value value : tolerant) {
     Operation *op = value.getDefiningOp();
     if (!value.getType().isF32() || !farFromFloat8.contains(value))
       continue;
     auto builtin = dyn_cast<BuiltinOp>(op);
+    using enum arith::FastMathFlags;
+    arith::FastMathFlags flags =
+        isa<math::TanhOp>(op) && absolute.contains(value) ? afn | nsz : afn;
     if (builtin && builtin.getFunction() != Builtin::Tf32)
       builtin.setApproximate(true);
     else if (isa<arith::DivFOp, math::ExpOp, math::TanhOp, math::RsqrtOp>(op))
       op->setAttr(cast<arith::ArithFastMathInterface>(op).getFastMathAttrName(),
-                  arith::FastMathFlagsAttr::get(op->getContext(), arith::FastMathFlags::afn));
+                  arith::FastMathFlagsAttr::get(op->getContext(), flags));
   }
 }
 

@@ -13,6 +13,7 @@ DenseSet<Operation *> findCoarseReductions(KernelOp kernel);
 
 /// Marks the functions whose values are only ever rounded to 16 bits. An 8-bit float has so few
 /// values that exact results often lie halfway between two, so what reaches one stays exact.
+/// `nsz` marks a `tanh` of which only the absolute error counts.
 void markApproximations(KernelOp kernel);
 
 } // namespace mlir::isaac
