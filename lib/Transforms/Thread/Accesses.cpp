@@ -162,6 +162,36 @@ void loadVector(Unroller &unroller, const Access &access, const Vector &vector) 
   setLanes(unroller, access.value, vector, values);
 }
 
+/// Scalar code that walks a row loads the whole vector around each element. ptxas unrolls the loop,
+/// and is left with one load for each vector.
+LogicalResult loadAroundElement(Unroller &unroller, const Access &access) {
+  FoldingBuilder &builder = unroller.builder;
+  auto reduce = dyn_cast<ReduceOp>(access.op->getParentOp());
+  if (!reduce || reduce.getIndices().size() != 1 || !isa<ReduceOp>(reduce->getParentOp()))
+    return failure();
+  Value index = reduce.getIndices().front(), step = unroller.get(index);
+  int64_t bytes = access.getElementBytes(), width = 16 / bytes;
+  Vector own = formGlobalVectors(unroller, access).front();
+  LinearForm start = builder.form(own.address.offset)
+                         .add({{}, own.address.constant})
+                         .add(builder.form(step), -bytes);
+  if (matchInteger(reduce.getExtents()[0]).value_or(1) % width != 0 ||
+      access.getAlignment() % 16 != 0 || builder.analysis.getDivisor(start) % 16 != 0 ||
+      Dependences(llvm::to_vector(builder.form(step).terms.keys()))
+          .get(llvm::to_vector(start.terms.keys())) ||
+      Dependences(index).get(access.mask))
+    return failure();
+  Address address =
+      splitAddress(builder, start.add(builder.form(builder.floorDiv(step, width)), 16));
+  auto load =
+      LoadOp::create(builder, SmallVector<Type>(width, access.value.getType()),
+                     access.buffer.getMemory(), address.offset, address.constant, own.masks);
+  unroller.set(
+      access.value, {},
+      unroller.pick(llvm::to_vector_of<Value>(load.getValues()), builder.floorMod(step, width)));
+  return success();
+}
+
 //===------------------------------------------------------------------------------------------===//
 // Shared memory
 //===------------------------------------------------------------------------------------------===//
@@ -228,6 +258,12 @@ public:
       return {};
     auto words = llvm::filter_to_vector(
         registers, [&](const Position &reg) { return reg[getAxis()] % packing == 0; });
+    // A left operand's registers must lie side by side with its rows fastest.
+    if (llvm::any_of(tile.getUses(), [](OpOperand &use) {
+          auto gemm = dyn_cast<GemmOp>(use.getOwner());
+          return gemm && &use == &gemm.getLhsMutable();
+        }))
+      llvm::stable_sort(words, [&](auto &a, auto &b) { return a[getAxis()] < b[getAxis()]; });
     transpose = packing == 2 && !agrees(words.front());
     if (!llvm::all_of(words, [&](const Position &word) { return agrees(word); }))
       return {};
@@ -373,6 +409,8 @@ void unrollRead(Unroller &unroller, ReadOp read) {
   if (isShifted(unroller, read))
     return unroller.deferredReads.push_back(read);
   Access access = *Access::of(read);
+  if (succeeded(loadAroundElement(unroller, access)))
+    return;
   for (const Vector &vector : formGlobalVectors(unroller, access))
     loadVector(unroller, access, vector);
 }

@@ -49,12 +49,21 @@ Value buildDescriptor(Unroller &unroller, GemmOp gemm, Value operand, const Shar
                                     fields.leading, fields.stride);
 }
 
+/// Whether nothing depends on the rows of `reg`, in any thread.
+bool isUnused(GemmOp gemm, const Position &reg) {
+  return gemm.getUsed() && llvm::any_of(gemm.getRows(), [&](int64_t axis) {
+           return reg[axis] >= (*gemm.getUsed())[axis];
+         });
+}
+
 /// No register of a batch of wgmma may change once it has begun. The operands of the batches that
 /// run beside it come first too, which frees the registers that they are computed from.
 void prepareBatch(Unroller &unroller, GemmOp first) {
   for (Operation *op = first; op && !isa<GemmWaitOp>(op); op = op->getNextNode())
     if (auto gemm = dyn_cast<GemmOp>(op); gemm && getLayout(gemm.getLhs()))
-      unroller.getAll(gemm.getLhs());
+      for (const Position &reg : unroller.getRegisters(gemm.getLhs()))
+        if (!isUnused(gemm, reg))
+          unroller.get(gemm.getLhs(), reg);
   for (auto gemm = first; gemm; gemm = dyn_cast<GemmOp>(gemm->getNextNode()))
     if (!gemm.getAccumulator().getDefiningOp<GemmOp>())
       unroller.getAll(gemm.getAccumulator());
@@ -73,9 +82,14 @@ LogicalResult unrollGemm(Unroller &unroller, GemmOp gemm) {
     prepareBatch(unroller, gemm);
 
   Fragments fragments(gemm);
+  // With few rows, half of a thread's registers are unused. Zeros spare it the work of filling
+  // them.
   auto gather = [&](Value tile, ArrayRef<Position> registers) {
-    return llvm::map_to_vector(registers,
-                               [&](const Position &reg) { return unroller.get(tile, reg); });
+    return llvm::map_to_vector(registers, [&](const Position &reg) {
+      return tile == gemm.getLhs() && isUnused(gemm, reg)
+                 ? unroller.builder.zero(gemm.getOperandElementType())
+                 : unroller.get(tile, reg);
+    });
   };
   Type type = gemm.getOperandElementType();
   for (int64_t step = 0; step < fragments.depth.getSize(); step += getInstructionDepth(type))
@@ -107,6 +121,10 @@ LogicalResult unrollGemm(Unroller &unroller, GemmOp gemm) {
         for (auto [reg, sum] : llvm::zip(registers, mma.getResults()))
           unroller.set(gemm, reg, sum);
       }
+  if (!gemm.getAsync() && isZero(gemm.getAccumulator()))
+    for (const Position &reg : unroller.getRegisters(gemm))
+      if (isUnused(gemm, reg))
+        unroller.set(gemm, reg, unroller.builder.zero(gemm.getType().getElementType()));
   return success();
 }
 

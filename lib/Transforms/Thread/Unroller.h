@@ -25,6 +25,8 @@ public:
   const SmallVector<Position> &getRegisters(Value value);
   SmallVector<Value> getAll(ValueRange values);
   void setAll(ValueRange values, ValueRange elements);
+  /// The one of `choices` whose number is `which` at run time.
+  Value pick(ArrayRef<Value> choices, Value which);
 
   /// The digits of a thread's number, one for each mode of `layout`.
   SmallVector<Value> getDigits(ThreadLayoutAttr layout, Value number);
@@ -32,6 +34,9 @@ public:
   SmallVector<LinearForm> getOrigin(ThreadLayoutAttr layout, ArrayRef<int64_t> shape, Value number);
   /// Holds in just one of the threads that have copies of the same elements.
   Value isWriter(Value tile);
+  /// All the lanes of the warp must take part in these two.
+  Value holdsInAnyLane(Value condition);
+  Value combineLanes(Combiner combiner, Value value);
 
   /// Builds under a condition, or always if that is null.
   void when(Value condition, function_ref<void()> build);
@@ -42,6 +47,8 @@ public:
   SmallVector<ReadOp> deferredReads;
   /// Where among its terms the latest repair stopped.
   Value latestPiece;
+  /// Null unless a warp's lanes run the present repair in step. Then, whether all have one element.
+  Value isRepairShared;
   bool hasStoreMatrix;
   Value thread;
   int64_t threadCount = 0;
@@ -90,14 +97,18 @@ using Term = SmallVector<Value, 2>;
 Term combineTerms(FoldingBuilder &builder, Combiner combiner, ArrayRef<Term> terms);
 void unrollAccumulate(Unroller &unroller, AccumulateOp op);
 
-// ScalarCode.cpp
+// ScalarLoops.cpp
+/// Whether `reduce` is a sum of floats in an `isaac.sparse_map`.
+bool isRepair(ReduceOp reduce);
 LogicalResult unrollScalarReduce(Unroller &unroller, ReduceOp reduce);
+
+// SparseMaps.cpp
 LogicalResult unrollSparseMap(Unroller &unroller, SparseMapOp op);
 
 // Merges.cpp
 void unrollMerge(Unroller &unroller, MergeOp op);
 
-// Products.cpp
+// MatrixInstructions.cpp
 LogicalResult unrollGemm(Unroller &unroller, GemmOp gemm);
 
 } // namespace mlir::isaac

@@ -3,6 +3,7 @@
 #include "Transforms/Analysis/Launches.h"
 #include "Transforms/Passes.h"
 #include "Transforms/Thread/Unroller.h"
+#include "dialect/LaneOps.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace mlir::isaac {
@@ -101,6 +102,15 @@ void Unroller::setAll(ValueRange values, ValueRange all) {
       set(value, reg, all[next++]);
 }
 
+Value Unroller::pick(ArrayRef<Value> choices, Value which) {
+  Value picked = choices.front();
+  for (size_t next = 1; next < choices.size(); ++next)
+    if (choices[next] != choices[next - 1])
+      picked =
+          builder.select(builder.less(which, builder.index(int64_t(next))), picked, choices[next]);
+  return picked;
+}
+
 //===------------------------------------------------------------------------------------------===//
 // Threads
 //===------------------------------------------------------------------------------------------===//
@@ -133,6 +143,19 @@ Value Unroller::isWriter(Value tile) {
       if (getShape(tile)[mode.axis] == 1)
         mask = builder.conjoin(mask, builder.equal(digit, builder.index(0)));
   return mask;
+}
+
+Value Unroller::holdsInAnyLane(Value condition) {
+  return builder.make<arith::CmpIOp>(arith::CmpIPredicate::ne,
+                                     BallotOp::create(builder, condition).getResult(),
+                                     builder.zero(builder.getI32Type()));
+}
+
+Value Unroller::combineLanes(Combiner combiner, Value value) {
+  for (int64_t distance = 1; distance < 32; distance *= 2)
+    value = combineTerms(builder, combiner,
+                         {{value}, {ShuffleOp::create(builder, value, distance).getResult()}})[0];
+  return value;
 }
 
 //===------------------------------------------------------------------------------------------===//
