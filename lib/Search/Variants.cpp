@@ -116,7 +116,7 @@ SmallVector<int64_t> getParts(ModuleOp module, double blocks, bool onlyProducts)
               std::ceil(results /
                         (terms < 32 * results ? 256 : countSideBySide(analysis, map, reduce))),
           terms / 64);
-    parts.push_back(wanted >= 4 ? int64_t(wanted) : 1);
+    parts.push_back(wanted >= (getWeight(reduce) ? 2 : 4) ? int64_t(wanted) : 1);
   }
   while (!parts.empty() && parts.back() == 1)
     parts.pop_back();
@@ -137,7 +137,7 @@ SmallVector<std::string> getRewrites(ModuleOp module, const Gpu &gpu) {
   SmallVector<double> shares{1, 0.25};
   // The loops of a weighed product may differ in length, which only many parts even out.
   if (containsOp<ReduceOp>(module, [](ReduceOp op) { return getWeight(op) && hasProduct(op); }))
-    shares.append({0.5, 2, 4});
+    shares.append({0.125, 0.19, 0.38, 0.5, 0.75, 1.5, 2, 4});
   // Ordinary reductions may do better without parts, or riding, where a product needs them.
   SmallVector<SmallVector<int64_t>> cuts(1);
   for (bool onlyProducts : {false, true})
