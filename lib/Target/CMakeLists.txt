@@ -1,7 +1,6 @@
 isaac_add_library(gpus Gpu.cpp)
 
 isaac_add_library(target MLIR
-  Accumulations.cpp
   Assembler.cpp
   Backends.cpp
   HostCode.cpp

@@ -1,6 +1,5 @@
 #include "Target/Ptx.h"
 
-#include "Target/Accumulations.h"
 #include "Target/Assembler.h"
 #include "Target/Backends.h"
 #include "Target/Libdevice.h"
@@ -82,29 +81,6 @@ LogicalResult addLineInfo(ModuleOp module) {
   return passes.run(module);
 }
 
-FailureOr<std::string> runBackend(ModuleOp module, const Gpu &gpu, bool hidesAccumulations) {
-  std::string errors;
-  llvm::LLVMContext context;
-  context.setDiagnosticHandler(std::make_unique<ErrorCollector>(errors));
-  std::unique_ptr<llvm::Module> code = translateModuleToLLVMIR(module, context, "isaac");
-  if (!code)
-    return failure();
-
-  std::unique_ptr<llvm::TargetMachine> machine = createMachine(gpu);
-  code->setTargetTriple(machine->getTargetTriple());
-  code->setDataLayout(machine->createDataLayout());
-  if (hidesAccumulations)
-    hideAccumulations(*code);
-  markInlinePtxConvergent(*code);
-  if (llvm::Error error = linkLibdevice(*code))
-    return emitError(module.getLoc()) << llvm::toString(std::move(error));
-  optimize(*code, *machine);
-  std::string ptx = emitPtx(*code, *machine);
-  if (!errors.empty())
-    return emitError(module.getLoc()) << StringRef(errors).rtrim();
-  return ptx;
-}
-
 } // namespace
 
 void registerLlvmTranslations(DialectRegistry &registry) {
@@ -117,12 +93,24 @@ FailureOr<std::string> translateToPtx(ModuleOp module) {
   FailureOr<Gpu> gpu = getGpu(module);
   if (failed(gpu) || (wantsLineInfo() && failed(addLineInfo(module))))
     return failure();
-  FailureOr<std::string> partial = runBackend(module, *gpu, /*hidesAccumulations=*/true);
-  if (failed(partial))
+  std::string errors;
+  llvm::LLVMContext context;
+  context.setDiagnosticHandler(std::make_unique<ErrorCollector>(errors));
+  std::unique_ptr<llvm::Module> code = translateModuleToLLVMIR(module, context, "isaac");
+  if (!code)
     return failure();
-  if (std::optional<std::string> ptx = restoreAccumulations(*partial))
-    return std::move(*ptx);
-  return runBackend(module, *gpu, /*hidesAccumulations=*/false);
+
+  std::unique_ptr<llvm::TargetMachine> machine = createMachine(*gpu);
+  code->setTargetTriple(machine->getTargetTriple());
+  code->setDataLayout(machine->createDataLayout());
+  markInlinePtxConvergent(*code);
+  if (llvm::Error error = linkLibdevice(*code))
+    return emitError(module.getLoc()) << llvm::toString(std::move(error));
+  optimize(*code, *machine);
+  std::string ptx = emitPtx(*code, *machine);
+  if (!errors.empty())
+    return emitError(module.getLoc()) << StringRef(errors).rtrim();
+  return ptx;
 }
 
 } // namespace isaac

@@ -1,4 +1,3 @@
-#include "Target/Accumulations.h"
 #include "Target/Assembler.h"
 #include "Target/Gpu.h"
 
@@ -35,13 +34,6 @@ TEST(Gpu, PicksCodeThatTheDeviceRuns) {
   EXPECT_EQ(archOf(findGpu(9, 1)), "sm_86");
   EXPECT_EQ(archOf(findGpu(14, 0)), "sm_86");
   EXPECT_EQ(archOf(findGpu(7, 5)), "none");
-}
-
-TEST(Accumulations, AreRestoredOnlyWhereTheEndsOfAChainAgree) {
-  EXPECT_EQ(restoreAccumulations("a `0:r1` b `1:r2` c `0:` d `1:` e `1:r2` f `0:r1`"),
-            "a r1 b r2 c r1 d r2 e r2 f r1");
-  for (const char *ptx : {"`0:r1` `0:` `0:r2`", "`0:r1` `0:`", "`0:` `0:r1` `0:r1`", "a ` b"})
-    EXPECT_EQ(restoreAccumulations(ptx), std::nullopt) << ptx;
 }
 
 TEST(Assembler, ReadsTheLog) {
