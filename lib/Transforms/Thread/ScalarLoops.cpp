@@ -6,6 +6,25 @@
 
 namespace mlir::isaac {
 
+static Value weigh(FoldingBuilder &builder, WeightOp weight, Value exponent, Value top) {
+  return buildWeight(builder, weight.getRateAttr(), exponent, top,
+                     [&](double number) { return builder.number(top.getType(), number); });
+}
+
+/// Moves the weighed ones of `states`, whose last is their maximum, to the maximum `top`.
+static void raiseTop(FoldingBuilder &builder, WeightOp weight, MutableArrayRef<Value> states,
+                     Value top) {
+  Dependences onWeight(weight.getResult());
+  for (auto [sum, term] : llvm::zip(states, weight.getParentOp().getTerms())) {
+    if (!onWeight.get(term))
+      continue;
+    Value scale = weigh(builder, weight, states.back(), top);
+    if (scale.getType() != sum.getType())
+      scale = builder.make<arith::ExtFOp>(sum.getType(), scale);
+    sum = builder.make<arith::MulFOp>(sum, scale);
+  }
+}
+
 /// Folds `length` terms from the number `first` on into `initial`, less any from `end` on.
 static FailureOr<SmallVector<Value>> foldTerms(Unroller &unroller, ReduceOp reduce,
                                                ValueRange radices, Value first, Value length,
@@ -29,20 +48,8 @@ static FailureOr<SmallVector<Value>> foldTerms(Unroller &unroller, ReduceOp redu
   if (weight) {
     Value exponent = unroller.get(weight.getExponent());
     top = builder.make<arith::MaximumFOp>(sofar.back(), exponent);
-    auto weigh = [&](Value x) {
-      return buildWeight(builder, weight.getRateAttr(), x, top,
-                         [&](double number) { return builder.number(x.getType(), number); });
-    };
-    unroller.set(weight, {}, weigh(exponent));
-    Dependences onWeight(weight.getResult());
-    for (auto [sum, term] : llvm::zip(sofar, reduce.getTerms())) {
-      if (!onWeight.get(term))
-        continue;
-      Value scale = weigh(sofar.back());
-      if (scale.getType() != sum.getType())
-        scale = builder.make<arith::ExtFOp>(sum.getType(), scale);
-      sum = builder.make<arith::MulFOp>(sum, scale);
-    }
+    unroller.set(weight, {}, weigh(builder, weight, exponent, top));
+    raiseTop(builder, weight, sofar, top);
   }
   SmallVector<Value> terms = unroller.getAll(reduce.getTerms());
   for (State state : getStates(reduce.getCombiners()))
@@ -135,8 +142,11 @@ static FailureOr<SmallVector<Value>> foldUntilNan(Unroller &unroller, ReduceOp r
   if (isShared) {
     Value ofNan = builder.select(buildIsOpen(builder, sums), zero, stop);
     stop = ifShared(unroller.combineLanes(Combiner::Max, ofNan), stop);
-    for (Value &sum : sums)
-      sum = ifShared(unroller.combineLanes(Combiner::Sum, sum), sum);
+    SmallVector<Value> states = loop.getResults().drop_back(2);
+    if (WeightOp weight = getWeight(reduce))
+      raiseTop(builder, weight, states, unroller.combineLanes(Combiner::Max, states.back()));
+    for (auto [sum, part] : llvm::zip(sums, states))
+      sum = ifShared(unroller.combineLanes(Combiner::Sum, part), sum);
   }
   if (isOutermost)
     unroller.latestPiece = stop;

@@ -1,6 +1,5 @@
 // Runs scalar code on the few elements of a tile that need it.
 
-#include "Transforms/Analysis/Fold.h"
 #include "Transforms/Thread/Unroller.h"
 #include "dialect/Contains.h"
 #include "dialect/LaneOps.h"
@@ -19,13 +18,11 @@ Value hasBit(FoldingBuilder &builder, Value word, Value number) {
                                        builder.make<arith::ShRUIOp>(word, shift));
 }
 
-/// The warps of a product stay together. Terms with loops of their own would gain nothing, since
-/// each lane would read rows of its own.
+/// The warps of a product stay together.
 bool canShareAmongLanes(SparseMapOp op) {
   auto sums = op.getBody()->getOps<ReduceOp>();
   return containsOp<GemmOp>(op->getParentOp()) && llvm::hasSingleElement(sums) &&
-         isRepair(*sums.begin()) && !getWeight(*sums.begin()) &&
-         (*sums.begin()).getOps<ReduceOp>().empty();
+         isRepair(*sums.begin());
 }
 
 /// Gives the result for the element of these `sources`, and then `latestPiece`.

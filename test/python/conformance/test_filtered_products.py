@@ -52,6 +52,15 @@ def test_a_dropped_term_hides_its_infinity(ptx_device, element, infinite, terms)
     assert_tensor_cores_agree(ptx_device, terms, a, b, s, length)
 
 
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("columns", [slice(5, 6), slice(3, 40, 3), slice(None)])
+def test_repairs_of_few_elements_and_of_many(ptx_device, value, columns):
+    """A warp shares the former, and its lanes take the latter alone."""
+    a, b, s, length = arguments("bf16", m=328, n=48)
+    b[290, columns] = value
+    assert_tensor_cores_agree(ptx_device, "a[m, k] * b[k, n] for k if k <= m", a, b, s, length)
+
+
 @pytest.mark.parametrize("condition", ["k <= m", "k < length[m]"])
 def test_a_mean_counts_the_terms_that_it_keeps(ptx_device, condition):
     assert_tensor_cores_agree(
