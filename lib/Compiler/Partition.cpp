@@ -115,10 +115,15 @@ private:
 
 Plan alternateDirections(Plan plan) {
   bool isBackwards = false;
-  for (Plan::Step &step : plan.steps)
+  for (Plan::Step &step : plan.steps) {
+    bool next = isBackwards;
     for (Plan::Parameter &parameter : step.parameters)
-      if (auto *direction = std::get_if<Plan::Direction>(&parameter))
-        direction->isBackwards = std::exchange(isBackwards, !isBackwards);
+      if (auto *direction = std::get_if<Plan::Direction>(&parameter)) {
+        direction->isBackwards = isBackwards;
+        next = !isBackwards;
+      }
+    isBackwards = next;
+  }
   return plan;
 }
 

@@ -114,13 +114,14 @@ TEST(Scalar, RefusesWhatDoesNotFit) {
 
 static Binary sampleBinary() {
   Plan::TensorMap map = {{1, Expr::constant(16)}, 2, {Expr::symbol(0)}, {}, {64}, {1}, 128, true};
-  Plan::Step step = {"k",
-                     Expr::symbol(0) * Expr::constant(2),
-                     128,
-                     2,
-                     1024,
-                     true,
-                     {Plan::Pointer(), Plan::ScalarValue{3}, Expr::symbol(1), map}};
+  Plan::Step step = {
+      "k",
+      Expr::symbol(0) * Expr::constant(2),
+      128,
+      2,
+      1024,
+      true,
+      {Plan::Pointer(), Plan::ScalarValue{3}, Expr::symbol(1), map, Plan::Direction{true}}};
   Problem problem = {.symbols = {{"M", {1, 8, 1}}}};
   return {problem,
           "pass{a=1}",

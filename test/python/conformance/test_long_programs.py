@@ -3,6 +3,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import isaac
 import numpy as np
 import pytest
 from reference import sample
@@ -42,3 +43,12 @@ def test_deepest_expression_on_a_thread_with_little_stack(run):
             assert (pool.submit(run, source, np.ones(8, np.float32)).result() == 991).all()
     finally:
         threading.stack_size(usual)
+
+
+def test_large_launches_go_forwards_and_backwards(ptx_device):
+    kernel = isaac.compile(
+        "kernel f(x: f32[M, N]) -> (y: f32[M, N]) { y[m, n] = x[m, n] - max(x[i, j] for i, j) }", device=ptx_device
+    )
+    x = sample("f32", 3001, 1111)
+    assert kernel.mlir(x).count("isaac.direction") == 2
+    np.testing.assert_array_equal(kernel(x), x - x.max())
