@@ -194,6 +194,13 @@ static Type getTileElementType(Value operand) {
 
 Type GemmOp::getOperandElementType() { return getTileElementType(getLhs()); }
 
+SmallVector<int64_t> GemmOp::getBatch() {
+  return llvm::filter_to_vector(llvm::seq(getType().getRank()), [&](int64_t axis) {
+    return getType().getDimSize(axis) > 1 && !llvm::is_contained(getRows(), axis) &&
+           !llvm::is_contained(getColumns(), axis);
+  });
+}
+
 LogicalResult GemmOp::verify() {
   if (getTileElementType(getRhs()) != getOperandElementType() ||
       !accumulatesIn(getOperandElementType(), getType().getElementType()))
@@ -206,8 +213,8 @@ LogicalResult GemmOp::verify() {
   for (int64_t axis : llvm::seq<int64_t>(int64_t(sum.size()))) {
     int64_t row = llvm::count(getRows(), axis), column = llvm::count(getColumns(), axis);
     int64_t depth = llvm::count(getDepth(), axis), size = std::max(lhs[axis], rhs[axis]);
-    if (row + column + depth > 1 || lhs[axis] != (row || depth ? size : 1) ||
-        rhs[axis] != (column || depth ? size : 1) || sum[axis] != (row || column ? size : 1))
+    if (row + column + depth > 1 || lhs[axis] != (column ? 1 : size) ||
+        rhs[axis] != (row ? 1 : size) || sum[axis] != (depth ? 1 : size))
       return emitOpError("has tiles that disagree along axis ") << axis;
   }
   return success();

@@ -176,7 +176,8 @@ def Isaac_GemmOp : Isaac_Op<"gemm", [AllTypesMatch<["accumulator", "result"]>]> 
   let description = [{
     `rows`, `columns` and `depth` each list axes, fastest first. `lhs` spans the rows and the depth,
     and `rhs` the columns and the depth. A convolution differs from a plain product only in having
-    more axes in each. An operand is a tile in registers or in shared memory.
+    more axes in each. All three span any other axis, along which lie the matrices of a batch.
+    An operand is a tile in registers or in shared memory.
 
     An `async` product, by wgmma, is only started. Until `isaac.gemm_wait`, its operands must stay
     as they are and its result may only be the accumulator of another. Nothing depends on the
@@ -204,6 +205,8 @@ def Isaac_GemmOp : Isaac_Op<"gemm", [AllTypesMatch<["accumulator", "result"]>]> 
     AxisGroup getRowGroup();
     AxisGroup getColumnGroup();
     AxisGroup getDepthGroup();
+    /// The axes along which there are several matrices.
+    SmallVector<int64_t> getBatch();
     Type getOperandElementType();
   }];
   let hasVerifier = 1;

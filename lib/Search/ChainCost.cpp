@@ -16,8 +16,9 @@ namespace {
 /// The launch's start. Then what a tile costs besides its steps: if its block loops over tiles, and
 /// if it is a new block, whose first copies nothing hides.
 constexpr double setUpTime = 2600, prefetchedSetUpTime = 2400, tileTime = 1500, newBlockTime = 3500;
-/// What a warpgroup waits in a step for barriers and for the tensor cores to drain.
-constexpr double stepLatency = 420, overlappedStepLatency = 220;
+/// What a warpgroup waits in a step for barriers and for the tensor cores to drain, and a
+/// warp of mma.sync for its loads too.
+constexpr double stepLatency = 420, overlappedStepLatency = 220, warpStepLatency = 560;
 /// The instructions of a warp for each step, and for each result in the epilogue.
 constexpr double stepInstructions = 120, resultInstructions = 5;
 /// The part of their peak that the tensor cores keep up at their power limit.
@@ -26,8 +27,8 @@ constexpr double sustainedShare = 0.9;
 constexpr double l2Bytes = 48, copyLatency = 1300;
 /// For a warp of copiers to issue an instruction, and to wait for its loads in a step.
 constexpr double copierInstructionTime = 3, copierLatency = 700;
-/// For the blocks of a split to meet: in all, and for each of their sums.
-constexpr double mergeTime = 700, mergedSumTime = 0.4;
+/// For the blocks of a split to meet: for each block, and for each of their sums.
+constexpr double memberTime = 350, mergedSumTime = 0.4;
 /// What shows of the shorter of a step's products and its other work.
 constexpr double apartShare = 0.25, tailShare = 0.12;
 /// What TMA takes for a box, and ldmatrix for an element.
@@ -35,9 +36,12 @@ constexpr double boxTime = 30, plainLoadInstructions = 0.25;
 /// The same for an element that is converted, at half the usual rate.
 constexpr double convertedInstructions = 5;
 /// With `overlap` ptxas can move no register that a product has in flight, and so needs room.
-constexpr double chainRegisters = 32, overlapRegisters = 25, overlapSlack = 1.55;
+constexpr double chainRegisters = 32, overlapRegisters = 25, overlapSlack = 1.55,
+                 functionRegisters = 8;
 /// TMA takes this much longer over rows that end within a sector.
 constexpr double raggedRowFactor = 6;
+/// Device memory takes twice as long over runs of so few bytes.
+constexpr double shortRunBytes = 45;
 
 } // namespace
 
@@ -65,7 +69,10 @@ ChainModel::ChainModel(const Workload &workload, const Gpu &gpu, const Choice &c
       otherBytes += rows * columns *
                     double(stream.elementBytes * std::min<int64_t>(choice.chunks, 2)) /
                     double(choice.chunks);
-  otherBytes += 2048 + (choice.split > 1 ? 4 * rows * columns * double(product.sums) : 0);
+  otherBytes += choice.split > 1 ? 4 * rows * columns * double(product.sums) : 0;
+  matrices = countAlong(workload.getBatchAxes(), choice.sizes);
+  stageBytes *= matrices, boxes /= matrices * matrices;
+  otherBytes = 2048 + matrices * otherBytes;
 }
 
 void ChainModel::addCopies(const Workload::Product &owner, const Workload::Side &side,
@@ -117,7 +124,8 @@ double ChainModel::countRegisters() const {
          fed = share * depth * double(workload.feeder ? workload.feeder->sums : 1),
          operands = share * depth * double(left.operands) / 2;
   if (choice.overlap)
-    return overlapRegisters + 0.9 * sums + overlapSlack * (fed + operands);
+    return overlapRegisters + (product.fedFunctions > 1 ? functionRegisters : 0) + 0.9 * sums +
+           overlapSlack * (fed + operands);
   // The operands take the place of what they are computed from. With several feeders, the value of
   // each further function is held beside them.
   if (workload.feeder && workload.feeder->sums > 1 && product.fedFunctions > 1)
@@ -140,9 +148,10 @@ double ChainModel::getStepTime(double together) const {
                  stepInstructions * groups;
   double ordinary = combineLimits({issue, fed * product.fedFunctions / 16});
 
-  double own = choice.overlap ? (0.5 * tensor + std::max(0.5 * tensor, ordinary)) / groups +
-                                    overlappedStepLatency
-                              : (tensor + ordinary) / groups + stepLatency;
+  double own =
+      choice.overlap
+          ? (0.5 * tensor + std::max(0.5 * tensor, ordinary)) / groups + overlappedStepLatency
+          : (tensor + ordinary) / groups + (choice.wgmma ? stepLatency : warpStepLatency);
   double copiers = choice.copiers
                        ? copierInstructionTime * copyInstructions / 32 / double(choice.copiers) +
                              (heldWords > 0 ? copierLatency : 0)
@@ -159,8 +168,9 @@ double ChainModel::getStepTime(double together) const {
 }
 
 std::optional<double> ChainModel::estimate() const {
-  RegisterShares shares(32 * choice.rowWarps * choice.columnWarps, 32 * choice.copiers,
-                        int64_t(heldWords), choice.occupancy, gpu, choice.overlap);
+  RegisterShares shares(32 * choice.rowWarps * choice.columnWarps * int64_t(matrices),
+                        32 * choice.copiers, int64_t(heldWords), choice.occupancy, gpu,
+                        choice.overlap);
   if ((choice.overlap && sharesStage) || countRegisters() > double(shares.consumer) ||
       24 + heldWords > double(shares.producer))
     return std::nullopt;
@@ -176,26 +186,38 @@ std::optional<double> ChainModel::estimate() const {
   double rounds = !loop.isUneven ? std::ceil(each)
                   : choice.resident && loop.isFromMemory
                       ? std::max(each + 0.7 * std::sqrt(each), 1.4)
-                      : std::max(each + 0.4, 1.4);
+                      : std::max(each + (choice.split > 1 && each > 1 ? 0.7 : 0.4), 1.4);
+  bool isDirect = choice.writes == Staging::None && rows > 16,
+       isRagged =
+           workload.extents[(choice.swap ? product.lhs : product.rhs).axes.front()] % 16 != 0;
   double epilogue = rows * columns * double(product.sums) / 128 * resultInstructions *
-                    (choice.writes == Staging::None && rows > 16 ? 3 : 1);
-  double between = (choice.resident ? tileTime : newBlockTime) + epilogue +
-                   (choice.split > 1 ? mergeTime + mergedSumTime * rows * columns : 0);
-  double step = getStepTime(together);
+                    (isDirect                ? 3
+                     : isRagged && rows > 16 ? 4
+                                             : 1);
+  double between =
+      (choice.resident ? tileTime : newBlockTime) + epilogue +
+      (choice.split > 1 ? memberTime * split + mergedSumTime * rows * columns * matrices : 0);
+  double step = getStepTime(together * matrices);
   // Another block's steps hide most of that.
   double working = rounds * (steps * step + between * (together > 1 ? 0.6 : 1));
   // The first blocks set themselves up while the launch before is running.
   working -= (choice.resident ? tileTime : newBlockTime) * (together > 1 ? 0.6 : 1) * 0.8;
 
   double bytes = 0;
-  for (const Workload::Stream &stream : workload.streams)
+  for (const Workload::Stream &stream : workload.streams) {
+    // The four lanes of a row write only their pairs together.
+    double run =
+        double((isDirect && !isRagged && stream.isWrite ? 8 : stream.getSpanLength(choice.sizes)) *
+               stream.elementBytes);
     if (!stream.isRepeat && !stream.isTwin)
       bytes += stream.bytes * getMemoryShare(stream, gpu) *
+               (1 + std::min(std::pow(shortRunBytes / run, 2), 1.0)) *
                (stream.loop && !(loop.movingAxes & ~stream.axes) ? loop.keptShare : 1);
+  }
   // The last of unequal tiles are too few to keep the memory busy.
   double tail =
       loop.isUneven ? tailShare / std::sqrt(std::max(tiles / gpu.multiprocessors, 1.0)) : 0;
-  double memory = getMemoryMicroseconds(gpu, bytes) * cyclesPerMicrosecond * (0.95 + tail);
+  double memory = getMemoryMicroseconds(gpu, bytes) * cyclesPerMicrosecond * (0.88 + tail);
   return ((choice.prefetch ? prefetchedSetUpTime : setUpTime) + combineLimits({working, memory})) /
          cyclesPerMicrosecond;
 }

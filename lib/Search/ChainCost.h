@@ -30,6 +30,8 @@ private:
   /// A step multiplies `rows` by `depth` with `depth` by `columns`. Its feeders first sum over
   /// `inner`.
   double rows, columns, depth, inner = 0;
+  /// Those of a batch in one tile. Each has its own warps, and the counts here are for one.
+  double matrices = 1;
   /// What a step copies: its bytes, and the instructions of the threads that copy.
   double copiedBytes = 0, copyInstructions = 0;
   /// Its copies by TMA, and the instructions and bytes that bring mma.sync its operands.

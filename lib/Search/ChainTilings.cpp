@@ -57,6 +57,10 @@ private:
       }
   }
 
+  double countMatrices(const Choice &choice) const {
+    return countAlong(workload.getBatchAxes(), choice.sizes);
+  }
+
   /// To whole instructions, and to rows of whole cache lines.
   static Sizes pad(int64_t extent) {
     auto tight = int64_t(llvm::alignTo(extent, 16)), wide = int64_t(llvm::alignTo(extent, 64));
@@ -75,8 +79,22 @@ private:
         for (auto [axis, size] : llvm::zip(rowAxes, down))
           choice.sizes[axis] = size;
         addColumns(choice);
+        if (rowWarps == 1 && !choice.copiers && !columns.streams.empty())
+          addBatches(choice);
       }
     }
+  }
+
+  /// Where the rows of a batch's matrices lie side by side, as those of a cache's heads do, a tile
+  /// of several reads long runs of memory.
+  void addBatches(Choice choice) {
+    constexpr int64_t mostMatrices = 8;
+    const Workload::Stream &stream = workload.streams[columns.streams.front()];
+    for (int64_t axis : getMembers(workload.getBatchAxes()))
+      if (stream.contiguous >= 0 && stream.strides[axis] == workload.extents[stream.contiguous])
+        for (int64_t &size = choice.sizes[axis] = 2; size <= mostMatrices; ++size)
+          if (workload.extents[axis] % size == 0)
+            addColumns(choice);
   }
 
   /// Each tile of columns computes the operand again, and so does each warp along them.
@@ -108,6 +126,9 @@ private:
           (depth >= (choice.wgmma ? 32 : 16) || steps == 1) &&
           (llvm::isPowerOf2_64(depth) || (steps < previous && (depth > 32 || steps < 4)));
       choice.sizes[axis] = depth;
+      // TMA takes the matrices of one page at a time.
+      isUseful &= countMatrices(choice) == 1 ||
+                  workload.streams[columns.streams.front()].pageRows % depth == 0;
       if (isUseful && (!product.flush || depth <= product.depthLimit))
         addGrids(choice);
       previous = steps;
@@ -152,7 +173,8 @@ private:
            steps = workload.countTiles(workload.loops[1].ownAxes, choice.sizes);
     for (int64_t split = 2;
          split <= std::min(gpu.maxClusterSize, choice.wgmma ? 8 : 16) && double(split) <= steps &&
-         tiles * double(split * choice.rowWarps) <= 16 * gpu.multiprocessors;
+         tiles * double(split * choice.rowWarps) * std::sqrt(countMatrices(choice)) <=
+             16 * gpu.multiprocessors;
          split *= 2) {
       Choice shared = choice;
       shared.split = split;

@@ -14,6 +14,10 @@ namespace mlir::isaac {
 /// Sets of axes are bit masks.
 inline bool contains(SourceSet set, int64_t axis) { return set >> axis & 1; }
 
+/// The product of `shape` along `axes`.
+double countAlong(SourceSet axes, ArrayRef<int64_t> shape);
+SourceSet toSet(ArrayRef<int64_t> axes);
+
 struct Workload {
   /// A read or a write.
   struct Stream {
@@ -184,6 +188,9 @@ struct Workload {
   bool isCommon(const Stream &stream, const Choice &choice) const {
     return countTiles(stream.axes & loops.front().axes, choice.sizes) == 1;
   }
+  SourceSet getBatchAxes() const {
+    return loops.front().axes & ~toSet(product->lhs.axes) & ~toSet(product->rhs.axes);
+  }
   bool isChained() const { return product && (product->lhs.isFed || product->rhs.isFed); }
   /// Whether wgmma can read a side of `owner` as TMA copies it.
   bool isReady(const Product &owner, const Side &side) const;
@@ -222,10 +229,6 @@ struct Workload {
   /// In that one: the axis whose tiles move.
   int64_t realignedAxis = -1;
 };
-
-/// The product of `shape` along `axes`.
-double countAlong(SourceSet axes, ArrayRef<int64_t> shape);
-SourceSet toSet(ArrayRef<int64_t> axes);
 
 } // namespace mlir::isaac
 

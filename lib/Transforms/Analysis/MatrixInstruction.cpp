@@ -57,6 +57,8 @@ FailureOr<MatrixLayouts> getMatrixLayouts(GemmOp gemm, int64_t rowWarps, int64_t
     appendLanes(modes, quad, 4, run);
     appendLanes(modes, quads, 8, 1);
     append(modes, rows, rowWarps, 16);
+    for (int64_t axis : gemm.getBatch())
+      modes.push_back({axis, getShape(gemm)[axis], 1});
     append(modes, columns, columnWarps, width);
     return divides ? ThreadLayoutAttr::get(gemm.getContext(), modes) : nullptr;
   };
@@ -76,9 +78,8 @@ FailureOr<MatrixLayouts> getMatrixLayouts(GemmOp gemm, int64_t rowWarps, int64_t
 static ThreadLayoutAttr getOwnLayout(GemmOp gemm, Value tile) {
   ThreadLayoutAttr layout = getLayout(tile);
   if (!layout || layout.getModes().empty() ||
-      llvm::is_contained(
-          llvm::concat<const int64_t>(gemm.getRows(), gemm.getColumns(), gemm.getDepth()),
-          layout.getModes().back().axis))
+      llvm::is_contained(gemm.getDepth(), layout.getModes().back().axis) ||
+      getShape(gemm)[layout.getModes().back().axis] > 1)
     return layout;
   return ThreadLayoutAttr::get(gemm.getContext(), layout.getModes().drop_back());
 }
@@ -86,6 +87,8 @@ static ThreadLayoutAttr getOwnLayout(GemmOp gemm, Value tile) {
 FailureOr<std::pair<int64_t, int64_t>> getWarps(GemmOp gemm) {
   ThreadLayoutAttr layout = getOwnLayout(gemm, gemm.getResult());
   int64_t warps = layout ? layout.getThreadCount() / 32 : 0;
+  for (int64_t axis : gemm.getBatch())
+    warps /= getShape(gemm)[axis];
   for (int64_t rowWarps = 1; rowWarps <= warps; ++rowWarps) {
     FailureOr<MatrixLayouts> layouts = getMatrixLayouts(gemm, rowWarps, warps / rowWarps);
     auto agrees = [&](Value operand, ThreadLayoutAttr expected) {

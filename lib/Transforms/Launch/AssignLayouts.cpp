@@ -107,7 +107,7 @@ struct AssignLayoutsPass : impl::AssignLayoutsBase<AssignLayoutsPass> {
   }
 
   /// 1. wgmma needs a GPU that has it, no f64, and warps in fours along the rows.
-  /// 2. mma.sync takes no fp8.
+  /// 2. mma.sync takes no fp8, and only it takes several matrices of a batch.
   /// 3. Each warp has a multiple of 16 rows and of 8 columns, and the depth is whole instructions.
   /// 4. These products have the same layouts, and their operands come only from reads, unless they
   ///    are `fed`.
@@ -123,6 +123,12 @@ struct AssignLayoutsPass : impl::AssignLayoutsBase<AssignLayoutsPass> {
       if (wgmma && (!gpu.hasWgmma || type.isF64() || warps[0] % 4 != 0))
         return grid.emitError("wgmma needs sm_90a, operands narrower than f64, and a multiple of 4 "
                               "warps along the rows");
+      int64_t matrices = 1;
+      for (int64_t axis : gemm.getBatch())
+        matrices *= getShape(gemm)[axis];
+      if (matrices > (wgmma ? 1 : 32 / (warps[0] * warps[1])))
+        return grid.emitError(
+            "each matrix of a batch needs its own 'warps', at most 32 in all, and mma.sync");
       if (!wgmma && isa<FloatType>(type) && type.getIntOrFloatBitWidth() == 8)
         return grid.emitError("fp8 operands need wgmma");
       FailureOr<MatrixLayouts> layouts =

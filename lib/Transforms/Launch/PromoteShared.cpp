@@ -96,6 +96,8 @@ private:
   llvm::StringSet<> remarks;
   /// Those behind the operands that the threads compute.
   SetVector<ReadOp> rawReads;
+  /// The axes along which the products have several matrices.
+  SmallVector<int64_t> batch;
 };
 
 void Promoter::remark(const Access &access, const Twine &how) {
@@ -336,6 +338,9 @@ void Promoter::stageRead(ReadOp read, bool onlyWide) {
   builder.setInsertionPointAfter(read);
   Access access = *Access::of(read);
   Grain grain = Grain::of(builder.analysis, access);
+  // The rows of one matrix lie together, where the swizzle keeps them in different banks.
+  std::stable_partition(grain.order.begin() + 1, grain.order.end(),
+                        [&](int64_t axis) { return !llvm::is_contained(batch, axis); });
   Value shared;
   if (std::optional<TmaCopy> copy = planCopy(options.reads, access, grain.order)) {
     shared = shareCopy(loadByTma(read, *copy, /*tf32=*/false), /*isCleared=*/!copy->cuts.empty());
@@ -462,6 +467,7 @@ LogicalResult Promoter::run() {
   for (GemmOp gemm : gemms) {
     if (failed(getWarps(gemm)))
       return failure();
+    batch = gemm.getBatch();
     if (!gemm.getAsync())
       inRegisters.insert_range(getSourceReads(gemm.getRhs()));
     else

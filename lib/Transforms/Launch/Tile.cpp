@@ -94,7 +94,7 @@ struct TilePass : impl::TileBase<TilePass> {
   /// 2. A cluster has at most 16 blocks, or fewer on some GPUs, and is either of neighbouring
   ///    tiles or a split.
   /// 3. A split has one cluster for each tile.
-  /// 4. A product takes one matrix of a batch at a time, and no more depth than it may sum at once.
+  /// 4. A product takes no more depth than it may sum at once.
   /// 5. A repeated product takes all its depth at once, if its steps would show in its sums.
   /// 6. Partial results need every tile, each at its plain place.
   LogicalResult checkOptions(LaunchOp op, const LaunchAxes &axes, ArrayRef<int64_t> shape,
@@ -128,8 +128,6 @@ struct TilePass : impl::TileBase<TilePass> {
       int64_t depth = 1;
       for (auto [number, axis] : llvm::enumerate(axes.getAxes(product->indices))) {
         depth *= product->depth >> number & 1 ? shape[axis] : 1;
-        if ((product->batch >> number & 1) && shape[axis] != 1)
-          return op.emitError("a product needs the size 1 along its batch axis ") << axis;
         if (product->scale && (product->depth >> number & 1) && shape[axis] != 1 &&
             Dependences(product->indices[number]).get(product->scale))
           return op.emitError("a product needs the size 1 along its scales' axis ") << axis;

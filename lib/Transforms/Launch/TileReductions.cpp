@@ -225,11 +225,11 @@ void Tiler::Fold::accumulateProducts(Partials &partials) {
   DenseMap<Value, Value> operands;
   for (bool left : {true, false})
     for (Value factor : products->getFactors(left))
-      operands[factor] =
-          builder.broadcast(tiler.chooseWhereCut(vanishesOutside(factor) ? nullptr : inside,
-                                                 tiler.get(factor), builder.zero(factor.getType())),
-                            tiler.getShapeOver(products->getIndices(
-                                products->depth | (left ? products->rows : products->columns))));
+      operands[factor] = builder.broadcast(
+          tiler.chooseWhereCut(vanishesOutside(factor) ? nullptr : inside, tiler.get(factor),
+                               builder.zero(factor.getType())),
+          tiler.getShapeOver(products->getIndices(products->batch | products->depth |
+                                                  (left ? products->rows : products->columns))));
 
   Position used = sizes;
   for (Value index : products->getIndices(products->rows | products->columns)) {

@@ -48,6 +48,9 @@ def test_attention(ptx_device, condition, queries, keys, depth, width):
         ("128,32,64,32", "wgmma=true warps=8,1", "overlap"),
         ("64,32,32,32 split=4", "wgmma=true warps=4,1", "tma"),
         ("32,16,48,32", "warps=2,1", "none"),
+        # Sums this wide follow their maximum loosely.
+        ("128,96,64,32", "wgmma=true warps=8,1", "overlap"),
+        ("16,96,32,32 split=2", "warps=1,1", "tma"),
     ],
 )
 def test_a_running_maximum_meets_any_scores(ptx_device, condition, divides, tile, layouts, reads):
@@ -57,6 +60,7 @@ def test_a_running_maximum_meets_any_scores(ptx_device, condition, divides, tile
     bias[300] = bias[301, :260] = bias[302, 10:] = -np.inf
     bias[303, 200], bias[304, 200] = np.inf, np.nan
     bias[305], bias[306], bias[307] = np.arange(400) * 4, np.arange(400) * -4, -3e38
+    bias[308] = np.arange(400) / 32
     source = (
         ATTENTION
         if divides

@@ -58,6 +58,14 @@ def test_pages_of_any_length(ptx_device, rows, element, heads, tile, layouts, pi
     assert_right_by_tma(ptx_device, DECODE, arguments, tile, layouts, pipeline)
 
 
+@pytest.mark.parametrize("element, tile", [("bf16", "1,2,16,64,16,64 split=2"), ("f8e4m3", "1,4,16,64,16,64")])
+def test_a_tile_takes_several_heads_of_a_page(ptx_device, element, tile):
+    source = DECODE.replace("B, G", "B, H, G").replace("P, L", "P, L, H").replace("b, g", "b, h, g")
+    *caches, page, length = paged(element, 16, 6 * 64, 6 * 64)
+    arguments = sample("bf16", 3, 6, 4, 64), *(cache.reshape(-1, 16, 6, 64) for cache in caches), page, length
+    assert_right_by_tma(ptx_device, source.replace("j % L,", "j % L, h,"), arguments, tile, "warps=1,1")
+
+
 @pytest.mark.parametrize("rows, layouts", [(64, "wgmma=true warps=4,2"), (16, "warps=1,2")])
 def test_keys_that_are_also_the_values_are_copied_once(ptx_device, rows, layouts):
     arguments = sample("bf16", 3, 16, 192), *paged("bf16", 32, 192)
