@@ -9,9 +9,9 @@
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/Filter.h"
 #include "Transforms/Analysis/Fold.h"
+#include "Transforms/Analysis/Gather.h"
 #include "Transforms/Analysis/MatrixInstruction.h"
 #include "Transforms/Analysis/TmaAccess.h"
-#include "Transforms/Analysis/TmaBuffer.h"
 #include "Transforms/Analysis/UnalignedRows.h"
 #include "llvm/ADT/SetVector.h"
 

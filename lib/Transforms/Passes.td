@@ -165,8 +165,8 @@ def AssignLayouts : Isaac_Pass<"isaac-assign-layouts"> {
   let summary = "Decides which thread holds each element of each tile";
   let description = [{
     In a launch with an `isaac.gemm`, each tile takes one of the layouts of its matrix instruction, by
-    the axes that it spans. Where a tile has several matrices of a batch, each gets `warps` of its own. Any other launch has one layout for all its tiles, given by `threads`, `runs`
-    and `order`.
+    the axes that it spans. Where a tile has several matrices of a batch, each gets `warps` of its own.
+    Any other launch has one layout for all its tiles, given by `threads`, `runs` and `order`.
   }];
   let options = [
     LaunchOption,

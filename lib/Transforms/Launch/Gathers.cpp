@@ -1,6 +1,7 @@
 #include "Transforms/Launch/Gathers.h"
 
 #include "Transforms/Analysis/Conditions.h"
+#include "Transforms/Analysis/Gather.h"
 #include "Transforms/Analysis/Launches.h"
 #include "Transforms/Analysis/TmaBuffer.h"
 #include "dialect/SharedOps.h"

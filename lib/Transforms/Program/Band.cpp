@@ -13,6 +13,7 @@
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Program/Groups.h"
 #include "Transforms/Program/Products.h"
+#include "Transforms/Program/Repair.h"
 #include "dialect/TileOps.h"
 
 namespace mlir::isaac {

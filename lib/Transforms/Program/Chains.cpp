@@ -6,6 +6,7 @@
 #include "Transforms/Program/PlainConditions.h"
 #include "Transforms/Program/Products.h"
 #include "Transforms/Program/Regrouping.h"
+#include "Transforms/Program/Repair.h"
 
 namespace mlir::isaac {
 namespace {

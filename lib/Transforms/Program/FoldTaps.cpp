@@ -7,6 +7,7 @@
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Program/Products.h"
+#include "Transforms/Program/Repair.h"
 #include "dialect/TileOps.h"
 
 namespace mlir::isaac {

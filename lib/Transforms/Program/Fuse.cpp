@@ -4,7 +4,7 @@
 #include "Transforms/Indexed/Primitives.h"
 #include "Transforms/Passes.h"
 #include "Transforms/Program/DecodedProducts.h"
-#include "Transforms/Program/Groups.h"
+#include "Transforms/Program/Grouping.h"
 #include "Transforms/Program/JointFolds.h"
 #include "Transforms/Program/Partials.h"
 #include "Transforms/Program/Scopes.h"

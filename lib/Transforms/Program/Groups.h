@@ -1,12 +1,10 @@
-// Which maps share a launch.
+// The maps that share a launch, and what fusion asks about a map.
 
 #ifndef ISAAC_TRANSFORMS_PROGRAM_GROUPS_H
 #define ISAAC_TRANSFORMS_PROGRAM_GROUPS_H
 
 #include "dialect/IndexAnalysis.h"
 #include "dialect/Ops.h"
-
-#include <vector>
 
 namespace mlir::isaac {
 
@@ -58,14 +56,6 @@ struct Group {
   /// In the kernel's order.
   SmallVector<Member> members;
 };
-
-/// Groups all the maps of `kernel`, in an order in which they can run. With `rows`, a map may join
-/// a reduction that has only some of its indices.
-std::vector<Group> formGroups(KernelOp kernel, bool rows);
-
-/// Moves each reduction that is read once for each term of another into that one. With `chain`, a
-/// product is copied into every reduction that reads it, and one of those may be a product too.
-void nestReductions(KernelOp kernel, bool chain);
 
 } // namespace mlir::isaac
 

@@ -2,7 +2,7 @@
 
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/Fold.h"
-#include "Transforms/Program/Groups.h"
+#include "Transforms/Program/Grouping.h"
 #include "Transforms/Program/JointFolds.h"
 #include "dialect/Combiner.h"
 #include "dialect/TileOps.h"

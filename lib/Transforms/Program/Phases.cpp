@@ -11,6 +11,7 @@
 #include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Conditions.h"
 #include "Transforms/Program/Products.h"
+#include "Transforms/Program/Repair.h"
 #include "Transforms/Program/StridedTaps.h"
 
 namespace mlir::isaac {

@@ -32,12 +32,6 @@ bool raiseBlockScaledProducts(FoldingBuilder &builder, ReduceOp reduce,
 /// Makes each `f32` product up to six `isaac.product`s of `bf16` pieces.
 void splitF32Products(FoldingBuilder &builder, const SumOfProducts &sum);
 
-/// For a rewrite that may turn a finite sum into one that isn't: such results are summed again from
-/// the terms as they are now, and the others are what `finish` makes of them.
-/// With `trustsInfinity`, the only fault can be a zero that met an infinity, which gives NaN.
-void repairResults(FoldingBuilder &builder, ReduceOp reduce, function_ref<Value(Value)> finish = {},
-                   bool trustsInfinity = false);
-
 /// Makes the phases of a raised contraction's strided windows part of its channels.
 void foldTaps(FoldingBuilder &builder, ReduceOp reduce);
 

@@ -1,6 +1,6 @@
 #include "Transforms/Program/Regrouping.h"
 
-#include "Transforms/Program/Products.h"
+#include "Transforms/Program/Repair.h"
 #include "mlir/IR/Matchers.h"
 
 namespace mlir::isaac {

@@ -1,7 +1,6 @@
-// Sums again, from the source's terms, the results that a rewrite may have made NaN.
+#include "Transforms/Program/Repair.h"
 
 #include "Transforms/Analysis/Cloner.h"
-#include "Transforms/Program/Products.h"
 
 namespace mlir::isaac {
 
