@@ -142,8 +142,9 @@ private:
     double fetched = 0;
     for (const Stream &stream : workload.streams)
       if (!stream.isRepeat) {
+        // Each half of the L2 cache keeps its own copy of what its multiprocessors read.
         bool isReread =
-            stream.bytes > double(gpu.l2Bytes) &&
+            2 * stream.bytes > double(gpu.l2Bytes) &&
             workload.countTiles(workload.loops.front().axes & ~stream.axes, choice.sizes) > 1;
         double share =
             getMemoryShare(stream, gpu) * (stream.isArgument || stream.isWrite ? 1 : handedShare) +
