@@ -12,7 +12,6 @@ TITLES = {
     "core": "Products, reductions and convolutions",
     "layers": "Layers of today's models",
     "models": "Whole PyTorch models",
-    "standard": "Standard suite",
     "drawn": "Random shapes",
     "extra": "Other kernels",
     "survey": "Survey",
