@@ -114,14 +114,13 @@ TEST(Scalar, RefusesWhatDoesNotFit) {
 
 static Binary sampleBinary() {
   Plan::TensorMap map = {{1, Expr::constant(16)}, 2, {Expr::symbol(0)}, {}, {64}, {1}, 128, true};
-  Plan::Step step = {
-      "k",
-      Expr::symbol(0) * Expr::constant(2),
-      128,
-      2,
-      1024,
-      true,
-      {Plan::Pointer(), Plan::ScalarValue{3}, Expr::symbol(1), map, Plan::Direction{true}}};
+  Plan::Step step = {"k",
+                     Expr::symbol(0) * Expr::constant(2),
+                     128,
+                     2,
+                     1024,
+                     true,
+                     {Plan::Pointer(), Plan::ScalarValue{3}, Expr::symbol(1), map}};
   Problem problem = {.symbols = {{"M", {1, 8, 1}}}};
   return {problem,
           "pass{a=1}",
@@ -148,6 +147,7 @@ TEST(Serialize, KeepsEveryField) {
   Binary binary = sampleBinary();
   binary.modules.push_back({"ptx", "cubin", "region", "schedule"});
   binary.plan.steps[0].module = 1;
+  binary.plan.steps[0].parameters.emplace_back(Plan::Direction{true});
   EXPECT_EQ(readBinary(serialize(binary)), binary);
   EXPECT_EQ(readArchive(serialize(sampleArchive())).kernels, sampleArchive().kernels);
 }
