@@ -40,6 +40,14 @@ static bool acceptsTerm(Combiner combiner, TypeRange term) {
   }
 }
 
+SmallVector<State> getStates(ArrayRef<Combiner> combiners) {
+  SmallVector<State> states;
+  for (Combiner combiner : combiners)
+    states.push_back({combiner, states.empty() ? 0 : states.back().first + states.back().width,
+                      getCombinerWidth(combiner)});
+  return states;
+}
+
 LogicalResult verifyCombiners(Operation *op, DenseI32ArrayAttr kinds, TypeRange types) {
   if (kinds.empty())
     return op->emitOpError("needs a combiner");

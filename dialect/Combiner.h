@@ -3,7 +3,9 @@
 #ifndef ISAAC_DIALECT_COMBINER_H
 #define ISAAC_DIALECT_COMBINER_H
 
-#include "dialect/Ops.h"
+#include "dialect/Types.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 
 namespace mlir::isaac {
 
@@ -12,6 +14,14 @@ SmallVector<Combiner> unpackCombiners(DenseI32ArrayAttr kinds);
 
 /// How many values make up one term of `combiner`.
 unsigned getCombinerWidth(Combiner combiner);
+
+/// The results of one combiner.
+struct State {
+  Combiner combiner;
+  unsigned first, width;
+};
+
+SmallVector<State> getStates(ArrayRef<Combiner> combiners);
 
 /// Checks that `kinds` names combiners whose terms have the scalar or tile `types`.
 LogicalResult verifyCombiners(Operation *op, DenseI32ArrayAttr kinds, TypeRange types);

@@ -34,6 +34,13 @@ ArrayRef<int64_t> isaac::getShape(Value value) {
   return type ? type.getShape() : ArrayRef<int64_t>();
 }
 
+int64_t isaac::countElements(ArrayRef<int64_t> shape) {
+  uint64_t count = 1;
+  for (int64_t size : shape)
+    count = llvm::SaturatingMultiply<uint64_t>(count, size);
+  return int64_t(std::min<uint64_t>(count, INT64_MAX));
+}
+
 //===------------------------------------------------------------------------------------------===//
 // AxisGroup
 //===------------------------------------------------------------------------------------------===//

@@ -57,6 +57,9 @@ bool holdsAlike(Value tile, ThreadLayoutAttr layout);
 /// Empty for a scalar.
 ArrayRef<int64_t> getShape(Value value);
 
+/// The number of elements in a tile of this shape.
+int64_t countElements(ArrayRef<int64_t> shape);
+
 } // namespace mlir::isaac
 
 #endif // ISAAC_DIALECT_LAYOUTS_H

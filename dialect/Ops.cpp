@@ -32,11 +32,6 @@ Value isaac::getIndexExtent(Value index) {
   return scope ? scope.getExtents()[argument.getArgNumber()] : nullptr;
 }
 
-Type isaac::withElementType(Type like, Type element) {
-  auto tile = dyn_cast<RankedTensorType>(like);
-  return tile ? tile.clone(element) : element;
-}
-
 //===------------------------------------------------------------------------------------------===//
 // The kernel and its arguments
 //===------------------------------------------------------------------------------------------===//

@@ -4,6 +4,7 @@
 #include "Compiler/Session.h"
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Dependences.h"
+#include "Transforms/Analysis/Scalars.h"
 
 namespace isaac {
 

@@ -13,6 +13,7 @@
 #include "Transforms/Indexed/Primitives.h"
 #include "isaac/Error.h"
 
+#include "Transforms/Analysis/Maps.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringMap.h"
 

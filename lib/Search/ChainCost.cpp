@@ -6,7 +6,7 @@
 
 #include "Search/Hardware.h"
 #include "Search/Tilings.h"
-#include "Transforms/Analysis/Launches.h"
+#include "Transforms/Analysis/Registers.h"
 
 namespace mlir::isaac {
 namespace {

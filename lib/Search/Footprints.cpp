@@ -139,11 +139,9 @@ bool Workload::suitsDescriptor(const Side &side, const Choice &choice) const {
 }
 
 bool Workload::canCarry(ArrayRef<int64_t> shape) const {
-  return !partials.empty() && !(product && product->isRaised) &&
-         llvm::all_of(partials, [&](const Partial &partial) {
-           return countTiles(partial.kept | (partial.combined & ~loops.front().axes), shape) == 1 &&
-                  !(partial.kept & dynamicAxes) && !partial.isWeighed;
-         });
+  return !partials.empty() && llvm::all_of(partials, [&](const Partial &partial) {
+    return partial.carrying.contains(shape);
+  });
 }
 
 double Workload::countPartialBytes(const Gpu &gpu, const Choice &choice) const {

@@ -4,7 +4,9 @@
 #include "Search/Tilings.h"
 #include "Search/Trial.h"
 #include "Support/Parallel.h"
+#include "Transforms/Analysis/Maps.h"
 #include "Transforms/Indexed/Primitives.h"
+#include "dialect/Layouts.h"
 
 namespace mlir::isaac {
 namespace {

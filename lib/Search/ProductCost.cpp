@@ -7,6 +7,7 @@
 #include "Search/Hardware.h"
 #include "Search/ProductConstants.h"
 #include "Search/Tilings.h"
+#include "Transforms/Analysis/Registers.h"
 #include "Transforms/Launch/Staging.h"
 
 namespace mlir::isaac {

@@ -3,6 +3,7 @@
 #include "Search/Cost.h"
 #include "Search/Hardware.h"
 #include "Transforms/Analysis/MatrixInstruction.h"
+#include "Transforms/Analysis/Registers.h"
 #include "Transforms/Launch/Staging.h"
 
 namespace mlir::isaac {

@@ -3,8 +3,7 @@
 #include "Search/Options.h"
 #include "Search/Variants.h"
 #include "Target/ModuleGpu.h"
-#include "Transforms/Indexed/Primitives.h"
-#include "Transforms/Program/Groups.h"
+#include "Transforms/Analysis/Maps.h"
 
 #include <deque>
 

@@ -8,6 +8,7 @@
 #include "Search/StreamCost.h"
 
 #include "Search/Hardware.h"
+#include "Transforms/Analysis/Registers.h"
 #include "Transforms/Analysis/UnalignedRows.h"
 
 #include <numeric>

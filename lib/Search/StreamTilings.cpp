@@ -1,4 +1,5 @@
 #include "Search/Tilings.h"
+#include "dialect/Layouts.h"
 
 namespace mlir::isaac {
 namespace {

@@ -4,7 +4,7 @@
 #define ISAAC_SEARCH_TRIAL_H
 
 #include "Search/Choice.h"
-#include "Transforms/Analysis/Launches.h"
+#include "Target/ModuleGpu.h"
 
 namespace mlir::isaac {
 

@@ -3,16 +3,17 @@
 #include "Transforms/Analysis/LooseRows.h"
 #include "Transforms/Launch/Staging.h"
 #include "dialect/IndexedOps.h"
-#include "dialect/PartialOps.h"
 
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/Filter.h"
-#include "Transforms/Analysis/Fold.h"
 #include "Transforms/Analysis/Gather.h"
+#include "Transforms/Analysis/Maps.h"
 #include "Transforms/Analysis/MatrixInstruction.h"
+#include "Transforms/Analysis/Scalars.h"
 #include "Transforms/Analysis/TmaAccess.h"
 #include "Transforms/Analysis/UnalignedRows.h"
+#include "Transforms/Analysis/Weight.h"
 #include "llvm/ADT/SetVector.h"
 
 #include <numeric>
@@ -516,7 +517,7 @@ private:
   double addPartial(PartialOp op, SourceSet around) {
     SourceSet kept = dependences.get(op.getSubscripts());
     workload.partials.push_back(
-        {kept, around & ~kept, countWords(op.getTerms().getTypes()), op.getRate().has_value()});
+        {kept, around & ~kept, countWords(op.getTerms().getTypes()), CarryingTiles(op, axes)});
     return double(op.getTerms().size()) + (op.getRate() ? 3 : 0);
   }
 

@@ -4,8 +4,9 @@
 #define ISAAC_SEARCH_WORKLOAD_H
 
 #include "Search/Choice.h"
+#include "Target/ModuleGpu.h"
 #include "Transforms/Analysis/Dependences.h"
-#include "Transforms/Analysis/Launches.h"
+#include "Transforms/Analysis/PartialResults.h"
 
 #include <vector>
 
@@ -115,7 +116,7 @@ struct Workload {
     SourceSet kept = 0, combined = 0;
     /// The 32-bit words of a result.
     int64_t words = 0;
-    bool isWeighed = false;
+    CarryingTiles carrying;
   };
 
   /// The left or right operands of the products.

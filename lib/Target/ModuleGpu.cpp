@@ -1,8 +1,10 @@
 #include "Target/ModuleGpu.h"
 
+namespace isaac {
+
 using namespace mlir;
 
-FailureOr<isaac::Gpu> isaac::getGpu(Operation *op) {
+FailureOr<Gpu> getGpu(Operation *op) {
   for (; op; op = op->getParentOp()) {
     Attribute attribute = op->getDiscardableAttr(gpuAttributeName);
     if (!attribute)
@@ -17,6 +19,8 @@ FailureOr<isaac::Gpu> isaac::getGpu(Operation *op) {
   return defaultGpu();
 }
 
-void isaac::setGpu(ModuleOp module, const Gpu &gpu) {
+void setGpu(ModuleOp module, const Gpu &gpu) {
   module->setDiscardableAttr(gpuAttributeName, StringAttr::get(module.getContext(), gpu.name()));
 }
+
+} // namespace isaac

@@ -16,4 +16,8 @@ void setGpu(mlir::ModuleOp module, const Gpu &gpu);
 
 } // namespace isaac
 
+namespace mlir::isaac {
+using ::isaac::Gpu;
+} // namespace mlir::isaac
+
 #endif // ISAAC_TARGET_MODULEGPU_H

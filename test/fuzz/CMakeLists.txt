@@ -18,9 +18,9 @@ function(isaac_add_fuzzer name)
   endif()
 endfunction()
 
-set(analysis ${PROJECT_SOURCE_DIR}/lib/Transforms/Analysis)
-isaac_add_fuzzer(source MLIR SourceFuzzer.cpp ${analysis}/Dependences.cpp
-                 ${analysis}/SharingBuilder.cpp
+set(transforms ${PROJECT_SOURCE_DIR}/lib/Transforms)
+isaac_add_fuzzer(source MLIR SourceFuzzer.cpp ${transforms}/Analysis/Dependences.cpp
+                 ${transforms}/Builders/Cleanup.cpp ${transforms}/Builders/SharingBuilder.cpp
                  LINK isaac_dialect isaac_frontend isaac_launch isaac_specialize isaac_stock)
 set(commands ${PROJECT_SOURCE_DIR}/lib/Commands)
 isaac_add_fuzzer(npy MLIR NpyFuzzer.cpp ${commands}/Npy.cpp ${commands}/Files.cpp

@@ -52,9 +52,9 @@ uint32_t getMask(ArrayRef<Bit> bits) {
 }
 
 /// The assembler would spend two instructions on a formula with two constants.
-static Value buildLogic(Emitter &emitter, ValueRange operands, uint8_t table) {
+static Value buildLogic(PtxBuilder &builder, ValueRange operands, uint8_t table) {
   return LLVM::InlineAsmOp::create(
-             emitter, emitter.getI32Type(), operands,
+             builder, builder.getI32Type(), operands,
              "lop3.b32 $0, $1, $2, $3, " + std::to_string(table) + ";", "=r,r,r,r",
              /*has_side_effects=*/false, /*is_align_stack=*/false, LLVM::TailCallKind::None,
              /*asm_dialect=*/nullptr, /*operand_attrs=*/nullptr)
@@ -64,10 +64,10 @@ static Value buildLogic(Emitter &emitter, ValueRange operands, uint8_t table) {
 // The truth tables of lop3's operands.
 constexpr uint8_t first = 0xf0, second = 0xcc, third = 0xaa;
 
-Value maskAndFlip(Emitter &emitter, Value word, uint32_t mask, uint32_t flipped) {
+Value maskAndFlip(PtxBuilder &builder, Value word, uint32_t mask, uint32_t flipped) {
   if (mask == UINT32_MAX && !flipped)
     return word;
-  return buildLogic(emitter, {word, emitter.i32(int32_t(mask)), emitter.i32(int32_t(flipped))},
+  return buildLogic(builder, {word, builder.i32(int32_t(mask)), builder.i32(int32_t(flipped))},
                     (first & second) ^ third);
 }
 
@@ -81,14 +81,14 @@ struct Move {
   uint32_t mask = 0;
 };
 
-Value getWord(Emitter &emitter, Value source) {
+Value getWord(PtxBuilder &builder, Value source) {
   return source.getType().getIntOrFloatBitWidth() < 32
-             ? arith::ExtUIOp::create(emitter, emitter.getI32Type(), source)
-             : emitter.resize(source, 32);
+             ? arith::ExtUIOp::create(builder, builder.getI32Type(), source)
+             : builder.resize(source, 32);
 }
 
 /// Null unless each byte is one of at most two sources'.
-Value permuteBytes(Emitter &emitter, ArrayRef<Bit> bits) {
+Value permuteBytes(PtxBuilder &builder, ArrayRef<Bit> bits) {
   SetVector<Value, SmallVector<Value, 2>> sources;
   std::array<std::optional<int>, 4> bytes;
   for (auto [place, bit] : llvm::enumerate(bits)) {
@@ -105,18 +105,18 @@ Value permuteBytes(Emitter &emitter, ArrayRef<Bit> bits) {
   for (auto [place, byte] : llvm::enumerate(bytes))
     selector |= byte.value_or(0) << 4 * place;
   return LLVM::CallIntrinsicOp::create(
-             emitter, emitter.getI32Type(), emitter.getStringAttr("llvm.nvvm.prmt"),
-             ValueRange{getWord(emitter, sources.front()), getWord(emitter, sources.back()),
-                        emitter.i32(selector)})
+             builder, builder.getI32Type(), builder.getStringAttr("llvm.nvvm.prmt"),
+             ValueRange{getWord(builder, sources.front()), getWord(builder, sources.back()),
+                        builder.i32(selector)})
       .getResult(0);
 }
 
 } // namespace
 
-Value gatherBits(Emitter &emitter, ArrayRef<Bit> bits) {
+Value gatherBits(PtxBuilder &builder, ArrayRef<Bit> bits) {
   if (!getMask(bits) || llvm::any_of(bits, [](const Bit &bit) { return bit.place >= 32; }))
     return nullptr;
-  if (Value word = permuteBytes(emitter, bits))
+  if (Value word = permuteBytes(builder, bits))
     return word;
   // One multiplication makes several copies of a narrow source.
   SmallVector<Move> moves;
@@ -145,10 +145,10 @@ Value gatherBits(Emitter &emitter, ArrayRef<Bit> bits) {
     uint32_t factor = 0;
     for (int distance : move.distances)
       factor |= distance >= 0 ? 1U << distance : 0;
-    Value moved = getWord(emitter, move.source);
-    moved = factor ? arith::MulIOp::create(emitter, moved, emitter.i32(int32_t(factor))).getResult()
-                   : arith::ShRUIOp::create(emitter, moved, emitter.i32(-move.distances.front()));
-    word = word ? buildLogic(emitter, {moved, emitter.i32(int32_t(move.mask)), word},
+    Value moved = getWord(builder, move.source);
+    moved = factor ? arith::MulIOp::create(builder, moved, builder.i32(int32_t(factor))).getResult()
+                   : arith::ShRUIOp::create(builder, moved, builder.i32(-move.distances.front()));
+    word = word ? buildLogic(builder, {moved, builder.i32(int32_t(move.mask)), word},
                              (first & second) | (~second & third))
                 : moved;
   }

@@ -3,7 +3,7 @@
 #ifndef ISAAC_CONVERSION_TONVVM_BITFIELDS_H
 #define ISAAC_CONVERSION_TONVVM_BITFIELDS_H
 
-#include "Conversion/ToNVVM/Emitter.h"
+#include "Conversion/ToNVVM/PtxBuilder.h"
 
 namespace mlir::isaac::nvvm {
 
@@ -22,13 +22,13 @@ Bits traceBits(Value integer);
 
 /// A word that has these 32 `bits`, and anything where they are zero. Null if one comes from the
 /// upper half of an `i64`.
-Value gatherBits(Emitter &emitter, ArrayRef<Bit> bits);
+Value gatherBits(PtxBuilder &builder, ArrayRef<Bit> bits);
 
 /// Those that aren't zero.
 uint32_t getMask(ArrayRef<Bit> bits);
 
 /// `(word & mask) ^ flipped`, in one instruction.
-Value maskAndFlip(Emitter &emitter, Value word, uint32_t mask, uint32_t flipped);
+Value maskAndFlip(PtxBuilder &builder, Value word, uint32_t mask, uint32_t flipped);
 
 } // namespace mlir::isaac::nvvm
 

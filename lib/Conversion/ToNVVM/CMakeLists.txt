@@ -7,4 +7,5 @@ isaac_add_library(to_nvvm MLIR
   Matrices.cpp
   Memory.cpp
   Pairs.cpp
-  Parameters.cpp)
+  Parameters.cpp
+  PtxBuilder.cpp)

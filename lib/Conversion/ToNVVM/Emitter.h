@@ -3,8 +3,8 @@
 #ifndef ISAAC_CONVERSION_TONVVM_EMITTER_H
 #define ISAAC_CONVERSION_TONVVM_EMITTER_H
 
+#include "Conversion/ToNVVM/PtxBuilder.h"
 #include "dialect/ThreadOps.h"
-#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 
 namespace mlir::isaac::nvvm {
 
@@ -18,28 +18,15 @@ struct Cursor {
   Value filling;
 };
 
-class Emitter : public ImplicitLocOpBuilder {
+class Emitter : public PtxBuilder {
 public:
-  using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
+  using PtxBuilder::PtxBuilder;
 
   // Emitter.cpp
-  Value i32(int64_t value) { return arith::ConstantIntOp::create(*this, value, 32); }
-  /// Truncates or sign-extends.
-  Value resize(Value integer, unsigned bits);
-  Value bitcast(Value value, Type type);
-  Value isEqual(Value lhs, Value rhs);
   Value advance(Value pointer, Value offset, int64_t displacement = 0);
   Value getSharedAddress(int64_t offset);
   /// Packs elements into words of 32 bits, or of 16 or 64 if that is their total or their size.
   SmallVector<Value> pack(ValueRange elements);
-  SmallVector<Value> unpack(ValueRange words, TypeRange elements);
-  /// An instruction that the NVVM dialect lacks, or has only without a predicate. `$0` and on are
-  /// the results and then the `inputs`. The results start as `initial`, if that is given.
-  SmallVector<Value> ptx(const Twine &text, ValueRange inputs, TypeRange results = {},
-                         ValueRange initial = {});
-  /// `$first, $first + 1, ...`
-  static std::string listOperands(size_t first, size_t count);
-  void when(Value condition, function_ref<void()> build);
 
   // Memory.cpp
   void lower(AllocOp op);
@@ -80,7 +67,6 @@ public:
 
   /// The pointer that stands for a memory, a shared tile or a tensor map.
   DenseMap<Value, Value> pointers;
-  int capability = 0;
   bool isInCluster = false;
   Value sharedBase;
   /// The threads that the ops being lowered run on, all `i32`.

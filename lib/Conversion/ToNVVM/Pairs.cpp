@@ -35,8 +35,8 @@ struct Biased {
 
 class PairDecoder {
 public:
-  PairDecoder(Emitter &emitter, FloatType type)
-      : emitter(emitter), type(type), vector(VectorType::get(2, type)),
+  PairDecoder(PtxBuilder &builder, FloatType type)
+      : builder(builder), type(type), vector(VectorType::get(2, type)),
         fraction(Magnitude::of(type).bits - 1) {}
 
   /// Each of these gives null if it finds nothing to decode.
@@ -58,12 +58,12 @@ private:
   Value convert(Pair wide);
   Value number(double value) {
     return convert(
-        {arith::ConstantOp::create(emitter, emitter.getF32FloatAttr(float(value))), nullptr});
+        {arith::ConstantOp::create(builder, builder.getF32FloatAttr(float(value))), nullptr});
   }
   /// The only packed arithmetic that every GPU has for both types.
-  Value multiplyAdd(Value a, Value b, Value c) { return LLVM::FMAOp::create(emitter, a, b, c); }
+  Value multiplyAdd(Value a, Value b, Value c) { return LLVM::FMAOp::create(builder, a, b, c); }
 
-  Emitter &emitter;
+  PtxBuilder &builder;
   FloatType type;
   VectorType vector;
   int fraction;
@@ -72,14 +72,14 @@ private:
 
 /// One at a time. Without a `high`, both are the `low`.
 Value PairDecoder::convert(Pair wide) {
-  Value both = LLVM::PoisonOp::create(emitter, vector);
+  Value both = LLVM::PoisonOp::create(builder, vector);
   for (auto [place, value] :
        llvm::enumerate(std::array{wide.low, wide.high ? wide.high : wide.low})) {
     auto widened = value.getDefiningOp<arith::ExtFOp>();
     Value narrow = widened && widened.getIn().getType() == type
                        ? widened.getIn()
-                       : arith::TruncFOp::create(emitter, type, value).getResult();
-    both = LLVM::InsertElementOp::create(emitter, both, narrow, emitter.i32(int64_t(place)));
+                       : arith::TruncFOp::create(builder, type, value).getResult();
+    both = LLVM::InsertElementOp::create(builder, both, narrow, builder.i32(int64_t(place)));
   }
   return both;
 }
@@ -88,15 +88,15 @@ Value PairDecoder::decode(Pair pair) {
   if (pair.are<arith::SelectOp>() && pair[0].low == pair[0].high && pair[2].low == pair[2].high &&
       matchPattern(pair[2].low, m_PosZeroFloat())) {
     Value kept = decode(pair[1]);
-    return kept ? arith::SelectOp::create(emitter, pair[0].low, kept, emitter.i32(0)) : Value();
+    return kept ? arith::SelectOp::create(builder, pair[0].low, kept, builder.i32(0)) : Value();
   }
   if (Value floats = widenFloat8(pair))
-    return emitter.bitcast(floats, emitter.getI32Type());
+    return builder.bitcast(floats, builder.getI32Type());
   if (!pair.are<arith::TruncFOp>() || !pair[0].low.getType().isF32() ||
       !pair[0].high.getType().isF32())
     return nullptr;
   Value floats = round(pair[0], /*budget=*/4);
-  return floats ? emitter.bitcast(floats, emitter.getI32Type()) : nullptr;
+  return floats ? builder.bitcast(floats, builder.getI32Type()) : nullptr;
 }
 
 Value PairDecoder::round(Pair wide, unsigned budget) {
@@ -127,20 +127,20 @@ Value PairDecoder::round(Pair wide, unsigned budget) {
 
 /// One instruction makes two `f16`s, from which `bf16`s are a rounding that changes nothing.
 Value PairDecoder::widenFloat8(Pair wide) {
-  if (!wide.are<arith::ExtFOp>() || emitter.capability < 89)
+  if (!wide.are<arith::ExtFOp>() || builder.capability < 89)
     return nullptr;
   Type small = wide[0].low.getType();
   if (!isFloat8(small) || wide[0].high.getType() != small)
     return nullptr;
-  Type half = emitter.getF16Type();
-  Value halves = LLVM::CallIntrinsicOp::create(emitter, VectorType::get(2, half),
-                                               emitter.getStringAttr(getFloat8PairWidening(small)),
-                                               emitter.pack({wide[0].low, wide[0].high}))
+  Type half = builder.getF16Type();
+  Value halves = LLVM::CallIntrinsicOp::create(builder, VectorType::get(2, half),
+                                               builder.getStringAttr(getFloat8PairWidening(small)),
+                                               builder.packWord({wide[0].low, wide[0].high}))
                      .getResult(0);
   auto widen = [&](int64_t place) -> Value {
     return arith::ExtFOp::create(
-        emitter, emitter.getF32Type(),
-        LLVM::ExtractElementOp::create(emitter, halves, emitter.i32(place)).getResult());
+        builder, builder.getF32Type(),
+        LLVM::ExtractElementOp::create(builder, halves, builder.i32(place)).getResult());
   };
   return type == half ? halves : convert({widen(0), widen(1)});
 }
@@ -150,8 +150,8 @@ Value PairDecoder::decodeBits(Pair words) {
   Bits bits;
   for (Value word : {words.low, words.high})
     llvm::append_range(bits, llvm::drop_begin(traceBits(word), 16));
-  Value word = gatherBits(emitter, bits);
-  return word ? emitter.bitcast(maskAndFlip(emitter, word, getMask(bits), 0), vector) : nullptr;
+  Value word = gatherBits(builder, bits);
+  return word ? builder.bitcast(maskAndFlip(builder, word, getMask(bits), 0), vector) : nullptr;
 }
 
 Value PairDecoder::decodeIntegers(Pair integers) {
@@ -202,7 +202,7 @@ std::optional<Biased> PairDecoder::decodeField(Pair integers) {
   Bits bits(32);
   for (auto [half, integer] : llvm::enumerate(std::array{integers.low, integers.high}))
     llvm::copy(ArrayRef<Bit>(traceBits(integer)).take_front(width), bits.begin() + 16 * half);
-  Value word = gatherBits(emitter, bits);
+  Value word = gatherBits(builder, bits);
   if (!word)
     return std::nullopt;
 
@@ -213,7 +213,7 @@ std::optional<Biased> PairDecoder::decodeField(Pair integers) {
       twice;
   uint32_t mask = getMask(bits), tops = uint32_t(top) * twice;
   auto take = [&](uint32_t part, uint32_t flipped) {
-    return emitter.bitcast(maskAndFlip(emitter, word, mask & part, magic ^ flipped), vector);
+    return builder.bitcast(maskAndFlip(builder, word, mask & part, magic ^ flipped), vector);
   };
   if (width <= fraction)
     return Biased{take(~0U, isSigned ? tops : 0), unit + (isSigned ? top : 0)};
@@ -226,9 +226,9 @@ std::optional<Biased> PairDecoder::decodeField(Pair integers) {
 
 } // namespace
 
-Value decodePair(Emitter &emitter, Value low, Value high) {
+Value decodePair(PtxBuilder &builder, Value low, Value high) {
   auto type = dyn_cast<FloatType>(low.getType());
-  return type && type.getWidth() == 16 ? PairDecoder(emitter, type).decode({low, high}) : nullptr;
+  return type && type.getWidth() == 16 ? PairDecoder(builder, type).decode({low, high}) : nullptr;
 }
 
 } // namespace mlir::isaac::nvvm

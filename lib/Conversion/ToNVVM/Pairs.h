@@ -3,14 +3,14 @@
 #ifndef ISAAC_CONVERSION_TONVVM_PAIRS_H
 #define ISAAC_CONVERSION_TONVVM_PAIRS_H
 
-#include "Conversion/ToNVVM/Emitter.h"
+#include "Conversion/ToNVVM/PtxBuilder.h"
 
 namespace mlir::isaac::nvvm {
 
 /// The word that holds `low` and `high`, bit for bit but for a NaN's payload. Null unless they are
 /// made of small integers or fields of bits, by arithmetic that the packed instructions round
 /// alike.
-Value decodePair(Emitter &emitter, Value low, Value high);
+Value decodePair(PtxBuilder &builder, Value low, Value high);
 
 } // namespace mlir::isaac::nvvm
 

@@ -43,13 +43,6 @@ int64_t Access::getWidestVector(LinearForm &address) const {
   return std::max<int64_t>(bytes / getElementBytes(), 1);
 }
 
-LinearForm buildMisalignment(SharingBuilder &builder, const Access &access) {
-  if (access.getAlignment() % 16 == 0)
-    return {};
-  return LinearForm().add(
-      builder.make<MisalignmentOp>(access.buffer.getMemory(), access.getElementBytes()), 1);
-}
-
 StringRef getBufferName(BufferOp buffer) {
   auto argument = buffer.getMemory().getDefiningOp<ArgumentOp>();
   return argument ? argument.getName() : "workspace";
@@ -84,31 +77,6 @@ int64_t Access::estimateVectorWidth(IndexAnalysis &analysis, Value walker) const
   address.terms.erase(walker);
   int64_t widest = getWidestVector(address);
   return std::gcd(analysis.getDivisor(address), widest);
-}
-
-bool isTf32(Value value) {
-  auto rounding = value.getDefiningOp<BuiltinOp>();
-  return rounding && rounding.getFunction() == Builtin::Tf32;
-}
-
-bool isApproximate(Operation *op) {
-  auto fast = dyn_cast<arith::ArithFastMathInterface>(op);
-  return fast && fast.getFastMathFlagsAttr() &&
-         arith::bitEnumContainsAny(fast.getFastMathFlagsAttr().getValue(),
-                                   arith::FastMathFlags::afn);
-}
-
-Value stripConversions(Value value) {
-  Operation *op = value.getDefiningOp();
-  bool converts = isa_and_nonnull<arith::ExtFOp, arith::TruncFOp, arith::ExtSIOp, arith::ExtUIOp,
-                                  arith::SIToFPOp, arith::UIToFPOp>(op);
-  return converts || isTf32(value) ? stripConversions(op->getOperand(0)) : value;
-}
-
-ReadOp getPlainRead(Value operand) {
-  if (isTf32(operand))
-    operand = operand.getDefiningOp()->getOperand(0);
-  return operand.getDefiningOp<ReadOp>();
 }
 
 } // namespace mlir::isaac

@@ -3,7 +3,7 @@
 #ifndef ISAAC_TRANSFORMS_ANALYSIS_ACCESS_H
 #define ISAAC_TRANSFORMS_ANALYSIS_ACCESS_H
 
-#include "Transforms/Analysis/SharingBuilder.h"
+#include "dialect/IndexAnalysis.h"
 
 namespace mlir::isaac {
 
@@ -33,22 +33,8 @@ struct Access {
   Value value;
 };
 
-/// In elements: how far the memory of `access` starts past a multiple of 16 bytes.
-LinearForm buildMisalignment(SharingBuilder &builder, const Access &access);
-
 /// Whether `atom` walks an axis: an index before tiling, and an `isaac.iota` after.
 bool isWalker(Value atom);
-
-/// Whether `value` is the result of rounding to tf32.
-bool isTf32(Value value);
-
-/// Whether `op` is an arithmetic op that may give an approximate result.
-bool isApproximate(Operation *op);
-/// What `value` is a conversion of, or itself. Zero converts to zero.
-Value stripConversions(Value value);
-
-/// The read that a product's operand is, apart from rounding to tf32, which TMA can do too.
-ReadOp getPlainRead(Value operand);
 
 /// The name of the parameter that `buffer` views, or "workspace".
 StringRef getBufferName(BufferOp buffer);

@@ -1,8 +1,7 @@
 #include "Transforms/Analysis/Conditions.h"
 
-#include "Transforms/Analysis/Access.h"
-#include "Transforms/Analysis/Fold.h"
-#include "Transforms/Analysis/FoldingBuilder.h"
+#include "Transforms/Analysis/Scalars.h"
+#include "Transforms/Analysis/Weight.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/SetVector.h"

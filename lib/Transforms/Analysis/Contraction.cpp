@@ -104,15 +104,4 @@ bool needsWholeDepth(const Contraction &product) {
 
 bool hasProduct(Operation *op) { return containsOp<ProductOp>(op); }
 
-SmallVector<ReduceOp> getUnguardedReductions(IndexScope scope) {
-  return llvm::filter_to_vector(scope.getBlock().getOps<ReduceOp>(),
-                                [](ReduceOp reduce) { return !reduce.getGuard(); });
-}
-
-ReduceOp getReduction(MapOp map) {
-  auto reduces = map.getOps<ReduceOp>();
-  // A guarded one only repairs the results of another.
-  return reduces.empty() || (*reduces.begin()).getGuard() ? nullptr : *reduces.begin();
-}
-
 } // namespace mlir::isaac

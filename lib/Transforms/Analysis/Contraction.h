@@ -50,12 +50,6 @@ bool needsWholeDepth(const Contraction &product);
 /// Whether `op` holds an `isaac.product`.
 bool hasProduct(Operation *op);
 
-/// The reductions directly in `scope`, less the guarded ones that repair them.
-SmallVector<ReduceOp> getUnguardedReductions(IndexScope scope);
-
-/// The reduction of a normalized map, or null.
-ReduceOp getReduction(MapOp map);
-
 } // namespace mlir::isaac
 
 #endif // ISAAC_TRANSFORMS_ANALYSIS_CONTRACTION_H

@@ -1,9 +1,6 @@
 #include "Transforms/Analysis/Dependences.h"
 
-#include "Transforms/Analysis/Fold.h"
-#include "mlir/IR/Dominance.h"
-#include "mlir/IR/PatternMatch.h"
-#include "mlir/Transforms/CSE.h"
+#include "dialect/Combiner.h"
 #include "mlir/Transforms/RegionUtils.h"
 
 namespace mlir::isaac {
@@ -61,23 +58,6 @@ SmallVector<Value> getEnclosingIndices(Operation *op) {
        scope = scope->getParentOfType<IndexScope>())
     indices.insert(indices.begin(), scope.getIndices().begin(), scope.getIndices().end());
   return indices;
-}
-
-void mergeEqualOps(Operation *root) {
-  IRRewriter rewriter(root);
-  DominanceInfo dominance;
-  eliminateCommonSubExpressions(rewriter, dominance, root);
-}
-
-void eraseDeadOps(Operation *root) {
-  for (Region &region : root->getRegions())
-    for (Block &block : region)
-      for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
-        if (isOpTriviallyDead(&op))
-          op.erase();
-        else
-          eraseDeadOps(&op);
-      }
 }
 
 } // namespace mlir::isaac

@@ -40,11 +40,6 @@ bool isHostValue(Value value);
 /// The indices of all the scopes around `op`, outermost first.
 SmallVector<Value> getEnclosingIndices(Operation *op);
 
-/// Erases the ops in `root` that have no effect and no user.
-void eraseDeadOps(Operation *root);
-/// Makes one op of those in `root` that give the same value.
-void mergeEqualOps(Operation *root);
-
 } // namespace mlir::isaac
 
 #endif // ISAAC_TRANSFORMS_ANALYSIS_DEPENDENCES_H

@@ -1,6 +1,6 @@
 #include "Transforms/Analysis/Factors.h"
 
-#include "Transforms/Analysis/FoldingBuilder.h"
+#include "Transforms/Analysis/Scalars.h"
 #include "mlir/IR/Matchers.h"
 
 namespace mlir::isaac {

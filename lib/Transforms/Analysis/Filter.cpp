@@ -2,7 +2,7 @@
 
 #include "Transforms/Analysis/Conditions.h"
 #include "Transforms/Analysis/Contraction.h"
-#include "Transforms/Analysis/Fold.h"
+#include "Transforms/Analysis/Weight.h"
 #include "dialect/Combiner.h"
 #include "dialect/TileOps.h"
 #include "mlir/IR/Matchers.h"
@@ -95,21 +95,6 @@ SmallVector<IndexBound> getFilterBounds(IndexAnalysis &analysis, ReduceOp reduce
     return onOthers.get(llvm::to_vector(bound.form.terms.keys()));
   });
   return bounds;
-}
-
-std::pair<Value, Value> buildKeptRange(FoldingBuilder &builder, ReduceOp reduce,
-                                       function_ref<Value(const IndexBound &)> buildForm) {
-  Value extent = reduce.getExtents()[0], first = builder.index(0), end = extent;
-  for (const IndexBound &bound : getFilterBounds(builder.analysis, reduce))
-    if (Value limit = buildForm(bound)) {
-      limit = builder.max(builder.min(limit, extent), builder.index(-bound.slack));
-      limit = builder.add(limit, bound.slack);
-      if (bound.isUpper)
-        end = builder.min(end, limit);
-      else
-        first = builder.max(first, limit);
-    }
-  return {first, end};
 }
 
 } // namespace mlir::isaac

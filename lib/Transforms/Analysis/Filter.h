@@ -3,7 +3,7 @@
 #ifndef ISAAC_TRANSFORMS_ANALYSIS_FILTER_H
 #define ISAAC_TRANSFORMS_ANALYSIS_FILTER_H
 
-#include "Transforms/Analysis/FoldingBuilder.h"
+#include "dialect/IndexAnalysis.h"
 
 namespace mlir::isaac {
 
@@ -22,11 +22,6 @@ struct IndexBound {
 SmallVector<IndexBound> getIndexBounds(IndexAnalysis &analysis, Value mask, Value index);
 /// What the filter of a reduction says of its one index, or that of a product of its first.
 SmallVector<IndexBound> getFilterBounds(IndexAnalysis &analysis, ReduceOp reduce);
-
-/// The start and end of the range that those bounds leave. `buildForm` gives the value of a
-/// bound's form, or null to ignore it.
-std::pair<Value, Value> buildKeptRange(FoldingBuilder &builder, ReduceOp reduce,
-                                       function_ref<Value(const IndexBound &)> buildForm);
 
 } // namespace mlir::isaac
 

@@ -1,6 +1,6 @@
 #include "Transforms/Analysis/MatrixInstruction.h"
 
-#include "Transforms/Analysis/Launches.h"
+#include "Transforms/Analysis/Registers.h"
 
 namespace mlir::isaac {
 

@@ -1,6 +1,5 @@
 #include "Transforms/Analysis/MergeTables.h"
 
-#include "Transforms/Analysis/Launches.h"
 #include "mlir/IR/TypeUtilities.h"
 
 #include <numeric>
@@ -48,6 +47,10 @@ int64_t MergeTables::countBytes() const {
     bytes += merge.getCluster() ? getClusterTable(element).getBytes() + inboxBytes : 0;
   }
   return bytes;
+}
+
+int64_t getShareLength(int64_t elements, int64_t blocks) {
+  return llvm::alignTo(llvm::divideCeilSigned(elements, blocks), std::gcd<int64_t>(elements, 4));
 }
 
 } // namespace mlir::isaac

@@ -37,6 +37,9 @@ private:
   mutable MergeOp merge;
 };
 
+/// Of the elements that a thread holds of a tile, how many make one block's `isaac.share`.
+int64_t getShareLength(int64_t elements, int64_t blocks);
+
 } // namespace mlir::isaac
 
 #endif // ISAAC_TRANSFORMS_ANALYSIS_MERGETABLES_H

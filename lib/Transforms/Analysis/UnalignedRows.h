@@ -4,7 +4,7 @@
 #define ISAAC_TRANSFORMS_ANALYSIS_UNALIGNEDROWS_H
 
 #include "Transforms/Analysis/Access.h"
-#include "Transforms/Analysis/Launches.h"
+#include "Transforms/Analysis/LaunchAxes.h"
 
 namespace mlir::isaac {
 

@@ -1,6 +1,6 @@
 #include "Transforms/Indexed/Buckets.h"
 
-#include "Transforms/Program/Groups.h"
+#include "Transforms/Analysis/Maps.h"
 #include "dialect/Combiner.h"
 
 namespace mlir::isaac {

@@ -4,6 +4,8 @@
 // product is an ordinary batched one, whose epilogue sends each row back to its place.
 
 #include "Transforms/Analysis/Contraction.h"
+#include "Transforms/Analysis/Maps.h"
+#include "Transforms/Builders/Cleanup.h"
 #include "Transforms/Indexed/Buckets.h"
 
 #include <deque>

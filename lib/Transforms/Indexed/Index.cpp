@@ -1,4 +1,6 @@
 #include "Transforms/Analysis/Contraction.h"
+#include "Transforms/Analysis/Maps.h"
+#include "Transforms/Builders/Cleanup.h"
 #include "Transforms/Indexed/Passes.h"
 #include "Transforms/Indexed/Primitives.h"
 #include "Transforms/Indexed/Rewrites.h"

@@ -3,8 +3,8 @@
 #include "Transforms/Analysis/Conditions.h"
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/Filter.h"
+#include "Transforms/Analysis/Maps.h"
 #include "Transforms/Indexed/Buckets.h"
-#include "Transforms/Program/Groups.h"
 
 namespace mlir::isaac {
 namespace {

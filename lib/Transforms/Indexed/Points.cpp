@@ -3,6 +3,8 @@
 
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Dependences.h"
+#include "Transforms/Analysis/Maps.h"
+#include "Transforms/Builders/Cleanup.h"
 #include "Transforms/Indexed/Primitives.h"
 #include "Transforms/Indexed/Rewrites.h"
 

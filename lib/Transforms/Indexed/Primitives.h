@@ -10,15 +10,6 @@
 
 namespace mlir::isaac {
 
-/// The first scope directly in a map or a launch that is no reduction and no `isaac.each`, or null.
-/// Such a map is never inlined, and such a launch is never tiled.
-inline IndexScope getPrimitive(Operation *holder) {
-  for (IndexScope scope : holder->getRegion(0).getOps<IndexScope>())
-    if (!isa<ReduceOp, EachOp>(*scope))
-      return scope;
-  return {};
-}
-
 /// Gives each rank a map of its own, makes keyed sums of the scatters that fill their tensors, and
 /// solves the equalities in filters for the summed indices. The kernel must be normalized
 /// afterwards.

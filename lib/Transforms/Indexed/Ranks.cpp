@@ -3,6 +3,7 @@
 // epilogue. Only the terms of those groups are then computed again, and ranked.
 
 #include "Transforms/Analysis/Contraction.h"
+#include "Transforms/Analysis/Maps.h"
 #include "Transforms/Indexed/Buckets.h"
 #include "dialect/Combiner.h"
 

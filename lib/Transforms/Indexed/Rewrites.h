@@ -3,7 +3,7 @@
 #ifndef ISAAC_TRANSFORMS_INDEXED_REWRITES_H
 #define ISAAC_TRANSFORMS_INDEXED_REWRITES_H
 
-#include "Transforms/Analysis/Cloner.h"
+#include "Transforms/Builders/Cloner.h"
 #include "dialect/IndexedOps.h"
 
 namespace mlir::isaac {

@@ -2,8 +2,8 @@
 
 #include "Transforms/Analysis/Conditions.h"
 #include "Transforms/Analysis/Dependences.h"
+#include "Transforms/Analysis/Maps.h"
 #include "Transforms/Indexed/Buckets.h"
-#include "Transforms/Program/Groups.h"
 
 namespace mlir::isaac {
 namespace {

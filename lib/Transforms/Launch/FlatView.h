@@ -15,7 +15,7 @@ public:
   static std::optional<FlatView> of(TileBuilder &builder, const Access &access);
 
   LinearForm getAddress(ValueRange subscripts) const;
-  LinearForm getMisalignment() const { return buildMisalignment(builder, access); }
+  LinearForm getMisalignment() const { return builder.misalignment(access); }
   /// How far `address` is past an aligned vector of `width` elements, and where that vector is.
   std::pair<Value, LinearForm> alignDown(const LinearForm &address, int64_t width) const;
   Value getEnd() const { return end; }

@@ -2,7 +2,6 @@
 
 #include "Transforms/Analysis/Conditions.h"
 #include "Transforms/Analysis/Gather.h"
-#include "Transforms/Analysis/Launches.h"
 #include "Transforms/Analysis/TmaBuffer.h"
 #include "dialect/SharedOps.h"
 

@@ -1,8 +1,8 @@
 #include "Transforms/Launch/LooseBoxes.h"
 
 #include "Transforms/Analysis/Conditions.h"
-#include "Transforms/Analysis/Launches.h"
 #include "Transforms/Analysis/LooseRows.h"
+#include "Transforms/Builders/Cloner.h"
 #include "Transforms/Launch/Staging.h"
 #include "dialect/SharedOps.h"
 

@@ -10,6 +10,7 @@
 #include "Transforms/Launch/Overlap.h"
 
 #include "Transforms/Analysis/Dependences.h"
+#include "Transforms/Builders/Cleanup.h"
 #include "Transforms/Launch/TileBuilder.h"
 #include "dialect/Contains.h"
 #include "dialect/SharedOps.h"

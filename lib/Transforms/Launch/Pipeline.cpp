@@ -1,8 +1,10 @@
 #include "Transforms/Analysis/Dependences.h"
-#include "Transforms/Analysis/Launches.h"
+#include "Transforms/Analysis/Registers.h"
+#include "Transforms/Builders/Cleanup.h"
 #include "Transforms/Launch/Overlap.h"
 #include "Transforms/Launch/ReadAhead.h"
 #include "Transforms/Launch/Staging.h"
+#include "Transforms/LaunchOptions.h"
 #include "Transforms/Passes.h"
 #include "dialect/SharedOps.h"
 

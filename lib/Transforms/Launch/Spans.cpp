@@ -1,7 +1,6 @@
 #include "Transforms/Launch/Spans.h"
 
 #include "Transforms/Analysis/Conditions.h"
-#include "Transforms/Analysis/Launches.h"
 #include "Transforms/Analysis/LooseRows.h"
 #include "Transforms/Launch/Staging.h"
 #include "dialect/SharedOps.h"

@@ -1,7 +1,5 @@
 #include "Transforms/Launch/Staging.h"
 
-#include "Transforms/Analysis/Launches.h"
-
 #include <numeric>
 
 namespace mlir::isaac {

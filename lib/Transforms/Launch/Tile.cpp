@@ -1,8 +1,12 @@
 #include "Transforms/Analysis/Access.h"
-#include "Transforms/Analysis/Cloner.h"
+#include "Transforms/Analysis/Maps.h"
 #include "Transforms/Analysis/MatrixInstruction.h"
+#include "Transforms/Analysis/PartialResults.h"
+#include "Transforms/Builders/Cleanup.h"
+#include "Transforms/Builders/Cloner.h"
 #include "Transforms/Launch/TileOrder.h"
 #include "Transforms/Launch/Tiler.h"
+#include "Transforms/LaunchOptions.h"
 #include "Transforms/Passes.h"
 #include "dialect/Contains.h"
 #include "dialect/IndexedOps.h"
@@ -179,7 +183,11 @@ struct TilePass : impl::TileBase<TilePass> {
                             : maxGridBlocks / blocks;
     Value clusters = builder.min(total, builder.index(most));
     SmallVector<PartialOp> carried;
-    if (resident && cluster == 1 && !(carried = findCarriedPartials(op, axes, shape)).empty())
+    op.walk([&](PartialOp partial) {
+      if (resident && cluster == 1 && CarryingTiles(partial, axes).contains(shape))
+        carried.push_back(partial);
+    });
+    if (!carried.empty())
       clusters = builder.max(clusters, builder.ceilDiv(total, maxCarriedTiles));
     // The blocks of a split can meet only once, so they never go on to a second tile.
     if (split > 1 && clusters != total)

@@ -3,6 +3,7 @@
 #include "dialect/ThreadOps.h"
 
 #include "Transforms/Analysis/Dependences.h"
+#include "Transforms/Analysis/Scalars.h"
 #include "llvm/ADT/SetVector.h"
 
 namespace mlir::isaac {

@@ -4,7 +4,7 @@
 #define ISAAC_TRANSFORMS_LAUNCH_TILEBUILDER_H
 
 #include "Transforms/Analysis/Access.h"
-#include "Transforms/Analysis/FoldingBuilder.h"
+#include "Transforms/Builders/FoldingBuilder.h"
 #include "dialect/TileOps.h"
 
 namespace mlir::isaac {

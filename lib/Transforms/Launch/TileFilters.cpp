@@ -1,8 +1,10 @@
 // What a filter spares a loop: the steps that it rules out, and the masks of those that it doesn't
 // cut.
 
-#include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Conditions.h"
+#include "Transforms/Analysis/Scalars.h"
+#include "Transforms/Builders/Cloner.h"
+#include "Transforms/Builders/Folds.h"
 #include "Transforms/Launch/Staging.h"
 #include "Transforms/Launch/Tiler.h"
 #include "mlir/IR/TypeUtilities.h"

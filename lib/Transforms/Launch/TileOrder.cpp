@@ -3,7 +3,7 @@
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/Filter.h"
-#include "Transforms/Program/Groups.h"
+#include "Transforms/Analysis/Maps.h"
 
 namespace mlir::isaac {
 namespace {

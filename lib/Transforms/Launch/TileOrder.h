@@ -3,7 +3,7 @@
 #ifndef ISAAC_TRANSFORMS_LAUNCH_TILEORDER_H
 #define ISAAC_TRANSFORMS_LAUNCH_TILEORDER_H
 
-#include "Transforms/Analysis/Launches.h"
+#include "Target/ModuleGpu.h"
 #include "Transforms/Launch/TileBuilder.h"
 
 namespace mlir::isaac {

@@ -1,46 +1,17 @@
 // The part of a reduction that a tile has, or that all the tiles of a resident block have.
 
-#include "Transforms/Analysis/Fold.h"
+#include "Transforms/Analysis/PartialResults.h"
 #include "Transforms/Launch/Tiler.h"
 #include "dialect/Combiner.h"
 
 namespace mlir::isaac {
 
-/// The indices around `op` that it combines along, or the others.
-static SmallVector<Value> getIndices(PartialOp op, bool combined) {
-  SmallVector<Value> indices = getEnclosingIndices(op);
-  Dependences dependences(indices);
-  SourceSet kept = dependences.get(op.getSubscripts());
-  llvm::erase_if(indices,
-                 [&](Value index) { return bool(kept & dependences.get(index)) == combined; });
-  return indices;
-}
-
 static SmallVector<TypedAttr> getIdentities(PartialOp op) {
   return getIdentities(unpackCombiners(op.getKindsAttr()), op.getTerms().getTypes());
 }
 
-SmallVector<PartialOp> findCarriedPartials(LaunchOp launch, const LaunchAxes &axes,
-                                           ArrayRef<int64_t> sizes) {
-  // A product has no registers to spare.
-  if (hasProduct(launch))
-    return {};
-  SmallVector<PartialOp> carried;
-  launch.walk([&](PartialOp op) {
-    SmallVector<Value> combined = getIndices(op, /*combined=*/true);
-    auto stays = [&](Value index) {
-      const int64_t axis = axes.axisOf.lookup(index);
-      return axes.axes[axis].extent <= sizes[axis] ||
-             (axes.axes[axis].depth == 0 && llvm::is_contained(combined, index));
-    };
-    if (!op.getRate() && llvm::all_of(getEnclosingIndices(op), stays))
-      carried.push_back(op);
-  });
-  return carried;
-}
-
 SmallVector<Value> Tiler::startPartial(PartialOp op) {
-  Position shape = getShapeOver(getIndices(op, /*combined=*/false));
+  Position shape = getShapeOver(getKeptIndices(op));
   return llvm::map_to_vector(getIdentities(op), [&](TypedAttr identity) {
     return builder.broadcast(builder.constant(identity), shape);
   });
@@ -50,7 +21,7 @@ SmallVector<Value> Tiler::startPartial(PartialOp op) {
 void Tiler::weighTerms(PartialOp op, MutableArrayRef<Value> terms, Value lowest) {
   DenseI32ArrayAttr kind = packCombiners(builder.getContext(), Combiner::Max);
   Value top = AccumulateOp::create(builder, lowest.getType(), kind, terms[0], lowest).getResult(0);
-  auto along = builder.getDenseI64ArrayAttr(axes.getAxes(getIndices(op, /*combined=*/true)));
+  auto along = builder.getDenseI64ArrayAttr(axes.getAxes(getCombinedIndices(op)));
   top = MergeOp::create(builder, top.getType(), kind, top, along, /*cluster=*/false,
                         /*written=*/false)
             .getResult(0);
@@ -72,7 +43,7 @@ Value Tiler::getOwned(ValueRange indices) {
 }
 
 void Tiler::tilePartial(PartialOp op) {
-  SmallVector<Value> combined = getIndices(op, /*combined=*/true), terms;
+  SmallVector<Value> combined = getCombinedIndices(op), terms;
   Value mask = builder.both(builder.both(get(op.getMask()), getOwned(combined)), getShare(op));
   Value part = builder.index(0), count = builder.index(1), exists;
   for (Value index : combined) {
@@ -107,12 +78,12 @@ void Tiler::tilePartial(PartialOp op) {
 }
 
 void Tiler::writePartial(PartialOp op, ValueRange partials, const Part &part) {
-  SmallVector<int64_t> along = axes.getAxes(getIndices(op, /*combined=*/true));
+  SmallVector<int64_t> along = axes.getAxes(getCombinedIndices(op));
   auto merge = MergeOp::create(builder, partials.getTypes(), op.getKindsAttr(), partials,
                                builder.getDenseI64ArrayAttr(along), /*cluster=*/false,
                                /*written=*/true);
   // Two tiles that hold one element may share out its terms differently.
-  Value mask = builder.both(part.exists, getOwned(getIndices(op, /*combined=*/false)));
+  Value mask = builder.both(part.exists, getOwned(getKeptIndices(op)));
   SmallVector<Value> subscripts{part.number};
   for (auto [subscript, extent] :
        llvm::zip(op.getSubscripts(), getArrayExtents(op.getBuffers().front()).drop_front())) {
@@ -154,7 +125,7 @@ void Tiler::buildTileLoop(GridOp grid, Value total, ArrayRef<PartialOp> partials
                                }));
   tiles.clear();
   for (PartialOp op : partials) {
-    for (Value index : getIndices(op, /*combined=*/false))
+    for (Value index : getKeptIndices(op))
       bind(index, builder.index(0), /*mayOvershoot=*/false);
     writePartial(op, carried[op], {grid.getCluster(), blocks});
   }

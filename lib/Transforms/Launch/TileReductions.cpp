@@ -2,8 +2,9 @@
 
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Conditions.h"
-#include "Transforms/Analysis/Fold.h"
+#include "Transforms/Analysis/Scalars.h"
 #include "Transforms/Analysis/Signedness.h"
+#include "Transforms/Analysis/Weight.h"
 #include "Transforms/Launch/Tiler.h"
 #include "dialect/Combiner.h"
 

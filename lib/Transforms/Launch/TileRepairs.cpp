@@ -1,6 +1,7 @@
 // Guarded reductions. Few elements pass a guard, so each is reduced alone, by scalar code.
 
-#include "Transforms/Analysis/Fold.h"
+#include "Transforms/Analysis/Weight.h"
+#include "Transforms/Builders/Folds.h"
 #include "Transforms/Launch/Tiler.h"
 
 namespace mlir::isaac {

@@ -1,6 +1,6 @@
 // The weights of a tile, and the rescaling of the sums that they weigh.
 
-#include "Transforms/Analysis/Fold.h"
+#include "Transforms/Builders/Folds.h"
 #include "Transforms/Launch/Tiler.h"
 #include "dialect/Combiner.h"
 #include "mlir/IR/TypeUtilities.h"

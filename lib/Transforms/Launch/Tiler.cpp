@@ -3,6 +3,8 @@
 #include "Transforms/Launch/Tiler.h"
 
 #include "Transforms/Analysis/Access.h"
+#include "Transforms/Analysis/Maps.h"
+#include "Transforms/Analysis/Scalars.h"
 #include "Transforms/Analysis/Signedness.h"
 
 namespace mlir::isaac {

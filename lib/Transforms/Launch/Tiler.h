@@ -5,7 +5,7 @@
 
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/Filter.h"
-#include "Transforms/Analysis/Launches.h"
+#include "Transforms/Analysis/LaunchAxes.h"
 #include "Transforms/Launch/Realigner.h"
 #include "dialect/PartialOps.h"
 
@@ -137,10 +137,6 @@ private:
   llvm::MapVector<Operation *, Value> partCounts;
   bool holdsProduct = false;
 };
-
-/// Those that have the same results in all tiles of these `sizes`, so that a block can carry them.
-SmallVector<PartialOp> findCarriedPartials(LaunchOp launch, const LaunchAxes &axes,
-                                           ArrayRef<int64_t> sizes);
 
 /// Whether a result of `reduce` is needed in a later loop, and not only in writes.
 bool feedsLoop(ReduceOp reduce);

@@ -8,10 +8,10 @@
 // `sum(x[n, q + s] * y[n, q] for n, q)` is a diagonal of `sum(x[n, t] * y[n, q] for n)`.
 
 #include "Transforms/Analysis/Access.h"
-#include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Conditions.h"
 #include "Transforms/Analysis/Contraction.h"
-#include "Transforms/Program/Groups.h"
+#include "Transforms/Analysis/Maps.h"
+#include "Transforms/Builders/Cloner.h"
 #include "Transforms/Program/Products.h"
 #include "Transforms/Program/Repair.h"
 #include "dialect/TileOps.h"

@@ -4,7 +4,8 @@
 // both become one sum over the blocks and their places, whose term is an exact product times its
 // scale.
 
-#include "Transforms/Analysis/Cloner.h"
+#include "Transforms/Analysis/Maps.h"
+#include "Transforms/Builders/Cloner.h"
 #include "Transforms/Program/Products.h"
 #include "dialect/Contains.h"
 #include "dialect/TileOps.h"

@@ -2,7 +2,10 @@
 
 #include "Transforms/Analysis/Conditions.h"
 #include "Transforms/Analysis/Filter.h"
+#include "Transforms/Analysis/Maps.h"
+#include "Transforms/Analysis/Scalars.h"
 #include "Transforms/Analysis/SumOfProducts.h"
+#include "Transforms/Builders/Cleanup.h"
 #include "Transforms/Program/PlainConditions.h"
 #include "Transforms/Program/Products.h"
 #include "Transforms/Program/Regrouping.h"

@@ -1,7 +1,7 @@
 // Makes one index of several, where a launch walks them as one.
 
 #include "Transforms/Analysis/Access.h"
-#include "Transforms/Analysis/FoldingBuilder.h"
+#include "Transforms/Builders/FoldingBuilder.h"
 #include "Transforms/Program/Scopes.h"
 
 namespace mlir::isaac {

@@ -2,7 +2,7 @@
 // vectors and TMA can take.
 
 #include "Transforms/Analysis/Access.h"
-#include "Transforms/Analysis/FoldingBuilder.h"
+#include "Transforms/Builders/FoldingBuilder.h"
 #include "Transforms/Program/Scopes.h"
 
 namespace mlir::isaac {

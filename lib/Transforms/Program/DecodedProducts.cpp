@@ -2,7 +2,8 @@
 
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Contraction.h"
-#include "Transforms/Analysis/FoldingBuilder.h"
+#include "Transforms/Analysis/Maps.h"
+#include "Transforms/Builders/FoldingBuilder.h"
 #include "dialect/TileOps.h"
 
 namespace mlir::isaac {

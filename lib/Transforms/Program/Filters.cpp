@@ -4,9 +4,12 @@
 #include "Transforms/Program/Filters.h"
 
 #include "Transforms/Analysis/Access.h"
-#include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/Filter.h"
+#include "Transforms/Analysis/Maps.h"
+#include "Transforms/Analysis/Scalars.h"
+#include "Transforms/Builders/Cleanup.h"
+#include "Transforms/Builders/Cloner.h"
 #include "Transforms/Program/PlainConditions.h"
 #include "dialect/Combiner.h"
 #include "mlir/Analysis/SliceAnalysis.h"

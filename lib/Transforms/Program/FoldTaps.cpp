@@ -5,7 +5,7 @@
 // become a useful depth, and one patch serves all the taps.
 
 #include "Transforms/Analysis/Access.h"
-#include "Transforms/Analysis/Cloner.h"
+#include "Transforms/Builders/Cloner.h"
 #include "Transforms/Program/Products.h"
 #include "Transforms/Program/Repair.h"
 #include "dialect/TileOps.h"

@@ -1,7 +1,7 @@
 #include "Transforms/Program/Grouping.h"
 
 #include "Transforms/Analysis/Contraction.h"
-#include "Transforms/Indexed/Primitives.h"
+#include "Transforms/Analysis/Maps.h"
 #include "Transforms/Program/Membership.h"
 #include "Transforms/Program/Partials.h"
 #include "dialect/PartialOps.h"

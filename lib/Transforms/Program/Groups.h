@@ -3,22 +3,9 @@
 #ifndef ISAAC_TRANSFORMS_PROGRAM_GROUPS_H
 #define ISAAC_TRANSFORMS_PROGRAM_GROUPS_H
 
-#include "dialect/IndexAnalysis.h"
 #include "dialect/Ops.h"
 
 namespace mlir::isaac {
-
-/// Marks a map whose results must go to memory, because a rewrite made it for that.
-inline constexpr StringLiteral storedAttrName = "isaac.stored";
-
-/// The indices that take more than one value.
-SmallVector<Value> getVarying(ValueRange indices);
-/// The most combinations of values that they take.
-double countPoints(IndexAnalysis &analysis, ValueRange indices);
-/// The most that `extent` can be or, if it is a number of parts, what it usually is.
-int64_t getUsualMost(IndexAnalysis &analysis, Value extent);
-/// Whether `later` is `earlier`, or is computed from it.
-bool needs(MapOp later, Operation *earlier);
 
 /// What a reduction's loop is like. Only reductions of one kind can share a launch's layout.
 struct LoopKind {

@@ -1,7 +1,9 @@
 #include "Transforms/Program/Indices.h"
 
-#include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Contraction.h"
+#include "Transforms/Analysis/Maps.h"
+#include "Transforms/Builders/Cleanup.h"
+#include "Transforms/Builders/Cloner.h"
 
 namespace mlir::isaac {
 namespace {

@@ -3,7 +3,7 @@
 #ifndef ISAAC_TRANSFORMS_PROGRAM_INTEGERFACTORS_H
 #define ISAAC_TRANSFORMS_PROGRAM_INTEGERFACTORS_H
 
-#include "Transforms/Analysis/FoldingBuilder.h"
+#include "Transforms/Builders/FoldingBuilder.h"
 
 namespace mlir::isaac {
 

@@ -4,7 +4,10 @@
 #include "Transforms/Program/JointFolds.h"
 
 #include "Transforms/Analysis/Contraction.h"
-#include "Transforms/Analysis/Fold.h"
+#include "Transforms/Analysis/Maps.h"
+#include "Transforms/Analysis/Weight.h"
+#include "Transforms/Builders/Cleanup.h"
+#include "Transforms/Builders/Cloner.h"
 #include "Transforms/Program/Groups.h"
 #include "mlir/Analysis/TopologicalSortUtils.h"
 

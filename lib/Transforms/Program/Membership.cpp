@@ -1,7 +1,7 @@
 #include "Transforms/Program/Membership.h"
 
 #include "Transforms/Analysis/Contraction.h"
-#include "Transforms/Analysis/Fold.h"
+#include "Transforms/Analysis/Maps.h"
 
 namespace mlir::isaac {
 

@@ -4,6 +4,7 @@
 #define ISAAC_TRANSFORMS_PROGRAM_MEMBERSHIP_H
 
 #include "Transforms/Program/Groups.h"
+#include "dialect/IndexAnalysis.h"
 
 namespace mlir::isaac {
 

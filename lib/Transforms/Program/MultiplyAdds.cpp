@@ -1,6 +1,7 @@
 #include "Transforms/Program/MultiplyAdds.h"
 
 #include "Transforms/Analysis/SumOfProducts.h"
+#include "Transforms/Builders/Cleanup.h"
 
 namespace mlir::isaac {
 

@@ -1,7 +1,9 @@
 // Moves a reduction into those that consume it, so that its results never reach memory.
 
 #include "Transforms/Analysis/Contraction.h"
-#include "Transforms/Analysis/Fold.h"
+#include "Transforms/Analysis/Maps.h"
+#include "Transforms/Builders/Cleanup.h"
+#include "Transforms/Builders/Cloner.h"
 #include "Transforms/Program/Grouping.h"
 #include "Transforms/Program/JointFolds.h"
 #include "dialect/Combiner.h"

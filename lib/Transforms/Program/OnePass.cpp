@@ -1,8 +1,9 @@
 #include "Transforms/Program/OnePass.h"
 
-#include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/Dependences.h"
+#include "Transforms/Analysis/Maps.h"
+#include "Transforms/Builders/Cloner.h"
 #include "dialect/Combiner.h"
 
 namespace mlir::isaac {

@@ -2,9 +2,10 @@
 
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Contraction.h"
-#include "Transforms/Analysis/Fold.h"
-#include "Transforms/Indexed/Primitives.h"
-#include "Transforms/Program/Groups.h"
+#include "Transforms/Analysis/Maps.h"
+#include "Transforms/Analysis/Weight.h"
+#include "Transforms/Builders/Cleanup.h"
+#include "Transforms/Builders/Cloner.h"
 #include "dialect/PartialOps.h"
 #include "mlir/Analysis/TopologicalSortUtils.h"
 

@@ -8,8 +8,11 @@
 #include "Transforms/Program/Phases.h"
 
 #include "Transforms/Analysis/Access.h"
-#include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Conditions.h"
+#include "Transforms/Analysis/Maps.h"
+#include "Transforms/Analysis/Scalars.h"
+#include "Transforms/Builders/Cleanup.h"
+#include "Transforms/Builders/Cloner.h"
 #include "Transforms/Program/Products.h"
 #include "Transforms/Program/Repair.h"
 #include "Transforms/Program/StridedTaps.h"

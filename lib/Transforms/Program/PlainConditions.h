@@ -3,7 +3,7 @@
 #ifndef ISAAC_TRANSFORMS_PROGRAM_PLAINCONDITIONS_H
 #define ISAAC_TRANSFORMS_PROGRAM_PLAINCONDITIONS_H
 
-#include "Transforms/Analysis/FoldingBuilder.h"
+#include "Transforms/Builders/FoldingBuilder.h"
 
 namespace mlir::isaac {
 

@@ -1,6 +1,7 @@
 #include "Transforms/Program/Products.h"
 
 #include "Transforms/Analysis/Access.h"
+#include "Transforms/Analysis/Scalars.h"
 #include "Transforms/Analysis/Signedness.h"
 #include "Transforms/Program/Regrouping.h"
 #include "dialect/TileOps.h"

@@ -3,8 +3,8 @@
 #ifndef ISAAC_TRANSFORMS_PROGRAM_PRODUCTS_H
 #define ISAAC_TRANSFORMS_PROGRAM_PRODUCTS_H
 
-#include "Transforms/Analysis/FoldingBuilder.h"
 #include "Transforms/Analysis/SumOfProducts.h"
+#include "Transforms/Builders/FoldingBuilder.h"
 
 namespace mlir::isaac {
 

@@ -1,5 +1,7 @@
 #include "Target/ModuleGpu.h"
-#include "Transforms/Analysis/Fold.h"
+#include "Transforms/Analysis/Maps.h"
+#include "Transforms/Analysis/Weight.h"
+#include "Transforms/Builders/Cleanup.h"
 #include "Transforms/Passes.h"
 #include "Transforms/Program/DecodedProducts.h"
 #include "Transforms/Program/IntegerFactors.h"

@@ -3,8 +3,8 @@
 #ifndef ISAAC_TRANSFORMS_PROGRAM_REGROUPING_H
 #define ISAAC_TRANSFORMS_PROGRAM_REGROUPING_H
 
-#include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Factors.h"
+#include "Transforms/Builders/Cloner.h"
 
 namespace mlir::isaac {
 

@@ -5,10 +5,12 @@
 // takes, and is no larger than `x`. The product then reads that map at the coordinates.
 
 #include "Transforms/Analysis/Access.h"
-#include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Conditions.h"
-#include "Transforms/Analysis/Fold.h"
+#include "Transforms/Analysis/Maps.h"
+#include "Transforms/Analysis/Scalars.h"
 #include "Transforms/Analysis/TmaAccess.h"
+#include "Transforms/Analysis/Weight.h"
+#include "Transforms/Builders/Cloner.h"
 #include "Transforms/Program/Products.h"
 #include "dialect/TileOps.h"
 #include "mlir/IR/Matchers.h"

@@ -1,6 +1,6 @@
 #include "Transforms/Program/Repair.h"
 
-#include "Transforms/Analysis/Cloner.h"
+#include "Transforms/Builders/Cloner.h"
 
 namespace mlir::isaac {
 

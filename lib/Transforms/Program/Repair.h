@@ -3,7 +3,7 @@
 #ifndef ISAAC_TRANSFORMS_PROGRAM_REPAIR_H
 #define ISAAC_TRANSFORMS_PROGRAM_REPAIR_H
 
-#include "Transforms/Analysis/FoldingBuilder.h"
+#include "Transforms/Builders/FoldingBuilder.h"
 #include "dialect/Ops.h"
 
 namespace mlir::isaac {

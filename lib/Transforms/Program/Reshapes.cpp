@@ -3,9 +3,10 @@
 // A reshape, a split into heads or a chunk then parts no product from its epilogue. Fusion makes
 // one index again of the digits that a launch walks as one.
 
-#include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Contraction.h"
-#include "Transforms/Indexed/Primitives.h"
+#include "Transforms/Analysis/Maps.h"
+#include "Transforms/Builders/Cleanup.h"
+#include "Transforms/Builders/Cloner.h"
 #include "Transforms/Program/Indices.h"
 
 #include <map>

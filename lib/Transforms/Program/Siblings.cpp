@@ -1,8 +1,10 @@
 // Gives reductions that can share a loop one loop.
 
-#include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Contraction.h"
-#include "Transforms/Analysis/Fold.h"
+#include "Transforms/Analysis/Maps.h"
+#include "Transforms/Analysis/Weight.h"
+#include "Transforms/Builders/Cleanup.h"
+#include "Transforms/Builders/Cloner.h"
 #include "Transforms/Program/Scopes.h"
 #include "mlir/Analysis/TopologicalSortUtils.h"
 

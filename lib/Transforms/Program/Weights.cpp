@@ -9,7 +9,11 @@
 #include "Transforms/Analysis/Conditions.h"
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/Filter.h"
-#include "Transforms/Analysis/Fold.h"
+#include "Transforms/Analysis/Maps.h"
+#include "Transforms/Analysis/Scalars.h"
+#include "Transforms/Analysis/Weight.h"
+#include "Transforms/Builders/Cleanup.h"
+#include "Transforms/Builders/Folds.h"
 #include "Transforms/Program/OnePass.h"
 #include "mlir/IR/Matchers.h"
 

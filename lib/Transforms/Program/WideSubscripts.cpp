@@ -3,7 +3,8 @@
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Conditions.h"
 #include "Transforms/Analysis/Dependences.h"
-#include "Transforms/Analysis/FoldingBuilder.h"
+#include "Transforms/Builders/Cleanup.h"
+#include "Transforms/Builders/FoldingBuilder.h"
 
 namespace mlir::isaac {
 

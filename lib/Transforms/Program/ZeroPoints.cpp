@@ -3,6 +3,7 @@
 // `(a - p) * (b - q)` is too wide for the integer tensor cores, but it is `a * b - q * a - p * b +
 // p * q`. Integers wrap alike in any order, so the sums of those give the same result.
 
+#include "Transforms/Analysis/Scalars.h"
 #include "Transforms/Program/Products.h"
 #include "Transforms/Program/Regrouping.h"
 

@@ -1,8 +1,9 @@
 // Restates neighbouring reductions so that isaac-fuse gives them one launch.
 
-#include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Contraction.h"
-#include "Transforms/Program/Groups.h"
+#include "Transforms/Analysis/Maps.h"
+#include "Transforms/Builders/Cleanup.h"
+#include "Transforms/Builders/Cloner.h"
 #include "Transforms/Regions/Passes.h"
 #include "Transforms/Regions/Steps.h"
 #include "dialect/TileOps.h"

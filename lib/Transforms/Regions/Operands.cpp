@@ -3,7 +3,9 @@
 // A program is cut only between maps. In `sum(bf16(gelu(h[m, k])) * w[n, k] for k)` the best place
 // lies inside one: the product that gives `h` should store the rounded factor, and not `h` itself.
 
-#include "Transforms/Analysis/Cloner.h"
+#include "Transforms/Analysis/Maps.h"
+#include "Transforms/Builders/Cleanup.h"
+#include "Transforms/Builders/Cloner.h"
 #include "Transforms/Regions/Steps.h"
 #include "mlir/IR/Matchers.h"
 

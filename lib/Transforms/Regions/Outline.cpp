@@ -1,11 +1,12 @@
 // Copies each region into a kernel of its own, in a form that doesn't tell where it came from.
 
-#include "Transforms/Analysis/Cloner.h"
 #include "Transforms/Analysis/Statements.h"
+#include "Transforms/Builders/Cloner.h"
 #include "Transforms/Regions/Passes.h"
 #include "Transforms/Regions/Steps.h"
 #include "dialect/CallOps.h"
 
+#include "Transforms/Builders/Cleanup.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/Format.h"
 #include "llvm/Support/xxhash.h"

@@ -1,6 +1,7 @@
 // A concatenation needs no launch if its pieces are stored where it would put them.
 
-#include "Transforms/Analysis/Cloner.h"
+#include "Transforms/Analysis/Maps.h"
+#include "Transforms/Builders/Cloner.h"
 #include "Transforms/Regions/Steps.h"
 
 namespace mlir::isaac {

@@ -3,7 +3,7 @@
 #ifndef ISAAC_TRANSFORMS_REGIONS_STEPS_H
 #define ISAAC_TRANSFORMS_REGIONS_STEPS_H
 
-#include "Transforms/Analysis/FoldingBuilder.h"
+#include "Transforms/Builders/FoldingBuilder.h"
 #include "Transforms/Regions/Flow.h"
 #include "llvm/ADT/SetVector.h"
 

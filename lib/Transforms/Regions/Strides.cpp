@@ -4,7 +4,7 @@
 // map lies as its largest input does. So the convolutions of an NCHW network run channels-last from
 // the first one on, and attention's result lies with its heads side by side, as its queries did.
 
-#include "Transforms/Analysis/Cloner.h"
+#include "Transforms/Builders/Cloner.h"
 #include "Transforms/Regions/Steps.h"
 
 namespace mlir::isaac {

@@ -1,6 +1,8 @@
 // Reshapes, transposes, slices and the like compute nothing, so they are no place to cut.
 
-#include "Transforms/Analysis/Cloner.h"
+#include "Transforms/Analysis/Maps.h"
+#include "Transforms/Builders/Cleanup.h"
+#include "Transforms/Builders/Cloner.h"
 #include "Transforms/Regions/Steps.h"
 
 namespace mlir::isaac {

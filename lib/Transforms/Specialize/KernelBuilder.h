@@ -3,7 +3,7 @@
 #ifndef ISAAC_TRANSFORMS_SPECIALIZE_KERNELBUILDER_H
 #define ISAAC_TRANSFORMS_SPECIALIZE_KERNELBUILDER_H
 
-#include "Transforms/Analysis/SharingBuilder.h"
+#include "Transforms/Builders/SharingBuilder.h"
 
 namespace mlir::isaac {
 

@@ -1,6 +1,7 @@
 // The pass, and the parts of the kernel that the host sees: symbols, scalars and buffers.
 #include "Frontend/Frontend.h"
 #include "Transforms/Analysis/Dependences.h"
+#include "Transforms/Builders/Cleanup.h"
 #include "Transforms/Specialize/Binding.h"
 #include "Transforms/Specialize/Expressions.h"
 #include "Transforms/Specialize/NarrowSums.h"

@@ -3,6 +3,7 @@
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Conditions.h"
 #include "Transforms/Analysis/Dependences.h"
+#include "Transforms/Analysis/Scalars.h"
 #include "Transforms/Thread/Unroller.h"
 
 #include <map>

@@ -1,4 +1,4 @@
-#include "Transforms/Analysis/Launches.h"
+#include "Transforms/LaunchOptions.h"
 #include "Transforms/Passes.h"
 #include "dialect/IndexAnalysis.h"
 #include "dialect/ThreadOps.h"

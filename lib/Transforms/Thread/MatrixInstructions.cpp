@@ -1,6 +1,7 @@
 // A product of tiles as matrix instructions.
 
 #include "Transforms/Analysis/MatrixInstruction.h"
+#include "Transforms/Analysis/Scalars.h"
 #include "Transforms/Analysis/Signedness.h"
 #include "Transforms/Thread/Unroller.h"
 

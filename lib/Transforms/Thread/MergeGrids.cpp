@@ -1,6 +1,5 @@
 #include "Target/ModuleGpu.h"
-#include "Transforms/Analysis/FoldingBuilder.h"
-#include "Transforms/Analysis/Launches.h"
+#include "Transforms/Builders/FoldingBuilder.h"
 #include "Transforms/Passes.h"
 #include "dialect/LaneOps.h"
 #include "dialect/ThreadOps.h"

@@ -1,4 +1,5 @@
 #include "Transforms/Analysis/Dependences.h"
+#include "Transforms/Builders/Cleanup.h"
 #include "Transforms/Passes.h"
 #include "dialect/IndexAnalysis.h"
 #include "dialect/TileOps.h"

@@ -6,6 +6,7 @@
 // 2004).
 
 #include "Transforms/Analysis/Access.h"
+#include "Transforms/Analysis/Scalars.h"
 #include "Transforms/Thread/Unroller.h"
 #include "mlir/IR/Matchers.h"
 

@@ -1,6 +1,8 @@
 // Loops of scalar code: those of repairs, and of a tile's bounds.
 
-#include "Transforms/Analysis/Fold.h"
+#include "Transforms/Analysis/Dependences.h"
+#include "Transforms/Analysis/Weight.h"
+#include "Transforms/Builders/Folds.h"
 #include "Transforms/Thread/Unroller.h"
 #include "dialect/Combiner.h"
 

@@ -51,7 +51,7 @@ private:
   LinearForm getAbsolute(const Run &run) {
     return builder.form(run.start)
         .add({{}, int64_t(access.buffer.getOffset())})
-        .add(buildMisalignment(builder, access));
+        .add(builder.misalignment(access));
   }
 
   bool gains(const Run &run) {

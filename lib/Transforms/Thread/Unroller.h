@@ -3,7 +3,7 @@
 #ifndef ISAAC_TRANSFORMS_THREAD_UNROLLER_H
 #define ISAAC_TRANSFORMS_THREAD_UNROLLER_H
 
-#include "Transforms/Analysis/FoldingBuilder.h"
+#include "Transforms/Builders/FoldingBuilder.h"
 #include "dialect/ThreadOps.h"
 
 namespace mlir::isaac {

@@ -2,6 +2,7 @@
 
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Dependences.h"
+#include "Transforms/Analysis/Scalars.h"
 #include "dialect/ThreadOps.h"
 
 #include <map>

@@ -3,6 +3,8 @@
 #include "Target/ModuleGpu.h"
 #include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Dependences.h"
+#include "Transforms/Analysis/Maps.h"
+#include "Transforms/Builders/Cleanup.h"
 #include "Transforms/Indexed/Grids/Grids.h"
 #include "Transforms/Indexed/Passes.h"
 #include "Transforms/Indexed/Primitives.h"

@@ -3,12 +3,10 @@
 #ifndef ISAAC_TRANSFORMS_INDEXED_GRIDS_GRIDS_H
 #define ISAAC_TRANSFORMS_INDEXED_GRIDS_GRIDS_H
 
-#include "Target/Gpu.h"
+#include "Target/ModuleGpu.h"
 #include "Transforms/Indexed/Grids/Evaluator.h"
 
 namespace mlir::isaac {
-
-using ::isaac::Gpu;
 
 inline constexpr int64_t usualThreads = 256;
 

@@ -1,6 +1,5 @@
-#include "Transforms/Analysis/SharingBuilder.h"
+#include "Transforms/Builders/SharingBuilder.h"
 
-#include "Transforms/Analysis/Dependences.h"
 #include "mlir/IR/Matchers.h"
 
 namespace mlir::isaac {
@@ -80,18 +79,6 @@ Value SharingBuilder::intern(Operation *op) {
   else
     op->erase();
   return result;
-}
-
-void mergeEqualOps(KernelOp kernel) {
-  SharingBuilder builder(kernel);
-  kernel.walk([&](Operation *op) {
-    if (op->getNumResults() == 0 || !isMemoryEffectFree(op))
-      return;
-    builder.setInsertionPoint(op);
-    if (Operation *same = builder.share(op); same != op)
-      op->replaceAllUsesWith(same);
-  });
-  eraseDeadOps(kernel);
 }
 
 } // namespace mlir::isaac

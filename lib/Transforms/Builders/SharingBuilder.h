@@ -1,7 +1,7 @@
 // A builder that folds what it builds, and never builds the same value twice.
 
-#ifndef ISAAC_TRANSFORMS_ANALYSIS_SHARINGBUILDER_H
-#define ISAAC_TRANSFORMS_ANALYSIS_SHARINGBUILDER_H
+#ifndef ISAAC_TRANSFORMS_BUILDERS_SHARINGBUILDER_H
+#define ISAAC_TRANSFORMS_BUILDERS_SHARINGBUILDER_H
 
 #include "dialect/IndexAnalysis.h"
 
@@ -46,10 +46,6 @@ private:
   DenseMap<uint64_t, Operation *> built;
 };
 
-/// Replaces each pure op by an earlier one that is the same. Upstream's CSE doesn't hash regions,
-/// and so compares each map with every other of its shape.
-void mergeEqualOps(KernelOp kernel);
-
 } // namespace mlir::isaac
 
-#endif // ISAAC_TRANSFORMS_ANALYSIS_SHARINGBUILDER_H
+#endif // ISAAC_TRANSFORMS_BUILDERS_SHARINGBUILDER_H

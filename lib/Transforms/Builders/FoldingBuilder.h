@@ -1,9 +1,10 @@
 // A builder that puts index arithmetic and masks in one normal form.
 
-#ifndef ISAAC_TRANSFORMS_ANALYSIS_FOLDINGBUILDER_H
-#define ISAAC_TRANSFORMS_ANALYSIS_FOLDINGBUILDER_H
+#ifndef ISAAC_TRANSFORMS_BUILDERS_FOLDINGBUILDER_H
+#define ISAAC_TRANSFORMS_BUILDERS_FOLDINGBUILDER_H
 
-#include "Transforms/Analysis/SharingBuilder.h"
+#include "Transforms/Analysis/Access.h"
+#include "Transforms/Builders/SharingBuilder.h"
 
 namespace mlir::isaac {
 
@@ -54,6 +55,9 @@ public:
   Value select(Value condition, Value ifTrue, Value ifFalse);
   Value read(Value array, ValueRange subscripts, Value mask = {});
 
+  /// In elements: how far the memory of `access` starts past a multiple of 16 bytes.
+  LinearForm misalignment(const Access &access);
+
   LinearForm form(Value value) { return analysis.getForm(value); }
 
 private:
@@ -65,12 +69,9 @@ private:
   DenseMap<Value, unsigned> ages;
 };
 
-/// Whether `value` is an integer zero or a positive float zero, or a tile of one.
-bool isZero(Value value);
-
 /// For an `scf.for` whose body, with its yield, is built afterwards.
 inline void buildNoBody(OpBuilder &, Location, Value, ValueRange) {}
 
 } // namespace mlir::isaac
 
-#endif // ISAAC_TRANSFORMS_ANALYSIS_FOLDINGBUILDER_H
+#endif // ISAAC_TRANSFORMS_BUILDERS_FOLDINGBUILDER_H

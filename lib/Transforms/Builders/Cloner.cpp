@@ -1,4 +1,4 @@
-#include "Transforms/Analysis/Cloner.h"
+#include "Transforms/Builders/Cloner.h"
 
 #include "Transforms/Analysis/Dependences.h"
 #include "dialect/TileOps.h"
@@ -70,8 +70,6 @@ SmallVector<Value> Cloner::cloneReduce(ReduceOp reduce) {
                      reduce.getResultTypes(), buildTerms, clone(reduce.getGuard()))
       .getResults();
 }
-
-OperandRange getElements(MapOp map) { return map.getBlock().getTerminator()->getOperands(); }
 
 MapOp buildMap(FoldingBuilder &builder, ValueRange extents,
                function_ref<SmallVector<Value>(ValueRange)> buildElements) {

@@ -1,19 +1,15 @@
-#include "Transforms/Analysis/FoldingBuilder.h"
+#include "Transforms/Builders/FoldingBuilder.h"
 
-#include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Conditions.h"
 #include "Transforms/Analysis/Dependences.h"
+#include "Transforms/Analysis/Scalars.h"
+#include "dialect/ThreadOps.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 
 #include <numeric>
 
 namespace mlir::isaac {
-
-bool isZero(Value value) {
-  value = stripBroadcasts(value);
-  return matchPattern(value, m_Zero()) || matchPattern(value, m_PosZeroFloat());
-}
 
 FoldingBuilder::FoldingBuilder(Operation *op) : SharingBuilder(op->getParentOfType<KernelOp>()) {
   setInsertionPoint(op);
@@ -199,6 +195,13 @@ Value FoldingBuilder::read(Value array, ValueRange subscripts, Value mask) {
       used[dimension] = index(0);
   }
   return make<ReadOp>(array, used, conjoin(mask, {}));
+}
+
+LinearForm FoldingBuilder::misalignment(const Access &access) {
+  if (access.getAlignment() % 16 == 0)
+    return {};
+  return LinearForm().add(make<MisalignmentOp>(access.buffer.getMemory(), access.getElementBytes()),
+                          1);
 }
 
 } // namespace mlir::isaac

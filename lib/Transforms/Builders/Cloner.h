@@ -1,9 +1,9 @@
 // Copies the scalar code behind a value to another place, with other indices.
 
-#ifndef ISAAC_TRANSFORMS_ANALYSIS_CLONER_H
-#define ISAAC_TRANSFORMS_ANALYSIS_CLONER_H
+#ifndef ISAAC_TRANSFORMS_BUILDERS_CLONER_H
+#define ISAAC_TRANSFORMS_BUILDERS_CLONER_H
 
-#include "Transforms/Analysis/FoldingBuilder.h"
+#include "Transforms/Builders/FoldingBuilder.h"
 #include "mlir/IR/IRMapping.h"
 
 namespace mlir::isaac {
@@ -36,9 +36,6 @@ protected:
   FoldingBuilder &builder;
 };
 
-/// The values that `map` yields.
-OperandRange getElements(MapOp map);
-
 /// Builds a map before the top-level op that holds the insertion point.
 MapOp buildMap(FoldingBuilder &builder, ValueRange extents,
                function_ref<SmallVector<Value>(ValueRange indices)> buildElements);
@@ -53,4 +50,4 @@ SmallVector<Value> readAll(FoldingBuilder &builder, MapOp map, ValueRange subscr
 
 } // namespace mlir::isaac
 
-#endif // ISAAC_TRANSFORMS_ANALYSIS_CLONER_H
+#endif // ISAAC_TRANSFORMS_BUILDERS_CLONER_H
