@@ -104,14 +104,22 @@ def test_stock_kernels_on_the_gpu(ptx_device, name):
     assert gradient.check(*inputs, **consts, **incoming)
 
 
-def test_derived_convolutions_are_scheduled_as_the_stock_ones():
-    library, consts = isaac.Library("sim"), {"stride": 2, "padding": 1}
-    x, w, dy = (isaac.Spec(shape, "bf16") for shape in ((8, 64, 28, 28), (64, 64, 3, 3), (8, 64, 14, 14)))
+@pytest.mark.parametrize(
+    ("taps", "stride", "dilation", "element"), [(3, 1, 2, "f16"), (3, 2, 1, "bf16"), (1, 2, 1, "f32")]
+)
+def test_the_stock_gradients_of_a_convolution_are_the_derived_code(taps, stride, dilation, element):
+    library, consts = isaac.Library("sim"), {"stride": stride, "padding": 1, "dilation": dilation}
+    x, w = isaac.Spec((8, 64, 28, 28), element), isaac.Spec((32, 64, taps, taps), element)
+    [dy] = library["conv2d"].output_specs(x, w, **consts)
+
+    def code(kernel, *args, **keywords):
+        return kernel.ptx(*args, **keywords, **consts).replace(kernel.name, "kernel")
+
     for name, stock in [
-        ("x", library["conv2d_input_grad"].schedule(dy, w, H=28, W=28, **consts)),
-        ("w", library["conv2d_weight_grad"].schedule(x, dy, R=3, S=3, **consts)),
+        ("x", code(library["conv2d_input_grad"], dy, w, H=28, W=28)),
+        ("w", code(library["conv2d_weight_grad"], x, dy, R=taps, S=taps)),
     ]:
-        assert library["conv2d"].gradient(name).schedule(x, w, grad_y=dy, **consts) == stock
+        assert code(library["conv2d"].gradient(name), x, w, grad_y=dy) == stock
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
