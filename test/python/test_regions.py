@@ -126,6 +126,17 @@ def test_convolutions_pass_their_images_on_with_the_channels_last(ptx_device):
     assert_as_on_cpu(source, ptx_device, x, w, tolerance=2e-2)
 
 
+def test_copies_of_filters_are_not_all_held_at_once():
+    window = "pad(x{n}[c, p + r - 1, q + s - 1], 0) * w{n}[k, c, r, s] for c, r, s"
+    body = "".join(f"let x{n + 1}[k, p < 7, q < 7] = f16(relu(sum({window.format(n=n)})))\n" for n in range(8))
+    filters = ", ".join(f"w{n}: f16[C, C, 3, 3]" for n in range(8))
+    source = f"kernel f(x0: f16[C, 7, 7], {filters}) -> (y: f16[C, 7, 7]) {{\n{body} y[k, p, q] = x8[k, p, q]\n}}"
+    specs = isaac.Spec((512, 7, 7), "f16"), *8 * [isaac.Spec((512, 512, 3, 3), "f16")]
+    plan = isaac.compile(source, device="sim").plan(*specs)
+    one_filter = 512 * 512 * 9 * 2
+    assert one_filter <= plan.workspace_bytes < 2 * one_filter
+
+
 def test_a_gate_and_its_value_are_one_launch_that_reads_both_chunks():
     layer = """let up{n}[c] = bf16(sum(x{n}[k] * w[{n}, c, k] for k))
       let gate{n}[c < 4096] = silu(up{n}[c])

@@ -256,6 +256,16 @@ bool isLight(const Draft &draft) {
   });
 }
 
+/// All that a batch stores is live at once. So it holds no more than the program's largest value,
+/// which needs that much memory anyway.
+double findBatchBytes(const std::deque<Draft> &drafts) {
+  double largest = 0;
+  for (const Draft &draft : drafts)
+    for (const Node *node : draft.stored)
+      largest = std::max(largest, node->bytes);
+  return std::clamp(largest, launchCost, maxBatchedBytes);
+}
+
 /// Makes one region of independent light ones, and of those that only prepare arguments, so that
 /// their launches can merge.
 std::vector<RegionMaps> Chooser::takeRegions() {
@@ -270,6 +280,7 @@ std::vector<RegionMaps> Chooser::takeRegions() {
     double bytes = 0;
   };
   Batch ofArguments, ofLight;
+  const double batchBytes = findBatchBytes(drafts);
   std::vector<RegionMaps> regions;
   DenseMap<Node *, int64_t> homes;
   for (Draft *draft : order) {
@@ -286,8 +297,7 @@ std::vector<RegionMaps> Chooser::takeRegions() {
         needed = std::max(needed, int64_t(regions.size()) - 2);
     }
     Batch alone, &batch = isOfArguments(*draft) ? ofArguments : isLight(*draft) ? ofLight : alone;
-    if (batch.region <= needed || batch.count == maxBatched ||
-        batch.bytes + bytes > maxBatchedBytes) {
+    if (batch.region <= needed || batch.count == maxBatched || batch.bytes + bytes > batchBytes) {
       batch = {int64_t(regions.size())};
       regions.emplace_back();
     }
