@@ -5,6 +5,7 @@
 #include "Search/ChainCost.h"
 
 #include "Search/Hardware.h"
+#include "Search/ProductConstants.h"
 #include "Search/Tilings.h"
 #include "Transforms/Analysis/Registers.h"
 
@@ -108,6 +109,11 @@ void ChainModel::addCopies(const Workload::Product &owner, const Workload::Side 
                     workload.extents[stream.contiguous] % 16 != 0;
     copiedBytes += elements * double(stream.elementBytes) * (isRagged ? raggedRowFactor : 1);
     boxes += isReady ? stream.countBoxes(choice.sizes) : 0;
+    // A row that isn't whole lines is cut into equal boxes, which may be as narrow as 32 bytes.
+    if (double rowBytes = stream.getBoxRowBytes(choice.sizes, 1);
+        isReady && stream.contiguous >= 0 &&
+        choice.sizes[stream.contiguous] * stream.elementBytes > 128)
+      extraRows += elements * double(stream.elementBytes) * (1 / rowBytes - 1.0 / 128);
     double vectors = elements / double(stream.width);
     bool converts = choice.wgmma && !side.isPlain;
     copyInstructions += isReady ? 0 : 6 * vectors + (converts ? elements * side.work / 2 : 0);
@@ -159,12 +165,13 @@ double ChainModel::getStepTime(double together) const {
   // A stage is filled, and then held while its product runs.
   double held = own * (sharesStage || !choice.wgmma ? 1 : 0.5);
   double waiting = (copyLatency + copiedBytes / l2Bytes + held) / double(choice.stages);
+  double rowTime = product_constants::rowTime + product_constants::boxTime / depth;
   return apartShare * together * std::min(tensor, ordinary) +
          combineLimits({together * tensor, 0.8 * together * ordinary,
                         together * (loadedBytes + copiedBytes) / 128,
                         (choice.overlap ? 0.8 : 0.9) * own, copiers,
                         0.7 * together * copiedBytes / l2Bytes, 0.8 * waiting,
-                        together * boxes * boxTime});
+                        together * (boxes * boxTime + extraRows * rowTime)});
 }
 
 std::optional<double> ChainModel::estimate() const {

@@ -36,6 +36,8 @@ private:
   double copiedBytes = 0, copyInstructions = 0;
   /// Its copies by TMA, and the instructions and bytes that bring mma.sync its operands.
   double boxes = 0, loadInstructions = 0, loadedBytes = 0;
+  /// The rows that its boxes have beyond those of boxes as wide as a cache line.
+  double extraRows = 0;
   /// Whether the fed product reads the feeder's copy.
   bool sharesStage = false;
   /// The words that a copier holds between its loads and its stores.

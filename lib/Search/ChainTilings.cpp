@@ -61,10 +61,13 @@ private:
     return countAlong(workload.getBatchAxes(), choice.sizes);
   }
 
-  /// To whole instructions, and to rows of whole cache lines.
+  /// To whole instructions, and to rows of half or whole cache lines.
   static Sizes pad(int64_t extent) {
-    auto tight = int64_t(llvm::alignTo(extent, 16)), wide = int64_t(llvm::alignTo(extent, 64));
-    return extent <= 32 || tight == wide ? Sizes{tight} : Sizes{tight, wide};
+    Sizes sizes{int64_t(llvm::alignTo(extent, 16))};
+    for (int64_t unit : {32, 64})
+      if (extent > 32 && sizes.back() % unit != 0)
+        sizes.push_back(int64_t(llvm::alignTo(extent, unit)));
+    return sizes;
   }
 
   void addRows(Choice choice) {

@@ -31,7 +31,7 @@ def assert_chains_agree(device, source, *arguments):
 
 
 @pytest.mark.parametrize("condition", ["", "if j <= i"])
-@pytest.mark.parametrize("queries, keys, depth, width", [(256, 384, 64, 64), (197, 197, 40, 72)])
+@pytest.mark.parametrize("queries, keys, depth, width", [(256, 384, 64, 64), (197, 197, 40, 72), (130, 170, 80, 144)])
 def test_attention(ptx_device, condition, queries, keys, depth, width):
     q, k, v = sample("f16", 2, queries, depth), sample("f16", 2, keys, depth, salt="k"), sample("f16", 2, keys, width)
     v[1, 150, 3] = np.inf
@@ -239,6 +239,14 @@ def test_long_attention_stores_no_scores():
     head = isaac.Spec((8, 16384, 64), "bf16")
     kernel = isaac.compile(ATTENTION.replace("FILTER", ""), device="sim")
     assert kernel.workspace_bytes(head, head, head, isaac.Spec((16384, 16384), "bf16")) == 0
+
+
+@pytest.mark.parametrize("size", [80, 112])
+def test_small_tiles_pad_their_heads_to_avoid_narrow_boxes(size):
+    head = isaac.Spec((256, 512, size), "bf16")
+    kernel = isaac.compile(re.sub(r" \+ bias.*", "", ATTENTION).replace("FILTER", "if j <= i"), device="sim")
+    text = kernel.mlir(head, head, head, isaac.Spec((512, 512), "bf16"))
+    assert min(map(int, re.findall(r"tensor_map %[kv] .* swizzle (\d+)", text))) >= 64
 
 
 @pytest.mark.parametrize("element", ["bf16", "f32"])
