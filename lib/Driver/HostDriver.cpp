@@ -153,6 +153,8 @@ static CUresult allocate(void **pointer, size_t bytes, MemoryKind kind) {
       bytes <= PTRDIFF_MAX ? operator new(bytes, allocationAlignment, std::nothrow) : nullptr;
   if (!*pointer)
     return CUDA_ERROR_OUT_OF_MEMORY;
+  // The host's fresh pages are zeros, which would hide a kernel that reads what none has written.
+  std::memset(*pointer, 0xff, bytes);
   std::lock_guard lock(machine->mutex);
   machine->allocations[toAddress(*pointer)] = {bytes, kind};
   return CUDA_SUCCESS;

@@ -3,6 +3,8 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 using namespace isaac::driver;
 
 constexpr size_t mib = size_t{1} << 20;
@@ -51,6 +53,12 @@ protected:
   Queue queue{driver(), 0, nullptr};
 };
 } // namespace
+
+TEST_F(ArenasTest, SimulatedWorkspaceStartsAsAllOnes) {
+  auto lease = queue.context().arenas.lease(queue, mib);
+  const auto *bytes = static_cast<const uint8_t *>(lease.data);
+  EXPECT_EQ(size_t(std::count(bytes, bytes + mib, 0xff)), mib);
+}
 
 TEST_F(ArenasTest, AnArenaShrinksToWhatCallsNeed) {
   lease(queue, 64 * mib);
