@@ -16,7 +16,7 @@ namespace mlir::isaac {
 
 namespace {
 
-/// A loop in which one product weighs another needs the tensor cores even for a single row.
+/// A loop in which one product weighs another needs the 16-bit tensor cores, even for a single row.
 bool isInChain(MapOp map) {
   return getWeight(getReduction(map)) || llvm::any_of(map->getUsers(), [](Operation *user) {
            auto reader = user->getParentOfType<ReduceOp>();
@@ -38,9 +38,9 @@ struct RecognizePass : impl::RecognizeBase<RecognizePass> {
         continue;
       builder.setLoc(reduce.getLoc());
       convertFactorsApart(builder, reduce);
-      RaiseOptions options{.allowsFp8 = gpu.hasWgmma && coarse.contains(reduce),
-                           .mayBeVector =
-                               (gpu.hasWgmma && decodesMatrix(reduce)) || isInChain(map)};
+      bool isChained = isInChain(map);
+      RaiseOptions options{.allowsFp8 = gpu.hasWgmma && coarse.contains(reduce) && !isChained,
+                           .mayBeVector = (gpu.hasWgmma && decodesMatrix(reduce)) || isChained};
       std::optional<SumOfProducts> sum =
           SumOfProducts::match(reduce, {.mayBeVector = options.mayBeVector});
       if (!sum ||

@@ -20,10 +20,15 @@ Value getSuccessor(OpOperand &use) {
   return user->getNumResults() == 1 ? user->getResult(0) : nullptr;
 }
 
-bool isSumOf(OpOperand &use) {
+/// Those of the reduction that `use` is a term of, if it is one.
+SmallVector<Combiner> getCombinersOf(OpOperand &use) {
   auto reduce = dyn_cast<ReduceOp>(use.getOwner()->getParentOp());
-  return reduce && isa<YieldOp>(use.getOwner()) &&
-         llvm::all_of(reduce.getCombiners(), [](Combiner kind) { return kind == Combiner::Sum; });
+  return reduce && isa<YieldOp>(use.getOwner()) ? reduce.getCombiners() : SmallVector<Combiner>();
+}
+
+bool isSumOf(OpOperand &use) {
+  SmallVector<Combiner> combiners = getCombinersOf(use);
+  return llvm::all_equal(combiners) && llvm::is_contained(combiners, Combiner::Sum);
 }
 
 /// The values of which `holds` for every use. It may ask the same about what a use goes into.
@@ -106,15 +111,13 @@ SmallVector<Value> findScoreSteps(KernelOp kernel) {
   return steps;
 }
 
-/// The values that go only into floats of at most 8 significant bits.
-DenseSet<Value> findCoarse(KernelOp kernel) {
-  return findValues(kernel, [](OpOperand &use, const DenseSet<Value> &found) {
-    Value next = getSuccessor(use);
-    if (!next || isa<YieldOp>(use.getOwner()))
-      return found.contains(next);
-    return next.getType().isFloat() &&
-           (Magnitude::of(next.getType()).bits <= 8 || found.contains(next));
-  });
+/// Whether `use` goes into a float of at most 8 significant bits, or into one of `coarse`.
+bool isCoarse(OpOperand &use, const DenseSet<Value> &coarse) {
+  Value next = getSuccessor(use);
+  if (!next || isa<YieldOp>(use.getOwner()))
+    return coarse.contains(next);
+  return next.getType().isFloat() &&
+         (Magnitude::of(next.getType()).bits <= 8 || coarse.contains(next));
 }
 
 /// Whether `value`, or its square, is only ever added to 1 or -1. Rounding has then already left
@@ -135,7 +138,9 @@ bool isOnlyBesideOne(Value value) {
 } // namespace
 
 DenseSet<Operation *> findCoarseReductions(KernelOp kernel) {
-  DenseSet<Value> coarse = findCoarse(kernel);
+  DenseSet<Value> coarse = findValues(kernel, [](OpOperand &use, const DenseSet<Value> &found) {
+    return !llvm::is_contained(getCombinersOf(use), Combiner::Sum) && isCoarse(use, found);
+  });
   DenseSet<Operation *> reductions;
   kernel.walk([&](ReduceOp reduce) {
     if (llvm::all_of(reduce.getResults(), [&](Value result) { return coarse.contains(result); }))
@@ -148,7 +153,7 @@ void markApproximations(KernelOp kernel) {
   DenseSet<Value> farFromFloat8 = findFarFromFloat8(kernel);
   DenseSet<Value> tolerant = findRounded(kernel, farFromFloat8);
   DenseSet<Value> absolute(llvm::from_range, findScoreSteps(kernel));
-  for (Value value : findCoarse(kernel))
+  for (Value value : findValues(kernel, isCoarse))
     if (value.getDefiningOp<math::TanhOp>() && isOnlyBesideOne(value))
       absolute.insert(value);
   tolerant.insert_range(absolute);

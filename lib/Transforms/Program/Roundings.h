@@ -8,7 +8,7 @@
 namespace mlir::isaac {
 
 /// The unguarded reductions whose results reach memory only as floats of at most 8 significant
-/// bits.
+/// bits. A further sum before that rounding could cancel all but their error, so there is none.
 DenseSet<Operation *> findCoarseReductions(KernelOp kernel);
 
 /// Marks the functions whose values are only ever rounded to 16 bits. An 8-bit float has so few

@@ -241,6 +241,20 @@ def test_long_attention_stores_no_scores():
     assert kernel.workspace_bytes(head, head, head, isaac.Spec((16384, 16384), "bf16")) == 0
 
 
+@pytest.mark.parametrize("score, weight", [("f32", "f32"), ("bf16", "f32"), ("f32", "bf16")])
+def test_queries_and_keys_of_8_bits_store_no_scores(ptx_device, score, weight):
+    source = f"""kernel f(q: f8e4m3[B, M, D], k: f8e4m3[B, N, D], v: bf16[B, N, E]) -> (o: bf16[B, M, E]) {{
+      let s[b, i, j] = {score}(sum(q[b, i, d] * k[b, j, d] for d) / 16)
+      let p[b, i, j] = {weight}(exp(s[b, i, j] - max(s[b, i, l] for l)))
+      o[b, i, e] = sum(bf16(p[b, i, j]) * v[b, j, e] for j) / sum(p[b, i, j] for j)
+    }}"""
+    types = "f8e4m3", "f8e4m3", "bf16"
+    heads = [isaac.Spec((32, 4096, 128), element) for element in types]
+    assert isaac.compile(source, device="sim").workspace_bytes(*heads) == 0
+    arguments = [sample(element, 2, 192, 64, salt=name) for element, name in zip(types, "qkv", strict=True)]
+    assert_chains_agree(ptx_device, source, *arguments)
+
+
 @pytest.mark.parametrize("size", [80, 112])
 def test_small_tiles_pad_their_heads_to_avoid_narrow_boxes(size):
     head = isaac.Spec((256, 512, size), "bf16")

@@ -132,3 +132,22 @@ def test_an_f16_result_gets_no_short_accumulator(ptx_device):
     a[:, 0], a[:, -1], b[:, 0], b[:, -1] = 448, -448, 448, 448
     y = on_tensor_cores(ptx_device, product("a[m, k] * b[n, k]", "f16"), a, b, sample("f32", 64), sample("f32", 128))
     assert (y == 126).all()
+
+
+@each(
+    "result, sign, expected",
+    [("sum(t[m, n] for n)", -1, 32 * 127), ("mean((t[m, n] - mean(t[m, j] for j)) ** 2 for n)", 1, 63.5**2)],
+)
+def test_a_product_that_is_summed_again_gets_no_short_accumulator(ptx_device, result, sign, expected):
+    source = f"""kernel f(a: f8e4m3[M, K], b: f8e4m3[N, K]) -> (y: bf16[M]) {{
+      let t[m, n] = sum(a[m, k] * b[n, k] for k)
+      y[m] = {result}
+    }}"""
+    a, b = array("f8e4m3", np.ones((2, 64, 128)))
+    b[::2] = 0
+    a[:, 0], b[::2, 0], b[1::2, 0] = 448, 448, sign * 448
+    kernel = isaac.compile(source, device=ptx_device)
+    variants = {text.partition(",isaac-tile")[0]: text for text in kernel.schedules(a, b) if "warps=" in text}
+    assert variants
+    for schedule in variants.values():
+        assert_matches(kernel(a, b, schedule=schedule), np.full(64, expected))

@@ -260,13 +260,6 @@ def add_up(term, axes):
     return rounded(data, term.dtype, error, np.where(is_exact, 0, 16 * epsilon(term.dtype) * total))
 
 
-def bound_short_sum(terms, axes):
-    """What the short accumulators of 8-bit floats may lose. They hold a small sum of quarters exactly."""
-    total = np.nan_to_num(np.abs(terms), posinf=0).sum(axes, keepdims=True)
-    count = np.minimum(np.count_nonzero(terms, axes, keepdims=True), 128)
-    return np.where((total * 4 > 2**13) & np.isfinite(terms.sum(axes, keepdims=True)), count * total * 2**-13, 0)
-
-
 def multiply_up(term, axes):
     sizes = np.abs(term.data)
     # No partial product may overflow or underflow.
@@ -484,13 +477,4 @@ class Oracle:
             result = pick_rank(expr.head, Value(data, term.dtype, error), kept, axes[0], rank)
         else:
             result = reduce(expr.head, Value(data, term.dtype, error), kept, axes)
-        if expr.head == "sum" and term.dtype == "f32" and self.may_sum_coarsely(expr.args[0]):
-            result = replace(result, error=result.error + bound_short_sum(np.where(kept, data, 0), axes))
         return replace(result, inside=inside.all(axes, keepdims=True))
-
-    def may_sum_coarsely(self, term):
-        """Whether `term` multiplies 8-bit floats, in a program whose outputs are all bf16 or narrower."""
-        types = {each.name: each.dtype for each in (*self.program.statements, *self.program.parameters)}
-        factors = [part for part in term.walk() if str(types.get(part.head, part.head)).startswith("f8e")]
-        outputs = [each.dtype for each in self.program.parameters if each.role in ("output", "inout")]
-        return term.head == "*" and len(factors) > 1 and all(each.startswith(("bf16", "f8")) for each in outputs)

@@ -16,7 +16,7 @@ RARE = [
     21582,  # A sum inside a launch whose index it doesn't use.
     30405,  # An inner reduction with only some results that change with the outer one's steps.
     40212,  # A realigned sum whose terms are the same in every row.
-    54593,  # Large products of 8-bit floats that cancel in a later sum, within their stated bound.
+    54593,  # Large products of 8-bit floats that cancel in a later sum.
 ]
 SAMPLE = [*range(120), *range(ALL_FORMS_FROM, ALL_FORMS_FROM + 40), *RARE]
 SEEDS = range(*map(int, os.environ["ISAAC_SEEDS"].split(":"))) if "ISAAC_SEEDS" in os.environ else SAMPLE
