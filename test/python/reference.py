@@ -63,6 +63,11 @@ def assert_matches(actual, expected, element=None):
     np.testing.assert_allclose(exact(actual), expected, rtol=0, atol=largest * (step if step > 1e-4 else 40 * step))
 
 
+def best_of_each_variant(schedules):
+    """Of ranked schedules, the first with each way to rewrite and fuse the program."""
+    return list({each.partition(",isaac-tile")[0]: each for each in reversed(schedules)}.values())
+
+
 erf = np.vectorize(math.erf, otypes=[float])
 
 

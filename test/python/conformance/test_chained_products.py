@@ -5,7 +5,7 @@ import re
 import isaac
 import numpy as np
 import pytest
-from reference import assert_matches, sample
+from reference import assert_matches, best_of_each_variant, sample
 
 ATTENTION = """kernel f<T>(q: T[B, M, D], k: T[B, N, D], v: T[B, N, E], bias: T[M, N]) -> (o: T[B, M, E]) {
   let s[b, i, j] = sum(q[b, i, d] * k[b, j, d] for d) * rsqrt(D) + bias[i, j]
@@ -137,8 +137,7 @@ def test_decoding_ignores_what_lies_past_a_length(ptx_device, heads):
             k[pages[j // 16], j % 16] = v[pages[j // 16], j % 16] = np.nan
     expected = isaac.compile(DECODE, device="cpu")(q, k, v, page, length)
     kernel = isaac.compile(DECODE, device=ptx_device)
-    variants = {each.partition(",isaac-tile")[0]: each for each in reversed(kernel.schedules(q, k, v, page, length))}
-    for schedule in list(variants.values())[-4:]:
+    for schedule in best_of_each_variant(kernel.schedules(q, k, v, page, length))[-4:]:
         assert_matches(kernel(q, k, v, page, length, schedule=schedule), expected)
 
 
@@ -214,8 +213,7 @@ def test_a_repair_weighs_by_its_own_maximum(ptx_device):
     v, bias = np.ones_like(q), np.zeros((136, 136), q.dtype)
     v[0, -1] = np.nan
     kernel = isaac.compile(source, device=ptx_device)
-    variants = {each.partition(",isaac-tile")[0]: each for each in reversed(kernel.schedules(q, k, v, bias))}
-    for schedule in variants.values():
+    for schedule in best_of_each_variant(kernel.schedules(q, k, v, bias)):
         np.testing.assert_allclose(kernel(q, k, v, bias, schedule=schedule)[0, :-1].astype(np.float32), 1, rtol=0.02)
 
 
@@ -226,8 +224,7 @@ def test_no_score_exceeds_its_maximum(ptx_device):
     q = (q * 2.0**40).astype(q.dtype)
     kernel = isaac.compile(ATTENTION.replace("FILTER", ""), device=ptx_device)
     expected = isaac.compile(ATTENTION.replace("FILTER", ""), device="cpu")(q, k, v, bias)
-    variants = {each.partition(",isaac-tile")[0]: each for each in reversed(kernel.schedules(q, k, v, bias))}
-    for schedule in variants.values():
+    for schedule in best_of_each_variant(kernel.schedules(q, k, v, bias)):
         assert_matches(kernel(q, k, v, bias, schedule=schedule), expected)
 
 

@@ -3,7 +3,7 @@
 import isaac
 import numpy as np
 import pytest
-from reference import array, assert_matches, exact, sample
+from reference import array, assert_matches, best_of_each_variant, exact, sample
 
 each = pytest.mark.parametrize
 
@@ -147,7 +147,7 @@ def test_a_product_that_is_summed_again_gets_no_short_accumulator(ptx_device, re
     b[::2] = 0
     a[:, 0], b[::2, 0], b[1::2, 0] = 448, 448, sign * 448
     kernel = isaac.compile(source, device=ptx_device)
-    variants = {text.partition(",isaac-tile")[0]: text for text in kernel.schedules(a, b) if "warps=" in text}
+    variants = best_of_each_variant([text for text in kernel.schedules(a, b) if "warps=" in text])
     assert variants
-    for schedule in variants.values():
+    for schedule in variants:
         assert_matches(kernel(a, b, schedule=schedule), np.full(64, expected))
