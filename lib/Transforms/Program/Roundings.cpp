@@ -2,9 +2,12 @@
 
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/Magnitude.h"
+#include "dialect/Combiner.h"
+#include "dialect/IndexedOps.h"
 
 #include "mlir/IR/Iterators.h"
 #include "mlir/IR/Matchers.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::isaac {
 namespace {
@@ -20,15 +23,21 @@ Value getSuccessor(OpOperand &use) {
   return user->getNumResults() == 1 ? user->getResult(0) : nullptr;
 }
 
-/// Those of the reduction that `use` is a term of, if it is one.
-SmallVector<Combiner> getCombinersOf(OpOperand &use) {
+bool isSumOf(OpOperand &use) {
   auto reduce = dyn_cast<ReduceOp>(use.getOwner()->getParentOp());
-  return reduce && isa<YieldOp>(use.getOwner()) ? reduce.getCombiners() : SmallVector<Combiner>();
+  return reduce && isa<YieldOp>(use.getOwner()) &&
+         llvm::all_of(reduce.getCombiners(), [](Combiner kind) { return kind == Combiner::Sum; });
 }
 
-bool isSumOf(OpOperand &use) {
-  SmallVector<Combiner> combiners = getCombinersOf(use);
-  return llvm::all_equal(combiners) && llvm::is_contained(combiners, Combiner::Sum);
+/// Whether `use` is a term of any kind of op that sums some of its terms.
+bool mayBeSummed(OpOperand &use) {
+  return isa<YieldOp>(use.getOwner()) &&
+         llvm::TypeSwitch<Operation *, bool>(use.getOwner()->getParentOp())
+             .Case<ReduceOp, ScanOp, RangeOp>([](auto op) {
+               return llvm::is_contained(unpackCombiners(op.getKindsAttr()), Combiner::Sum);
+             })
+             .Case([](ScatterOp scatter) { return scatter.getAdd(); })
+             .Default(false);
 }
 
 /// The values of which `holds` for every use. It may ask the same about what a use goes into.
@@ -139,7 +148,7 @@ bool isOnlyBesideOne(Value value) {
 
 DenseSet<Operation *> findCoarseReductions(KernelOp kernel) {
   DenseSet<Value> coarse = findValues(kernel, [](OpOperand &use, const DenseSet<Value> &found) {
-    return !llvm::is_contained(getCombinersOf(use), Combiner::Sum) && isCoarse(use, found);
+    return !mayBeSummed(use) && isCoarse(use, found);
   });
   DenseSet<Operation *> reductions;
   kernel.walk([&](ReduceOp reduce) {

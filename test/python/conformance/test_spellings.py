@@ -135,19 +135,26 @@ def test_an_f16_result_gets_no_short_accumulator(ptx_device):
 
 
 @each(
-    "result, sign, expected",
-    [("sum(t[m, n] for n)", -1, 32 * 127), ("mean((t[m, n] - mean(t[m, j] for j)) ** 2 for n)", 1, 63.5**2)],
+    "columns, shape, statement, sign, expected",
+    [
+        (64, "M", "y[m] = sum(t[m, n] for n)", -1, 32 * 127),
+        (64, "M", "y[m] = mean((t[m, n] - mean(t[m, j] for j)) ** 2 for n)", 1, 63.5**2),
+        (512, "M, N", "y[m, i] = min(sum(t[m, n] for n if n <= i), 127)", -1, 127),
+    ],
 )
-def test_a_product_that_is_summed_again_gets_no_short_accumulator(ptx_device, result, sign, expected):
-    source = f"""kernel f(a: f8e4m3[M, K], b: f8e4m3[N, K]) -> (y: bf16[M]) {{
+def test_a_product_that_is_summed_again_gets_no_short_accumulator(
+    ptx_device, columns, shape, statement, sign, expected
+):
+    source = f"""kernel f(a: f8e4m3[M, K], b: f8e4m3[N, K]) -> (y: bf16[{shape}]) {{
       let t[m, n] = sum(a[m, k] * b[n, k] for k)
-      y[m] = {result}
+      {statement}
     }}"""
-    a, b = array("f8e4m3", np.ones((2, 64, 128)))
+    a, b = array("f8e4m3", np.ones((64, 128))), array("f8e4m3", np.ones((columns, 128)))
     b[::2] = 0
     a[:, 0], b[::2, 0], b[1::2, 0] = 448, 448, sign * 448
     kernel = isaac.compile(source, device=ptx_device)
+    [output] = kernel.output_specs(a, b)
     variants = best_of_each_variant([text for text in kernel.schedules(a, b) if "warps=" in text])
     assert variants
     for schedule in variants:
-        assert_matches(kernel(a, b, schedule=schedule), np.full(64, expected))
+        assert_matches(kernel(a, b, schedule=schedule), np.full(output.shape, expected))
