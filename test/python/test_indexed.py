@@ -41,10 +41,20 @@ def gpu(ptx_device):
 class TestScans:
     ROWS = "kernel f<T>(x: T[M, N]) -> (y: T[M, N]) {{ y[m, n] = {} }}"
 
-    @each("m, n", [(70, 12), (5, 201), (3, 3000), (2, 20_000), (1, 300_001)])
+    @each("m, n", [(70, 12), (5, 201), (3, 3000), (2, 20_000), (1, 300_001), (3, 500_001)])
     def test_rows(self, gpu, m, n):
         x = whole(m, n)
         same(gpu(self.ROWS.format("sum(x[m, j] for j if j <= n)"), x), x.cumsum(1))
+
+    def test_a_long_row_in_place(self, gpu):
+        source = """kernel f(inout x: f32[N]) {
+          let s[i < N] = sum(x[j] for j if j <= i)
+          x[i] = s[i]
+        }"""
+        x = whole(70_000)
+        y = x.copy()
+        gpu(source, y)
+        same(y, x.cumsum())
 
     @each("m, n", [(3, 130), (1, 17_003)])
     def test_backwards_without_the_own_term(self, gpu, m, n):

@@ -41,20 +41,26 @@ public:
   /// Builds the grid that clears its memory.
   Relay(const Combination &combine, Value rows, Value tiles);
 
-  /// The row and the tile of this block. Blocks take them in the order in which they start, so that
-  /// none waits for one that hasn't.
-  std::pair<Value, Value> takeTile();
-  /// What comes before the tile, whose own terms make `total`.
-  Values exchange(ValueRange total);
+  /// This block's number in the order in which they start. None waits for a later one.
+  Value takeNumber();
+  /// These two take the number of a tile among those of all the rows.
+  void publishTotal(Value number, ValueRange total);
+  /// What comes before the tile. It also waits for the tile's own total, since a write may replace
+  /// the terms of that.
+  Values gatherBefore(Value number);
 
 private:
+  void locate(Value number) {
+    row = builder.floorDiv(number, tiles), tile = builder.floorMod(number, tiles);
+  }
   Value getGroup(Value level) {
     return builder.make<arith::ShRSIOp>(tile, builder.mul(level, laneBits));
   }
   /// In bytes. Each word of a total has 8, with a mark that it is there.
   Value getOffset(Value level, Value group, int64_t word);
   void publish(Value level, ValueRange total);
-  /// The totals of that level that lie before the tile's own, in the group above.
+  /// The totals of that level that lie before the tile's own, in the group above. At level 0 it
+  /// also waits for the own.
   Values gather(Value level);
 
   const Combination &combine;
@@ -76,15 +82,13 @@ Relay::Relay(const Combination &combine, Value rows, Value tiles)
   builder.endGrid();
 }
 
-std::pair<Value, Value> Relay::takeTile() {
+Value Relay::takeNumber() {
   Table ticket = builder.allocateShared(1, 1);
   Value zero = builder.index(0), isFirst = builder.equal(builder.thread, zero);
   builder.store(ticket, zero, builder.fetchAdd(memory, zero, builder.word(1), isFirst), isFirst);
   builder.sync();
-  Value number = builder.toIndex(builder.load(ticket, zero).front(),
-                                 builder.analysis.getRange(builder.block).max);
-  row = builder.floorDiv(number, tiles), tile = builder.floorMod(number, tiles);
-  return {row, tile};
+  return builder.toIndex(builder.load(ticket, zero).front(),
+                         builder.analysis.getRange(builder.block).max);
 }
 
 Value Relay::getOffset(Value level, Value group, int64_t word) {
@@ -126,14 +130,16 @@ Values Relay::gather(Value level) {
     builder.setInsertionPointAfter(wait);
     return builder.fromWords(wait.getResults(), combine.types);
   };
-  return combine.combineLanes(
-      builder.when(builder.less(builder.getLane(), digit), combine.identity, await));
+  Value awaited =
+      builder.select(builder.equal(level, builder.index(0)), builder.add(digit, 1), digit);
+  Values totals = builder.when(builder.less(builder.getLane(), awaited), combine.identity, await);
+  return combine.combineLanes(combine.keepIf(builder.less(builder.getLane(), digit), totals));
 }
 
-Values Relay::exchange(ValueRange total) {
-  Table earlier = builder.allocateShared(levels, combine.width);
-  Value warp = builder.getWarp(), zero = builder.index(0);
-  builder.when(builder.equal(warp, builder.index(levels)), [&] {
+void Relay::publishTotal(Value number, ValueRange total) {
+  locate(number);
+  Value zero = builder.index(0);
+  builder.when(builder.equal(builder.getWarp(), builder.index(levels)), [&] {
     publish(zero, total);
     Value ended = zero;
     for (int64_t level = 1; level < levels; ++level) {
@@ -146,6 +152,12 @@ Values Relay::exchange(ValueRange total) {
       return whole;
     });
   });
+}
+
+Values Relay::gatherBefore(Value number) {
+  locate(number);
+  Table earlier = builder.allocateShared(levels, combine.width);
+  Value warp = builder.getWarp(), zero = builder.index(0);
   builder.when(builder.less(warp, builder.index(levels)), [&] {
     combine.store(earlier, warp, gather(warp), builder.equal(builder.getLane(), zero));
   });
@@ -173,13 +185,14 @@ void prepend(const Combination &combine, ValueRange before, MutableArrayRef<Valu
 
 /// Rows whose terms lie side by side.
 struct RowScan {
-  /// With `relays`, each tile has a block of its own.
-  void build(bool relays) const;
-  /// `getBefore` takes the tile's total.
-  void scanTile(Value row, Value start, function_ref<Values(ValueRange)> getBefore) const;
+  /// Each row stays in one block.
+  void build() const;
+  /// Each tile has a block of its own.
+  void buildRelayed() const;
+  /// Scans a tile's `terms` within their warps. Gives what lies before this warp, and the total.
+  std::pair<Values, Values> scanTile(Terms &terms) const;
   /// Of this thread's terms in the tile.
   Elements getPlaces(Value start) const;
-  void prefetchTile(Value row, Value start) const;
 
   const Combination &combine;
   Value rows, length;
@@ -202,19 +215,8 @@ Elements RowScan::getPlaces(Value start) const {
   return places;
 }
 
-/// Builds the tile's reads, with a prefetch in the place of each whose value nothing needs.
-void RowScan::prefetchTile(Value row, Value start) const {
-  ThreadBuilder &builder = combine.builder;
-  read(row, getPlaces(start));
-  for (LoadOp load : llvm::to_vector(builder.getInsertionBlock()->getOps<LoadOp>()))
-    PrefetchOp::create(builder, load.getBase(), load.getOffset(), load.getDisplacement(),
-                       load.getMasks().empty() ? Value() : load.getMasks().front());
-}
-
-void RowScan::scanTile(Value row, Value start, function_ref<Values(ValueRange)> getBefore) const {
+std::pair<Values, Values> RowScan::scanTile(Terms &terms) const {
   int64_t lanes = std::min(shape.team, warpLanes), warps = shape.team / lanes;
-  Elements places = getPlaces(start);
-  Terms terms = read(row, places);
   Values soFar = combine.identity;
   for (int64_t piece = 0; piece < shape.pieces; ++piece) {
     MutableArrayRef<Values> run = MutableArrayRef(terms).slice(piece * shape.run, shape.run);
@@ -222,49 +224,60 @@ void RowScan::scanTile(Value row, Value start, function_ref<Values(ValueRange)> 
     prepend(combine, combine(soFar, before), run);
     soFar = combine(soFar, all);
   }
-  auto [before, total] = combine.scanWarps(soFar, warps);
-  prepend(combine, combine(getBefore(total), before), terms);
-  write(row, places, terms);
+  return combine.scanWarps(soFar, warps);
 }
 
-void RowScan::build(bool relays) const {
+/// A block finds the total of one tile, and scans one that lies so far back that the totals before
+/// it are there. That tile is still in the L2 cache.
+void RowScan::buildRelayed() const {
   ThreadBuilder &builder = combine.builder;
-  constexpr int64_t occupancy = 4, tilesAhead = 64;
-  if (relays) {
-    Value tiles = builder.ceilDiv(length, shape.getTile()), blocks = builder.mul(rows, tiles);
-    Relay relay(combine, rows, tiles);
-    builder.startGrid(blocks, usualThreads, combine.width > 1 ? 2 : occupancy);
-    auto [row, tile] = relay.takeTile();
-    // A block spends most of its time waiting for others, so it keeps the memory busy for a later
-    // one.
-    Value later = builder.add(builder.add(builder.mul(row, tiles), tile), tilesAhead);
-    builder.when(builder.less(later, blocks), [&] {
-      prefetchTile(builder.floorDiv(later, tiles),
-                   builder.mul(builder.floorMod(later, tiles), shape.getTile()));
-    });
-    scanTile(row, builder.mul(tile, shape.getTile()),
-             [&](ValueRange total) { return relay.exchange(total); });
-    // Results that the L2 cache can't hold anyway shouldn't push out what was prefetched.
-    constexpr int64_t cachedTiles = 1024;
+  constexpr int64_t occupancy = 4, longestLag = 160, cachedTiles = 1024;
+  Value tiles = builder.ceilDiv(length, shape.getTile()), count = builder.mul(rows, tiles),
+        lag = builder.min(count, builder.index(longestLag));
+  Relay relay(combine, rows, tiles);
+  builder.startGrid(builder.add(count, lag), usualThreads, combine.width > 1 ? 2 : occupancy);
+  auto locate = [&](Value number) {
+    return std::pair(builder.floorDiv(number, tiles),
+                     getPlaces(builder.mul(builder.floorMod(number, tiles), shape.getTile())));
+  };
+  Value number = relay.takeNumber();
+  builder.when(builder.less(number, count), [&] {
+    Value ahead = builder.min(number, builder.add(count, -1));
+    auto [row, places] = locate(ahead);
+    Terms terms = read(row, places);
+    relay.publishTotal(ahead, scanTile(terms).second);
+  });
+  builder.when(builder.less(lag, builder.add(number, 1)), [&] {
+    Value behind = builder.max(builder.sub(number, lag), builder.index(0));
+    auto [row, places] = locate(behind);
+    Terms terms = read(row, places);
+    Values before = relay.gatherBefore(behind);
+    prepend(combine, combine(before, scanTile(terms).first), terms);
+    write(row, places, terms);
+    // Results that the L2 cache can't hold anyway shouldn't push out what is read again.
     for (StoreOp store : builder.getInsertionBlock()->getOps<StoreOp>())
       store.setStreamed(isa<MemoryType>(store.getBase().getType()) &&
-                        builder.analysis.getRange(blocks).min > cachedTiles);
-    return builder.endGrid();
-  }
+                        builder.analysis.getRange(count).min > cachedTiles);
+  });
+  builder.endGrid();
+}
+
+void RowScan::build() const {
+  ThreadBuilder &builder = combine.builder;
   bool hasOneTile = builder.analysis.getRange(length).max <= shape.getTile();
   int64_t teams = usualThreads / shape.team;
   builder.startGrid(builder.ceilDiv(rows, teams), usualThreads, hasOneTile ? 1 : 2);
   Value row =
       builder.add(builder.mul(builder.block, teams), builder.floorDiv(builder.thread, shape.team));
   auto buildStep = [&](Value start, ValueRange before) {
-    Values after;
-    scanTile(row, start, [&](ValueRange total) {
-      after = combine(before, total);
-      return Values(before);
-    });
+    Elements places = getPlaces(start);
+    Terms terms = read(row, places);
+    auto [inTile, total] = scanTile(terms);
+    prepend(combine, combine(before, inTile), terms);
+    write(row, places, terms);
     if (!hasOneTile)
       builder.sync();
-    return after;
+    return combine(before, total);
   };
   if (hasOneTile)
     buildStep(builder.index(0), combine.identity);
@@ -433,7 +446,7 @@ void scanTable(const Combination &combine, Table table, Value rows, Value length
     }
   };
   Shape shape(builder.analysis.getRange(length).max, combine.width, /*longestRun=*/1);
-  RowScan{combine, rows, length, shape, isExclusive, read, write}.build(/*relays=*/false);
+  RowScan{combine, rows, length, shape, isExclusive, read, write}.build();
 }
 
 void buildScan(ThreadBuilder &builder, ScanOp scan, const Gpu &gpu) {
@@ -446,14 +459,9 @@ void buildScan(ThreadBuilder &builder, ScanOp scan, const Gpu &gpu) {
   auto write = [&](Value row, const Elements &places, const Terms &results) {
     body.write({row}, places, results);
   };
-  RowScan{combine,
-          multiplyExtents(builder, plan.rows),
-          body.padded,
-          plan.shape,
-          scan.getExclusive(),
-          read,
-          write}
-      .build(plan.relays);
+  Value rows = multiplyExtents(builder, plan.rows);
+  RowScan rowScan{combine, rows, body.padded, plan.shape, scan.getExclusive(), read, write};
+  plan.relays ? rowScan.buildRelayed() : rowScan.build();
 }
 
 Effort estimateScan(IndexAnalysis &analysis, ScanOp scan, const Gpu &gpu) {
