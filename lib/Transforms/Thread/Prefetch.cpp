@@ -204,9 +204,12 @@ private:
 struct PrefetchPass : impl::PrefetchBase<PrefetchPass> {
   void runOnOperation() override {
     auto prefetch = [](GridOp grid, const Gpu &gpu) {
-      // Only the blocks that fit on the GPU at once can start early.
+      // Only the blocks that fit on the GPU at once can start early. A product's take all the room
+      // that their occupancy leaves them.
       int64_t resident =
-          std::min<int64_t>(gpu.threadsPerMultiprocessor / grid.getThreadCount(), 32);
+          containsOp<MmaOp>(grid)
+              ? int64_t(grid.getOccupancy())
+              : std::min<int64_t>(gpu.threadsPerMultiprocessor / grid.getThreadCount(), 32);
       if ((!grid.getLookahead() && !grid.getPrefetch()) || !holdsFetch(grid))
         return success();
       Rehearsal rehearsal(grid);
