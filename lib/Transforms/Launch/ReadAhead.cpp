@@ -1,5 +1,6 @@
 #include "Transforms/Launch/ReadAhead.h"
 
+#include "Transforms/Analysis/Scalars.h"
 #include "dialect/SharedOps.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/PatternMatch.h"
@@ -19,13 +20,13 @@ static Value copyToStep(OpBuilder &builder, scf::ForOp loop, Value value, IRMapp
   return mapping.lookupOrDefault(value);
 }
 
-static void readAhead(scf::ForOp loop, ArrayRef<ReadOp> reads) {
+static void readAhead(scf::ForOp loop, ArrayRef<Value> values) {
   TileBuilder builder(loop);
   auto copyAll = [&](Value step) {
     IRMapping mapping;
     mapping.map(loop.getInductionVar(), step);
     return llvm::map_to_vector(
-        reads, [&](ReadOp read) { return copyToStep(builder, loop, read, mapping); });
+        values, [&](Value value) { return copyToStep(builder, loop, value, mapping); });
   };
   // Even a block that has no step of its own then reads for one that exists.
   Value last = builder.max(builder.add(loop.getUpperBound(), -1), builder.index(0));
@@ -36,19 +37,19 @@ static void readAhead(scf::ForOp loop, ArrayRef<ReadOp> reads) {
   (void)loop.replaceWithAdditionalYields(
       rewriter, first, /*replaceInitOperandUsesInLoop=*/false,
       [&](OpBuilder &, Location, ArrayRef<BlockArgument> carried) {
-        for (auto [read, value] : llvm::zip(reads, carried))
-          ReadOp(read).replaceAllUsesWith(Value(value));
+        for (auto [value, early] : llvm::zip(values, carried))
+          Value(value).replaceAllUsesWith(early);
         return next;
       });
 }
 
-static size_t countRegisters(ReadOp read) {
-  return getLayout(read) ? getLayout(read).getRegisters(getShape(read)).size() : 1;
+static size_t countRegisters(Value value) {
+  return getLayout(value) ? getLayout(value).getRegisters(getShape(value)).size() : 1;
 }
 
 /// The reads in `loop` that `values` are computed from, and that take few enough registers.
-static SmallVector<ReadOp> findReads(scf::ForOp loop, ValueRange values, size_t most) {
-  SmallVector<ReadOp> reads;
+static SmallVector<Value> findReads(scf::ForOp loop, ValueRange values, size_t most) {
+  SmallVector<Value> reads;
   llvm::SmallSetVector<Value, 16> slice(values.begin(), values.end());
   for (size_t next = 0; next < slice.size(); ++next) {
     Operation *op = slice[next].getDefiningOp();
@@ -62,9 +63,17 @@ static SmallVector<ReadOp> findReads(scf::ForOp loop, ValueRange values, size_t 
   return reads;
 }
 
+/// The whole `scale` if it can be carried, and else its reads. The assembler moves a carried read
+/// to its register at once, and so waits for it, but leaves arithmetic on it to the end of the
+/// step.
+static SmallVector<Value> findScales(scf::ForOp loop, Value scale) {
+  SmallVector<Value> reads = findReads(loop, scale, maxRegisters);
+  return !reads.empty() && countRegisters(scale) <= maxRegisters ? SmallVector{scale} : reads;
+}
+
 void readScalesAhead(GridOp grid) {
   IndexAnalysis analysis;
-  SmallVector<std::pair<scf::ForOp, SmallVector<ReadOp>>> loops;
+  SmallVector<std::pair<scf::ForOp, SmallVector<Value>>> loops;
   grid.walk([&](AccumulateOp sum) {
     auto loop = dyn_cast<scf::ForOp>(sum->getParentOp());
     auto term = sum.getTerms().front().getDefiningOp<arith::MulFOp>();
@@ -72,11 +81,11 @@ void readScalesAhead(GridOp grid) {
         llvm::hasSingleElement(loop.getOps<AccumulateOp>()) &&
         Relayout::isRecomputable(term.getRhs()) && matchInteger(loop.getStep()) == 1 &&
         analysis.getRange(loop.getUpperBound()).min > 0)
-      loops.emplace_back(loop, findReads(loop, term.getRhs(), maxRegisters));
+      loops.emplace_back(loop, findScales(loop, stripBroadcasts(term.getRhs())));
   });
-  for (auto &[loop, reads] : loops)
-    if (!reads.empty())
-      readAhead(loop, reads);
+  for (auto &[loop, scales] : loops)
+    if (!scales.empty())
+      readAhead(loop, scales);
 }
 
 int64_t readSubscriptsAhead(WarpsOp producers) {
@@ -90,10 +99,10 @@ int64_t readSubscriptsAhead(WarpsOp producers) {
   size_t held = 0;
   for (auto &[loop, values] : subscripts) {
     IndexAnalysis analysis;
-    SmallVector<ReadOp> reads = findReads(loop, values, maxCopierRegisters);
+    SmallVector<Value> reads = findReads(loop, values, maxCopierRegisters);
     size_t registers = llvm::sum_of(llvm::map_range(reads, countRegisters));
-    auto mayBeEmpty = [&](ReadOp read) {
-      return llvm::any_of(getArrayExtents(read.getArray()),
+    auto mayBeEmpty = [&](Value read) {
+      return llvm::any_of(getArrayExtents(read.getDefiningOp<ReadOp>().getArray()),
                           [&](Value extent) { return analysis.getRange(extent).min < 1; });
     };
     if (reads.empty() || registers > maxCopierRegisters || llvm::any_of(reads, mayBeEmpty))

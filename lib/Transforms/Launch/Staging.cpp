@@ -187,6 +187,14 @@ ThreadLayoutAttr Grain::getLayout(SharedType shared, ArrayRef<int64_t> shape,
         std::gcd(isNarrowed ? std::max<int64_t>(run, 2) : run, shape[order.front()]);
   }
 
+  // A cache line's worth of lanes to a row leaves each thread few rows, and its accesses along one
+  // share their subscripts and masks.
+  constexpr int64_t lineLanes = 8;
+  bool takesLines = !isTransposedIn(shared) && !order.empty() && threads % lineLanes == 0 &&
+                    runs[order.front()] * shared.getElementBytes() == 16 &&
+                    shape[order.front()] / runs[order.front()] % lineLanes == 0 &&
+                    countElements(shape) / shape[order.front()] % (threads / lineLanes) == 0;
+
   // Each axis takes as many threads as it can, unless fewer leave a good deal fewer idle.
   SmallVector<Mode> modes, best;
   int64_t most = 0;
@@ -197,7 +205,8 @@ ThreadLayoutAttr Grain::getLayout(SharedType shared, ArrayRef<int64_t> shape,
       return;
     }
     int64_t axis = axes.front(), units = shape[axis] / runs[axis], tries = 0;
-    for (int64_t extent = std::min(threads / count, units); extent > 0 && tries < 3; --extent) {
+    int64_t room = takesLines && axis == order.front() ? lineLanes : threads / count;
+    for (int64_t extent = std::min(room, units); extent > 0 && tries < 3; --extent) {
       if (units % extent != 0 || 5 * most >= 4 * threads || (count == 1 && tries > 0 && extent < 8))
         continue;
       ++tries;
