@@ -242,6 +242,10 @@ def Isaac_TurnOp : Isaac_Op<"turn"> {
   }];
   let arguments = (ins UnitAttr:$pass, UnitAttr:$start);
   let assemblyFormat = "oilist(`pass` $pass | `start` $start) attr-dict";
+  let extraClassDeclaration = [{
+    /// Whether products follow, and then a pass.
+    bool isWait() { return !getPass() && !getStart(); }
+  }];
 }
 
 def Isaac_AwaitLaunchOp : Isaac_Op<"await_launch"> {

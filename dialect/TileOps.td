@@ -184,6 +184,10 @@ def Isaac_GemmOp : Isaac_Op<"gemm", [AllTypesMatch<["accumulator", "result"]>]> 
     results past the first `used` places of each axis, if those are given. Its lanes hold each eight
     rows in the instruction's order, or `shuffled`.
 
+    A left operand in registers may be computed in several `slices` of the depth, each while the
+    tensor cores take the one before. If the wait that follows leaves a batch pending, there are two,
+    and each is a batch of its own.
+
     ```mlir
     %c = isaac.gemm %a, %b into %acc rows [0] columns [1] depth [2]
         : tensor<64x1x16xf16>, tensor<1x64x16xf16> into tensor<64x64x1xf32>
@@ -194,7 +198,8 @@ def Isaac_GemmOp : Isaac_Op<"gemm", [AllTypesMatch<["accumulator", "result"]>]> 
                        DenseI64ArrayAttr:$rows, DenseI64ArrayAttr:$columns,
                        DenseI64ArrayAttr:$depth, UnitAttr:$negate, UnitAttr:$async,
                        UnitAttr:$shuffled,
-                       OptionalAttr<DenseI64ArrayAttr>:$used);
+                       OptionalAttr<DenseI64ArrayAttr>:$used,
+                       DefaultValuedAttr<ConfinedAttr<I64Attr, [IntPositive]>, "1">:$slices);
   let results = (outs Isaac_Tile:$result);
   let assemblyFormat = [{
     (`async` $async^)? (`negate` $negate^)? (`shuffled` $shuffled^)? $lhs `,` $rhs

@@ -218,6 +218,9 @@ def Pipeline : Isaac_Pass<"isaac-pipeline"> {
     flight while the next stage is awaited. With two `teams`, the consumers take tiles in turns, so
     that one's epilogue hides behind the other's products.
 
+    A left operand that is computed in registers hides behind products too. That of a lone product is
+    computed in slices, and otherwise the warpgroups take turns to start theirs.
+
     With `overlap`, a product that another feeds runs a step late, beside the work that gives its next
     operand, and the warpgroups take turns to start their products.
   }];

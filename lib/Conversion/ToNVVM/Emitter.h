@@ -94,6 +94,7 @@ private:
   void step(QueueOp queue, Value slot);
   void beginBatch(MmaOp first);
   void endBatch();
+  Value leaveUncleared(MmaOp op);
   void lowerWgmma(MmaOp op);
 
   DenseMap<std::pair<Operation *, unsigned>, Cursor> cursors;

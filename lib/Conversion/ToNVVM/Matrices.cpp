@@ -2,7 +2,9 @@
 
 #include "Conversion/ToNVVM/Emitter.h"
 
+#include "Transforms/Analysis/Scalars.h"
 #include "Transforms/Analysis/Signedness.h"
+#include "dialect/IndexAnalysis.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::isaac::nvvm {
@@ -66,9 +68,16 @@ static std::string getTypeSuffix(MmaOp op, StringRef layouts = "") {
 }
 
 /// No register that a batch reads may change once it has begun, and LLVM doesn't know that. Passing
-/// them through an empty instruction with side effects keeps their computation before the fence.
+/// them through an empty instruction with side effects keeps their computation before the fence. An
+/// operand that is computed later gets a fence of its own.
 void Emitter::beginBatch(MmaOp first) {
   auto pin = [&](ValueRange values) { return ptx("", {}, values.getTypes(), values); };
+  // LLVM may compute an operand before the wait that frees its registers, but can't move a copy.
+  auto copy = [&](Value word) { return ptx("mov.b32 $0, $1;", word, word.getType()).front(); };
+  auto isLater = [&](Value element) {
+    Operation *source = element.getDefiningOp();
+    return source && source->getBlock() == first->getBlock() && first->isBeforeInBlock(source);
+  };
   SmallVector<MmaOp> pinned;
   bool isOwn = true;
   for (Operation *op = first; op && !isa<GemmWaitOp>(op); op = op->getNextNode()) {
@@ -76,11 +85,14 @@ void Emitter::beginBatch(MmaOp first) {
     auto mma = dyn_cast<MmaOp>(op);
     if (!mma)
       continue;
+    if (mma.getLhs().size() > 1 && llvm::any_of(mma.getLhs(), isLater))
+      break;
     auto *same = llvm::find_if(
         pinned, [&](MmaOp other) { return llvm::equal(other.getLhs(), mma.getLhs()); });
     SmallVector<Value> words;
     if (mma.getLhs().size() > 1 && !batch.contains(mma))
-      words = same != pinned.end() ? batch[*same] : pin(pack(mma.getLhs()));
+      words =
+          same != pinned.end() ? batch[*same] : llvm::map_to_vector<6>(pack(mma.getLhs()), copy);
     batch.try_emplace(mma, words);
     pinned.push_back(mma);
     if (isOwn && !mma.getAccumulator().empty() &&
@@ -91,8 +103,31 @@ void Emitter::beginBatch(MmaOp first) {
   NVVM::WgmmaFenceAlignedOp::create(*this);
 }
 
+/// Where `op` is the first to add to a loop's sums, which start at zero, it can ignore them in the
+/// first step. Then nothing clears them, and this gives whether the step is a later one.
+Value Emitter::leaveUncleared(MmaOp op) {
+  auto loop = dyn_cast<scf::ForOp>(op->getParentOp());
+  auto getInitial = [&](Value sum) -> OpOperand * {
+    auto carried = dyn_cast<BlockArgument>(sum);
+    return carried && sum.hasOneUse() ? loop.getTiedLoopInit(carried) : nullptr;
+  };
+  auto startsAtZero = [&](Value sum) { return getInitial(sum) && isZero(getInitial(sum)->get()); };
+  if (!loop || op.getAccumulator().empty() || !llvm::all_of(op.getAccumulator(), startsAtZero) ||
+      matchInteger(loop.getLowerBound()).value_or(INT64_MAX) >=
+          matchInteger(loop.getUpperBound()).value_or(0))
+    return nullptr;
+  Value isLaterStep = arith::CmpIOp::create(*this, arith::CmpIPredicate::ne, loop.getInductionVar(),
+                                            loop.getLowerBound());
+  InsertionGuard restore(*this);
+  setInsertionPoint(loop);
+  Value anything = LLVM::UndefOp::create(*this, op.getType(0));
+  for (Value sum : op.getAccumulator())
+    getInitial(sum)->set(anything);
+  return isLaterStep;
+}
+
 void Emitter::lowerWgmma(MmaOp op) {
-  if (!std::exchange(isInBatch, true))
+  if (!std::exchange(isInBatch, true) || !batch.contains(op))
     beginBatch(op);
   SmallVector<Value> inputs = batch[op];
   size_t count = op.getNumResults();
@@ -100,11 +135,16 @@ void Emitter::lowerWgmma(MmaOp op) {
   std::string lhs = listOperands(count, hasLhsInRegisters ? inputs.size() : 1);
   if (!hasLhsInRegisters)
     inputs.push_back(op.getLhs().front());
+  std::string rhs = listOperands(count + inputs.size(), 1),
+              adds = op.getAccumulator().empty() ? "0" : "1";
   inputs.push_back(op.getRhs().front());
-  std::string text = llvm::formatv("wgmma.mma_async.sync.aligned.m64n{0}{1} {{{2}}, {3}, ${4}, {5}",
+  if (Value isLaterStep = leaveUncleared(op)) {
+    adds = listOperands(count + inputs.size(), 1);
+    inputs.push_back(isLaterStep);
+  }
+  std::string text = llvm::formatv("wgmma.mma_async.sync.aligned.m64n{0}{1} {{{2}}, {3}, {4}, {5}",
                                    2 * count, getTypeSuffix(op), listOperands(0, count),
-                                   hasLhsInRegisters ? "{" + lhs + "}" : lhs,
-                                   count + inputs.size() - 1, op.getAccumulator().empty() ? 0 : 1);
+                                   hasLhsInRegisters ? "{" + lhs + "}" : lhs, rhs, adds);
   // The sign goes on the right operand: where ptxas 13.0 copies the registers of a negated left
   // one, it negates them as integers.
   if (!op.getOperandType().isInteger())

@@ -11,6 +11,7 @@
 
 #include "Transforms/Analysis/Dependences.h"
 #include "Transforms/Builders/Cleanup.h"
+#include "Transforms/Launch/RegisterOperands.h"
 #include "Transforms/Launch/TileBuilder.h"
 #include "dialect/Contains.h"
 #include "dialect/SharedOps.h"
@@ -183,19 +184,14 @@ LogicalResult overlapProducts(WarpsOp consumers) {
   scf::ForOp loop;
   consumers.walk([&](GemmWaitOp wait) { loop = dyn_cast<scf::ForOp>(wait->getParentOp()); });
   // A warpgroup that holds the turn can't meet one that waits for it.
-  bool takesTurns = consumers.getTeamCount() == 1 && consumers.getThreadCount() > 128 && loop &&
-                    !containsOp<SyncOp>(loop);
+  bool takesTurns = canTakeTurns(consumers) && loop && !containsOp<SyncOp>(loop);
   std::optional<Rotation> rotation;
   if (!loop || failed(rotation.emplace(loop, takesTurns).findLateOps()))
     return consumers.emitError("'overlap' needs a loop in which products by wgmma feed others, "
                                "whose right operands have queues of their own");
   rotation->rebuild();
-  if (takesTurns) {
-    OpBuilder builder = OpBuilder::atBlockBegin(&consumers.getBlock());
-    TurnOp::create(builder, consumers.getLoc(), /*pass=*/true, /*start=*/true);
-    builder.setInsertionPointToEnd(&consumers.getBlock());
-    TurnOp::create(builder, consumers.getLoc(), /*pass=*/false, /*start=*/true);
-  }
+  if (takesTurns)
+    encloseTurns(consumers);
   return success();
 }
 

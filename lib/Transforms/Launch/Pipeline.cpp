@@ -3,6 +3,7 @@
 #include "Transforms/Builders/Cleanup.h"
 #include "Transforms/Launch/Overlap.h"
 #include "Transforms/Launch/ReadAhead.h"
+#include "Transforms/Launch/RegisterOperands.h"
 #include "Transforms/Launch/Staging.h"
 #include "Transforms/LaunchOptions.h"
 #include "Transforms/Passes.h"
@@ -246,8 +247,12 @@ void Pipeliner::buildConsumer(Stage &stage) {
       llvm::equal(wait.getResults(), loop.getYieldedValues()) &&
       llvm::hasSingleElement(loop.getOps<GemmWaitOp>()) &&
       llvm::all_of(loop.getOps<GemmOp>(), [&](GemmOp gemm) {
-        return isStaged(gemm.getLhs()) && isStaged(gemm.getRhs());
+        return (isStaged(gemm.getLhs()) || canRunHalfOn(gemm, options.stages)) &&
+               isStaged(gemm.getRhs());
       })) {
+    for (GemmOp gemm : loop.getOps<GemmOp>())
+      if (gemm.getSlices() > 1)
+        gemm.setSlices(2);
     wait.replaceAllUsesWith(wait.getAccumulators());
     GemmWaitOp::create(builder, TypeRange(), ValueRange(), 1);
     finished.push_back(wait);
@@ -344,6 +349,8 @@ LogicalResult Pipeliner::run() {
   }
   IRMapping mapping;
   buildProducer(consumers.getBlock(), mapping, builder.index(0));
+  if (!options.overlap)
+    hideRegisterOperands(consumers);
   for (Stage &stage : stages)
     buildConsumer(stage);
   for (GemmWaitOp wait : finished)

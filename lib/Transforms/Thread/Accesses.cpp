@@ -456,6 +456,9 @@ void unrollPut(Unroller &unroller, PutOp put) {
 }
 
 void unrollGet(Unroller &unroller, GetOp get, const Position &reg) {
+  if (get.getOffsets() && comesFromData(get.getOffsets()) &&
+      succeeded(unrollLookup(unroller, get, reg)))
+    return;
   Value tile = get.getResult(), base = unroller.get(get.getShared());
   SharedType shared = get.getShared().getType();
   // Loading no more than the neighbours that could share an access keeps few values live.

@@ -140,6 +140,12 @@ private:
       Need need;
       for (auto [tile, use] : uses)
         addNeed(tile, use, need);
+      // A warpgroup that holds the turn can't meet one that waits for it.
+      if (auto turn = dyn_cast<TurnOp>(op); turn && turn.isWait())
+        for (Operation *held = op.getNextNode(); held && !isa<TurnOp>(held);
+             held = held->getNextNode())
+          for (auto [tile, use] : getUses(held))
+            addNeed(tile, use, need);
       if (need.barrier || need.fence || need.stores)
         insert(OpBuilder(&op), op.getLoc(), need);
       for (auto [tile, use] : uses)

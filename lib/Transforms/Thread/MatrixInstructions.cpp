@@ -57,20 +57,18 @@ bool isUnused(GemmOp gemm, const Position &reg) {
          });
 }
 
-/// No register of a batch of wgmma may change once it has begun. The operands of the batches that
-/// run beside it come first too, which frees the registers that they are computed from.
-void prepareBatch(Unroller &unroller, GemmOp first) {
-  for (Operation *op = first; op && !isa<GemmWaitOp>(op); op = op->getNextNode())
-    if (auto gemm = dyn_cast<GemmOp>(op); gemm && getLayout(gemm.getLhs()))
+} // namespace
+
+void prepareBatch(Unroller &unroller, Operation *start) {
+  for (Operation *op = start; op && !isa<GemmWaitOp>(op); op = op->getNextNode())
+    if (auto gemm = dyn_cast<GemmOp>(op); gemm && getLayout(gemm.getLhs()) && gemm.getSlices() == 1)
       for (const Position &reg : unroller.getRegisters(gemm.getLhs()))
         if (!isUnused(gemm, reg))
           unroller.get(gemm.getLhs(), reg);
-  for (auto gemm = first; gemm; gemm = dyn_cast<GemmOp>(gemm->getNextNode()))
+  for (auto gemm = dyn_cast<GemmOp>(start); gemm; gemm = dyn_cast<GemmOp>(gemm->getNextNode()))
     if (!gemm.getAccumulator().getDefiningOp<GemmOp>())
       unroller.getAll(gemm.getAccumulator());
 }
-
-} // namespace
 
 LogicalResult unrollGemm(Unroller &unroller, GemmOp gemm) {
   FailureOr<std::pair<int64_t, int64_t>> warps = getWarps(gemm);
@@ -93,8 +91,28 @@ LogicalResult unrollGemm(Unroller &unroller, GemmOp gemm) {
     });
   };
   Type type = gemm.getOperandElementType();
-  for (int64_t step = 0; step < fragments.depth.getSize(); step += getInstructionDepth(type))
-    for (int64_t row = 0; row < fragments.rows.getSize(); row += 16 * warps->first)
+  int64_t depth = fragments.depth.getSize(), stride = getInstructionDepth(type),
+          slice = stride * llvm::divideCeilSigned(depth / stride, int64_t(gemm.getSlices()));
+  auto rows = llvm::map_range(
+      llvm::seq(llvm::divideCeilSigned(fragments.rows.getSize(), 16 * warps->first)),
+      [&](int64_t number) { return 16 * warps->first * number; });
+  auto gatherLhs = [&](int64_t row, int64_t step) {
+    return gather(gemm.getLhs(), fragments.getOperand({fragments.rows.getPosition(row),
+                                                       fragments.rows.getPosition(row + 8)},
+                                                      step));
+  };
+  auto startSlice = [&](int64_t first) {
+    // The same slice of the step before may still be reading these registers.
+    if (auto wait = dyn_cast<GemmWaitOp>(gemm->getNextNode()); first && wait && wait.getPending())
+      GemmWaitOp::create(unroller.builder, TypeRange(), ValueRange(), /*pending=*/1);
+    for (int64_t step = first; step < std::min(first + slice, depth); step += stride)
+      for (int64_t row : rows)
+        gatherLhs(row, step);
+  };
+  for (int64_t step = 0; step < depth; step += stride) {
+    if (gemm.getSlices() > 1 && !shape->lhs && step % slice == 0)
+      startSlice(step);
+    for (int64_t row : rows)
       for (int64_t column = 0; column < fragments.columns.getSize() / warps->second;
            column += shape->width) {
         Position top = fragments.rows.getPosition(row),
@@ -104,8 +122,7 @@ LogicalResult unrollGemm(Unroller &unroller, GemmOp gemm) {
         if (shape->lhs)
           lhs = {buildDescriptor(unroller, gemm, gemm.getLhs(), *shape->lhs, top + front)};
         else
-          lhs = gather(gemm.getLhs(),
-                       fragments.getOperand({top, fragments.rows.getPosition(row + 8)}, step));
+          lhs = gatherLhs(row, step);
         if (gemm.getAsync())
           rhs = {buildDescriptor(unroller, gemm, gemm.getRhs(), shape->rhs, left + front)};
         else
@@ -122,6 +139,7 @@ LogicalResult unrollGemm(Unroller &unroller, GemmOp gemm) {
         for (auto [reg, sum] : llvm::zip(registers, mma.getResults()))
           unroller.set(gemm, reg, sum);
       }
+  }
   if (!gemm.getAsync() && isZero(gemm.getAccumulator()))
     for (const Position &reg : unroller.getRegisters(gemm))
       if (isUnused(gemm, reg))

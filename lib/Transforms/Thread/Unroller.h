@@ -49,6 +49,8 @@ public:
   Value latestPiece;
   /// Null unless a warp's lanes run the present repair in step. Then, whether all have one element.
   Value isRepairShared;
+  /// For an `isaac.get` from a table that the lanes hold: this thread's entry.
+  DenseMap<Operation *, Value> heldEntries;
   bool hasStoreMatrix;
   Value thread;
   int64_t threadCount = 0;
@@ -87,6 +89,10 @@ bool isShifted(Unroller &unroller, ReadOp read);
 /// Loads the element at `reg`, and the rest of its run.
 void unrollShiftedRun(Unroller &unroller, ReadOp read, const Position &reg);
 
+// Lookups.cpp
+/// Gets the element at `reg` by a shuffle. Fails unless the lanes of a warp can hold the table.
+LogicalResult unrollLookup(Unroller &unroller, GetOp get, const Position &reg);
+
 // Quotients.cpp
 /// Computes the element at `reg` and some that have the same divisor. Fails if too few do.
 LogicalResult unrollSharedDivision(Unroller &unroller, arith::DivFOp op, const Position &reg);
@@ -109,6 +115,10 @@ LogicalResult unrollSparseMap(Unroller &unroller, SparseMapOp op);
 void unrollMerge(Unroller &unroller, MergeOp op);
 
 // MatrixInstructions.cpp
+/// No register of a batch of wgmma may change once it has begun, so this computes those of the one
+/// at or after `start`. The operands of the batches that run beside it come first too, which frees
+/// the registers that they are computed from.
+void prepareBatch(Unroller &unroller, Operation *start);
 LogicalResult unrollGemm(Unroller &unroller, GemmOp gemm);
 
 } // namespace mlir::isaac

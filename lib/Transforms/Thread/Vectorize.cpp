@@ -233,6 +233,9 @@ LogicalResult Unroller::unroll(Operation *op) {
           return op->emitOpError("can't be split among threads");
         if (auto load = dyn_cast<TmaLoadOp>(op); load && !load.getQueue())
           return op->emitError("a TMA load needs a queue: run isaac-pipeline");
+        // A warpgroup holds its turn only to start products.
+        if (auto turn = dyn_cast<TurnOp>(op); turn && turn.isWait())
+          prepareBatch(*this, op);
         // A branch that changes a tile changes it in place.
         if (isa<scf::IfOp>(op) && op->getNumResults())
           computeFloats(op);
