@@ -87,7 +87,10 @@ Value PairDecoder::convert(Pair wide) {
 Value PairDecoder::decode(Pair pair) {
   if (pair.are<arith::SelectOp>() && pair[0].low == pair[0].high && pair[2].low == pair[2].high &&
       matchPattern(pair[2].low, m_PosZeroFloat())) {
+    // One instruction rounds two floats, unless a choice for each parts them.
     Value kept = decode(pair[1]);
+    if (!kept && pair[1].are<arith::TruncFOp>())
+      kept = builder.packWord({pair[1].low, pair[1].high});
     return kept ? arith::SelectOp::create(builder, pair[0].low, kept, builder.i32(0)) : Value();
   }
   if (Value floats = widenFloat8(pair))
