@@ -172,20 +172,41 @@ Interval IndexAnalysis::getRange(const LinearForm &form) {
   return sum;
 }
 
+/// Sums of two numbers that lie within this don't wrap.
+constexpr int64_t safeLimit = int64_t(1) << 61;
+
+LinearForm IndexAnalysis::getHighest(const LinearForm &form) {
+  LinearForm highest = form;
+  for (auto [atom, factor] : form.terms) {
+    if (factor < 0)
+      continue;
+    if (Value extent = getIndexExtent(atom))
+      highest.add(atom, -factor).add(getForm(extent), factor).add({{}, -1}, factor);
+    auto quotient = atom.getDefiningOp<FloorDivOp>();
+    int64_t divisor = quotient ? matchInteger(quotient.getRhs()).value_or(0) : 0;
+    Value extent = divisor > 0 ? getIndexExtent(stripBroadcasts(quotient.getLhs())) : nullptr;
+    // Where the index ends at a multiple of the divisor, its quotient ends at that one's.
+    LinearForm end = extent ? getForm(extent) : LinearForm();
+    if (end.isConstant() || !getRange(end).isWithin(-safeLimit, safeLimit) ||
+        llvm::any_of(end.terms, [&](auto term) { return term.second % divisor != 0; }))
+      continue;
+    for (int64_t &coefficient : llvm::make_second_range(end.terms))
+      coefficient /= divisor;
+    end.constant = llvm::divideFloorSigned(end.constant - 1, divisor);
+    highest.add(atom, -factor).add(end, factor);
+  }
+  return highest;
+}
+
 bool IndexAnalysis::isLess(Value lhs, Value rhs) {
   Interval left = getRange(lhs), right = getRange(rhs);
   if (left.max < right.min)
     return true;
-  // The difference below must not wrap.
-  constexpr int64_t limit = int64_t(1) << 61;
-  if (!getElementTypeOrSelf(lhs).isInteger(64) || !left.isWithin(-limit, limit) ||
-      !right.isWithin(-limit, limit))
+  if (!getElementTypeOrSelf(lhs).isInteger(64) || !left.isWithin(-safeLimit, safeLimit) ||
+      !right.isWithin(-safeLimit, safeLimit))
     return false;
-  LinearForm difference = getForm(lhs).add(getForm(rhs), -1), highest = difference;
-  for (auto [atom, factor] : difference.terms)
-    if (Value extent = getIndexExtent(atom); extent && factor > 0)
-      highest.add(atom, -factor).add(getForm(extent), factor).add({{}, -1}, factor);
-  return getRange(highest).max < 0 || getRange(difference).max < 0;
+  LinearForm difference = getForm(lhs).add(getForm(rhs), -1);
+  return getRange(getHighest(difference)).max < 0 || getRange(difference).max < 0;
 }
 
 Interval IndexAnalysis::computeComparison(arith::CmpIOp comparison) {

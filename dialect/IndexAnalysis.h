@@ -51,6 +51,8 @@ public:
   bool isLess(Value lhs, Value rhs);
 
 private:
+  /// At least `form`, with the extents of its indices in their place.
+  LinearForm getHighest(const LinearForm &form);
   LinearForm computeForm(Value value);
   Interval computeRange(Value value);
   Interval computeComparison(arith::CmpIOp comparison);

@@ -144,14 +144,20 @@ constexpr double conversionInstructions = 8;
 
 /// Whether a bound only ends the last of the parts that a long loop is cut into.
 bool endsParts(const IndexBound &bound) {
-  return bound.form.terms.size() == 1 && isWalker(bound.form.terms.front().first) &&
-         std::abs(bound.form.terms.front().second) > 1;
+  auto moving =
+      llvm::filter_to_vector(bound.form.terms, [](auto term) { return !isHostValue(term.first); });
+  return moving.size() == 1 && (matchScaledIndex(moving[0].first) ||
+                                (isWalker(moving[0].first) && std::abs(moving[0].second) > 1));
 }
 
 class Surveyor {
 public:
   explicit Surveyor(LaunchOp launch) : axes(launch) {
     workload.extents.assign(axes.axes.size(), 1);
+    SmallVector<Value> batch;
+    for (ReduceOp reduce : launch.getOps<ReduceOp>())
+      if (auto product = Contraction::match(reduce); product && getWeight(reduce))
+        batch = product->getIndices(product->batch);
     for (auto [index, axis] : axes.axisOf) {
       dependences.addSource(index, axis);
       Interval range = analysis.getRange(getIndexExtent(index));
@@ -160,6 +166,10 @@ public:
       workload.isCold |= bool(parts);
       int64_t usual = parts ? int64_t(parts.getUsual())
                             : std::min(std::max<int64_t>(8192, 2 * range.min), range.max);
+      // A matrix fewer in a batch is a tile fewer, so its schedule must also suit the range's
+      // start.
+      if (range.min != range.max && llvm::is_contained(batch, index))
+        usual = std::llround(std::sqrt(double(usual) * double(std::max<int64_t>(range.min, 1))));
       workload.extents[axis] = std::max(workload.extents[axis], usual);
     }
     for (LimitOp limit : launch.getOps<LimitOp>()) {

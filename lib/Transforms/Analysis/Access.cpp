@@ -1,5 +1,6 @@
 #include "Transforms/Analysis/Access.h"
 
+#include "Transforms/Analysis/Dependences.h"
 #include "dialect/ThreadOps.h"
 #include "dialect/TileOps.h"
 
@@ -54,15 +55,30 @@ bool isWalker(Value atom) {
   return isa<IotaOp>(atom.getDefiningOp());
 }
 
+arith::MulIOp matchScaledIndex(Value atom) {
+  auto scaled = atom.getDefiningOp<arith::MulIOp>();
+  return scaled && getIndexExtent(scaled.getLhs()) && isHostValue(scaled.getRhs()) ? scaled
+                                                                                   : nullptr;
+}
+
 LinearForm Access::estimateAddress(IndexAnalysis &analysis) const {
   constexpr int64_t largeOdd = 65537;
+  auto estimate = [&](Value stride) {
+    return matchInteger(stride).value_or(analysis.getDivisor(stride) % largeOdd * largeOdd);
+  };
   LinearForm address{{}, int64_t(buffer.getOffset())};
   for (auto [subscript, stride] : llvm::zip(subscripts, buffer.getStrides())) {
-    int64_t step = matchInteger(stride).value_or(analysis.getDivisor(stride) % largeOdd * largeOdd);
+    int64_t step = estimate(stride);
     LinearForm form = analysis.getForm(subscript);
     address.add({{}, form.constant}, step);
     for (auto [atom, factor] : form.terms) {
       auto division = atom.getDefiningOp<FloorDivOp>();
+      if (arith::MulIOp scaled = matchScaledIndex(atom)) {
+        address.add(
+            LinearForm().add(LinearForm().add(scaled.getLhs(), factor), estimate(scaled.getRhs())),
+            step);
+        continue;
+      }
       LinearForm walk = division ? analysis.getForm(division.getLhs()) : LinearForm().add(atom, 1);
       address.add(LinearForm().add(walk, factor), step);
     }

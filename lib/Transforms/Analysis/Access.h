@@ -39,6 +39,9 @@ bool isWalker(Value atom);
 /// The name of the parameter that `buffer` views, or "workspace".
 StringRef getBufferName(BufferOp buffer);
 
+/// `atom` if it is an index times a number that is known only at launch, as the start of a part is.
+arith::MulIOp matchScaledIndex(Value atom);
+
 } // namespace mlir::isaac
 
 #endif // ISAAC_TRANSFORMS_ANALYSIS_ACCESS_H

@@ -1,5 +1,6 @@
 // Moves a reduction into those that consume it, so that its results never reach memory.
 
+#include "Transforms/Analysis/Access.h"
 #include "Transforms/Analysis/Contraction.h"
 #include "Transforms/Analysis/Maps.h"
 #include "Transforms/Builders/Cleanup.h"
@@ -35,6 +36,8 @@ bool readsEachOnce(IndexAnalysis &analysis, ReadOp read, ArrayRef<Value> indices
   for (auto [subscript, extent] : llvm::zip(read.getSubscripts(), array.getExtents())) {
     isPlain &= getIndexExtent(subscript) == extent;
     for (Value atom : llvm::to_vector(analysis.getForm(subscript).terms.keys())) {
+      if (arith::MulIOp scaled = matchScaledIndex(atom))
+        atom = scaled.getLhs();
       if (!llvm::is_contained(unused, atom))
         return false;
       llvm::erase(unused, atom);

@@ -1,4 +1,5 @@
 #include "Transforms/Analysis/Maps.h"
+#include "Transforms/Analysis/Scalars.h"
 #include "Transforms/Analysis/Weight.h"
 #include "Transforms/Builders/Cleanup.h"
 #include "Transforms/Builders/Cloner.h"
@@ -16,20 +17,33 @@ namespace {
 
 constexpr int64_t maxParts = 1 << 16;
 
-/// The terms of `reduce`, or ones that change nothing outside the cloner's mask.
-SmallVector<Value> cloneMaskedTerms(FoldingBuilder &builder, Cloner &cloner, ReduceOp reduce) {
+/// By one choice, which can become the mask of a read.
+Value zeroUnless(FoldingBuilder &builder, Value condition, Value factor) {
+  auto choice = factor.getDefiningOp<arith::SelectOp>();
+  if (choice && isZero(choice.getFalseValue()))
+    condition = builder.conjoin(condition, choice.getCondition()), factor = choice.getTrueValue();
+  return builder.select(condition, factor, builder.zero(factor.getType()));
+}
+
+/// The terms of `reduce`, or ones that change nothing unless they are `inside`.
+SmallVector<Value> cloneMaskedTerms(FoldingBuilder &builder, Cloner &cloner, ReduceOp reduce,
+                                    Value inside) {
   Value exponent;
+  // TMA checks the bounds of a read, but no other mask. A length that took one would also differ
+  // from term to term.
+  cloner.keepsInBounds = inside && hasProduct(reduce);
+  cloner.mask = hasProduct(reduce) ? Value() : inside;
   if (WeightOp weight = getWeight(reduce)) {
     exponent = weight.getExponent();
     Value mask = getMask(weight), kept = mask ? exponent.getDefiningOp()->getOperand(1) : exponent;
-    cloner.mapping.map(exponent, builder.select(builder.conjoin(cloner.mask, cloner.clone(mask)),
+    cloner.mapping.map(exponent, builder.select(builder.conjoin(inside, cloner.clone(mask)),
                                                 cloner.clone(kept),
                                                 builder.number(kept.getType(), -INFINITY)));
   }
   for (ProductOp product : reduce.getOps<ProductOp>()) {
     SmallVector<Value> operands = cloner.clone(product.getOperands());
     for (Value &factor : MutableArrayRef(operands).take_front(2))
-      factor = builder.select(cloner.mask, factor, builder.zero(factor.getType()));
+      factor = zeroUnless(builder, inside, factor);
     cloner.mapping.map(product.getResult(), builder.remake(product, operands));
   }
   std::optional<Contraction> products =
@@ -38,7 +52,7 @@ SmallVector<Value> cloneMaskedTerms(FoldingBuilder &builder, Cloner &cloner, Red
   for (auto [number, term, identity] :
        llvm::enumerate(terms, getIdentities(reduce.getCombiners(), reduce.getResultTypes())))
     if ((!products || number >= products->sums.size()) && reduce.getTerms()[number] != exponent)
-      term = builder.select(cloner.mask, term, builder.constant(identity));
+      term = builder.select(inside, term, builder.constant(identity));
   return terms;
 }
 
@@ -107,8 +121,8 @@ void cutReduction(FoldingBuilder &builder, MapOp map, int64_t parts, bool cutsEv
       size_t number = cut - extents.begin();
       Value index = builder.add(builder.mul(indices.front(), *cut), inner[number]);
       cloner.mapping.map(reduce.getIndices()[number], index);
-      cloner.mask = builder.conjoin(builder.less(index, whole), {});
-      return cloneMaskedTerms(builder, cloner, reduce);
+      return cloneMaskedTerms(builder, cloner, reduce,
+                              builder.conjoin(builder.less(index, whole), {}));
     };
     return buildReduce(builder, reduce.getCombiners(), extents, reduce.getResultTypes(), buildTerms)
         .getResults();

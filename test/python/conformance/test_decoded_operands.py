@@ -110,3 +110,17 @@ def test_other_fields_and_a_ragged_depth(ptx_device, stored, weight, formula):
     x, w = sample("bf16", 5, 200), codes(stored, N, 208)
     kernel = isaac.compile(source, device=ptx_device)
     assert_matches(kernel(x, w, schedule=decoding_schedule(kernel, x, w)), exact(x) @ formula(w.astype(int))[:, :200].T)
+
+
+@each("form", [gptq, nf4, mxfp4])
+def test_parts_that_overhang_the_weights(ptx_device, form):
+    weights, decoded = form("bf16")
+    x = sample("bf16", 8, K)
+    kernel = isaac.Library(device=ptx_device)[f"linear_{form.__name__}"]
+    schedule = (
+        "isaac-normalize,isaac-recognize,isaac-rewrite{parts=3},isaac-fuse,isaac-tile{launch=0 sizes=1,8,64,64},"
+        "isaac-assign-layouts{launch=0 wgmma=true warps=4,1 swap=true},"
+        "isaac-promote-shared{launch=0 reads=tma lhs-in-registers=true},isaac-pipeline{launch=0 stages=3},"
+        "isaac-tile{launch=1},isaac-assign-layouts{launch=1}"
+    )
+    assert_matches(kernel(x, *weights, schedule=schedule), exact(x) @ exact(array("bf16", decoded)).T)

@@ -103,3 +103,29 @@ def test_a_bound_may_be_any_i64(ptx_device):
     x, w = sample("f16", 6, 200, 64), sample("f16", 6, 200, 32)
     kept = np.where(np.arange(200)[:, None] <= last[:, None, None], x.astype(float), 0)
     assert_matches(isaac.compile(source, device=ptx_device)(x, w, last), kept.mT @ w.astype(float))
+
+
+@pytest.mark.parametrize("dynamic", [(), {"S": range(1, 49)}])
+@pytest.mark.parametrize("parts", [2, 3])
+def test_parts_that_overhang_the_table(ptx_device, dynamic, parts):
+    kernel = isaac.compile(DECODE, device=ptx_device, dynamic=dynamic)
+    arguments = sample("bf16", 3, 4, 64), *paged("bf16", 16, 64, 64)
+    schedule = ONE_LOOP.replace("rewrite", f"rewrite{{parts=1,{parts}}}") + (
+        ",isaac-tile{launch=0 sizes=1,1,16,64,32,64},isaac-assign-layouts{launch=0 warps=1,1},"
+        "isaac-promote-shared{launch=0 reads=tma},isaac-pipeline{launch=0},"
+        "isaac-tile{launch=1},isaac-assign-layouts{launch=1}"
+    )
+    report = kernel.explain(*arguments, schedule=schedule)
+    assert report.startswith("2 launches")
+    assert "without TMA" not in report
+    assert_matches(kernel(*arguments, schedule=schedule), isaac.compile(DECODE, device="cpu")(*arguments))
+
+
+@pytest.mark.parametrize("dynamic", [(), ("S",), ("B", "S", "P")])
+def test_a_few_long_sequences_are_shared_out(dynamic):
+    cache = isaac.Spec((3000, 16, 128), "bf16")
+    arguments = isaac.Spec((2, 8, 128), "bf16"), cache, cache, isaac.Spec((2, 750), "i32"), isaac.Spec((2,), "i32")
+    schedule = isaac.compile(DECODE, device="sim", dynamic=dynamic).schedule(*arguments)
+    assert "chain=true" in schedule
+    assert "parts=" in schedule or "split=" in schedule
+    assert "copiers" not in schedule
