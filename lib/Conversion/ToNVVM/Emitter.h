@@ -94,7 +94,6 @@ private:
   void step(QueueOp queue, Value slot);
   void beginBatch(MmaOp first);
   void endBatch();
-  Value leaveUncleared(MmaOp op);
   void lowerWgmma(MmaOp op);
 
   DenseMap<std::pair<Operation *, unsigned>, Cursor> cursors;

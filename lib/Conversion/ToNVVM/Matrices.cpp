@@ -2,9 +2,7 @@
 
 #include "Conversion/ToNVVM/Emitter.h"
 
-#include "Transforms/Analysis/Scalars.h"
 #include "Transforms/Analysis/Signedness.h"
-#include "dialect/IndexAnalysis.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::isaac::nvvm {
@@ -103,29 +101,6 @@ void Emitter::beginBatch(MmaOp first) {
   NVVM::WgmmaFenceAlignedOp::create(*this);
 }
 
-/// Where `op` is the first to add to a loop's sums, which start at zero, it can ignore them in the
-/// first step. Then nothing clears them, and this gives whether the step is a later one.
-Value Emitter::leaveUncleared(MmaOp op) {
-  auto loop = dyn_cast<scf::ForOp>(op->getParentOp());
-  auto getInitial = [&](Value sum) -> OpOperand * {
-    auto carried = dyn_cast<BlockArgument>(sum);
-    return carried && sum.hasOneUse() ? loop.getTiedLoopInit(carried) : nullptr;
-  };
-  auto startsAtZero = [&](Value sum) { return getInitial(sum) && isZero(getInitial(sum)->get()); };
-  if (!loop || op.getAccumulator().empty() || !llvm::all_of(op.getAccumulator(), startsAtZero) ||
-      matchInteger(loop.getLowerBound()).value_or(INT64_MAX) >=
-          matchInteger(loop.getUpperBound()).value_or(0))
-    return nullptr;
-  Value isLaterStep = arith::CmpIOp::create(*this, arith::CmpIPredicate::ne, loop.getInductionVar(),
-                                            loop.getLowerBound());
-  InsertionGuard restore(*this);
-  setInsertionPoint(loop);
-  Value anything = LLVM::UndefOp::create(*this, op.getType(0));
-  for (Value sum : op.getAccumulator())
-    getInitial(sum)->set(anything);
-  return isLaterStep;
-}
-
 void Emitter::lowerWgmma(MmaOp op) {
   if (!std::exchange(isInBatch, true) || !batch.contains(op))
     beginBatch(op);
@@ -135,16 +110,11 @@ void Emitter::lowerWgmma(MmaOp op) {
   std::string lhs = listOperands(count, hasLhsInRegisters ? inputs.size() : 1);
   if (!hasLhsInRegisters)
     inputs.push_back(op.getLhs().front());
-  std::string rhs = listOperands(count + inputs.size(), 1),
-              adds = op.getAccumulator().empty() ? "0" : "1";
   inputs.push_back(op.getRhs().front());
-  if (Value isLaterStep = leaveUncleared(op)) {
-    adds = listOperands(count + inputs.size(), 1);
-    inputs.push_back(isLaterStep);
-  }
-  std::string text = llvm::formatv("wgmma.mma_async.sync.aligned.m64n{0}{1} {{{2}}, {3}, {4}, {5}",
+  std::string text = llvm::formatv("wgmma.mma_async.sync.aligned.m64n{0}{1} {{{2}}, {3}, ${4}, {5}",
                                    2 * count, getTypeSuffix(op), listOperands(0, count),
-                                   hasLhsInRegisters ? "{" + lhs + "}" : lhs, rhs, adds);
+                                   hasLhsInRegisters ? "{" + lhs + "}" : lhs,
+                                   count + inputs.size() - 1, op.getAccumulator().empty() ? 0 : 1);
   // The sign goes on the right operand: where ptxas 13.0 copies the registers of a negated left
   // one, it negates them as integers.
   if (!op.getOperandType().isInteger())
