@@ -184,6 +184,9 @@ struct NormalizePass : impl::NormalizeBase<NormalizePass> {
 
   void runOnOperation() override {
     for (KernelOp kernel : getOperation().getOps<KernelOp>()) {
+      // Once it is fused, it has launches in the place of its maps.
+      if (kernel.getOps<MapOp>().empty())
+        continue;
       exposeIndexing(kernel);
       dropUnitIndices(kernel);
       respellShiftsAndMasks(kernel);

@@ -17,6 +17,7 @@ RARE = [
     30405,  # An inner reduction with only some results that change with the outer one's steps.
     40212,  # A realigned sum whose terms are the same in every row.
     54593,  # Large products of 8-bit floats that cancel in a later sum.
+    70519,  # A schedule that normalises a scatter after fusing it.
 ]
 SAMPLE = [*range(120), *range(ALL_FORMS_FROM, ALL_FORMS_FROM + 40), *RARE]
 SEEDS = range(*map(int, os.environ["ISAAC_SEEDS"].split(":"))) if "ISAAC_SEEDS" in os.environ else SAMPLE
