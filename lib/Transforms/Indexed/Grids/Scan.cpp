@@ -231,7 +231,7 @@ std::pair<Values, Values> RowScan::scanTile(Terms &terms) const {
 /// it are there. That tile is still in the L2 cache.
 void RowScan::buildRelayed() const {
   ThreadBuilder &builder = combine.builder;
-  constexpr int64_t occupancy = 4, longestLag = 160, cachedTiles = 1024;
+  constexpr int64_t occupancy = 3, longestLag = 128, cachedTiles = 1024;
   Value tiles = builder.ceilDiv(length, shape.getTile()), count = builder.mul(rows, tiles),
         lag = builder.min(count, builder.index(longestLag));
   Relay relay(combine, rows, tiles);
