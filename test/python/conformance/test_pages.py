@@ -129,3 +129,19 @@ def test_a_few_long_sequences_are_shared_out(dynamic):
     assert "chain=true" in schedule
     assert "parts=" in schedule or "split=" in schedule
     assert "copiers" not in schedule
+
+
+def test_a_long_table_is_priced_at_the_end_of_its_range():
+    def predict(slots, dynamic):
+        cache = isaac.Spec((50000, 16, 128), "bf16")
+        table, lengths = isaac.Spec((8, slots), "i32"), isaac.Spec((8,), "i32")
+        kernel = isaac.compile(DECODE, device="sim", dynamic=dynamic)
+        schedule = ONE_LOOP + (
+            ",isaac-tile{launch=0 sizes=1,16,128,32,128},isaac-assign-layouts{launch=0 warps=1,1},"
+            "isaac-promote-shared{launch=0 reads=tma},isaac-pipeline{launch=0}"
+        )
+        return kernel.plan(
+            isaac.Spec((8, 8, 128), "bf16"), cache, cache, table, lengths, schedule=schedule
+        ).microseconds
+
+    assert predict(2000, {"S": range(1025, 4097)}) == pytest.approx(predict(4096, ()), rel=0.1)
