@@ -164,7 +164,7 @@ public:
       workload.dynamicAxes |= SourceSet(range.min != range.max) << axis;
       auto parts = getIndexExtent(index).getDefiningOp<PartsOp>();
       workload.isCold |= bool(parts);
-      // The JIT's ranges are fourfold. A loop over one counts at its end, as the loop's parts do.
+      // The JIT's ranges are at most fourfold. A loop over one counts at its end, as its parts do.
       int64_t usual = parts ? int64_t(parts.getUsual())
                             : std::min(std::max<int64_t>(8192, 4 * range.min), range.max);
       // A matrix fewer in a batch is a tile fewer, so its schedule must also suit the range's
