@@ -66,22 +66,20 @@ LinearForm Access::estimateAddress(IndexAnalysis &analysis) const {
   auto estimate = [&](Value stride) {
     return matchInteger(stride).value_or(analysis.getDivisor(stride) % largeOdd * largeOdd);
   };
+  auto getWalk = [&](Value atom) -> LinearForm {
+    if (arith::MulIOp scaled = matchScaledIndex(atom))
+      return LinearForm().add(scaled.getLhs(), estimate(scaled.getRhs()));
+    if (auto division = atom.getDefiningOp<FloorDivOp>())
+      return analysis.getForm(division.getLhs());
+    return LinearForm().add(atom, 1);
+  };
   LinearForm address{{}, int64_t(buffer.getOffset())};
   for (auto [subscript, stride] : llvm::zip(subscripts, buffer.getStrides())) {
     int64_t step = estimate(stride);
     LinearForm form = analysis.getForm(subscript);
     address.add({{}, form.constant}, step);
-    for (auto [atom, factor] : form.terms) {
-      auto division = atom.getDefiningOp<FloorDivOp>();
-      if (arith::MulIOp scaled = matchScaledIndex(atom)) {
-        address.add(
-            LinearForm().add(LinearForm().add(scaled.getLhs(), factor), estimate(scaled.getRhs())),
-            step);
-        continue;
-      }
-      LinearForm walk = division ? analysis.getForm(division.getLhs()) : LinearForm().add(atom, 1);
-      address.add(LinearForm().add(walk, factor), step);
-    }
+    for (auto [atom, factor] : form.terms)
+      address.add(LinearForm().add(getWalk(atom), factor), step);
   }
   return address;
 }
