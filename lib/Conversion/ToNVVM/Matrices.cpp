@@ -32,19 +32,20 @@ void Emitter::lower(StoreMatrixOp op) {
 }
 
 /// Addresses and offsets count 16 bytes, in fields of 14 bits at bits 0, 16 and 32. The swizzle is
-/// at bit 62. Adding the displacement last lets a batch share all the rest.
+/// at bit 62. A batch shares all but the displacement, which is one instruction if it is added in
+/// 64 bits. LLVM would narrow that addition.
 void Emitter::lower(DescriptorOp op) {
   uint64_t swizzle = 8 - llvm::Log2_64(op.getBase().getType().getSwizzle());
   Value address = LLVM::PtrToIntOp::create(*this, getI32Type(),
                                            advance(pointers.at(op.getBase()), op.getOffset()));
-  Value low =
+  Value start =
       arith::AndIOp::create(*this, arith::ShRUIOp::create(*this, address, i32(4)), i32(0x3fff));
-  low = arith::AddIOp::create(
-      *this, low, i32(int64_t(op.getDisplacement() / 16 + (op.getLeading() / 16 << 16))));
-  Value high =
-      arith::ConstantIntOp::create(*this, int64_t(op.getStride() / 16 << 32 | swizzle << 62), 64);
-  replace(op, arith::OrIOp::create(*this, arith::ExtUIOp::create(*this, getI64Type(), low), high)
-                  .getResult());
+  Value fields = arith::ConstantIntOp::create(
+      *this, int64_t(op.getLeading() / 16 << 16 | op.getStride() / 16 << 32 | swizzle << 62), 64);
+  Value first =
+      arith::OrIOp::create(*this, arith::ExtUIOp::create(*this, getI64Type(), start), fields);
+  replace(op, ptx(llvm::formatv("add.s64 $0, $1, {0};", int64_t(op.getDisplacement()) / 16), first,
+                  getI64Type()));
 }
 
 /// Such as `k16.f32.bf16.bf16`, with `layouts` after the depth.
