@@ -19,7 +19,7 @@ SmallVector<int64_t> getTmaDimensions(IndexAnalysis &analysis, const Access &acc
       dims.insert(matchInteger(strides[dim]) == 1 ? dims.begin() : dims.end(), int64_t(dim));
   if (dims.empty() || matchInteger(strides[dims.front()]) != 1)
     return refuse("no dimension is contiguous");
-  if (dims.size() > 5)
+  if (dims.size() > maxTmaDimensions)
     return refuse("it has more than 5 dimensions");
   for (int64_t dim : dims) {
     if (!analysis.getRange(extents[dim]).isWithin(1, INT32_MAX) ||

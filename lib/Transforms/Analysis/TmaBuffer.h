@@ -7,6 +7,8 @@
 
 namespace mlir::isaac {
 
+inline constexpr size_t maxTmaDimensions = 5;
+
 /// The dimensions that matter to `access`, the contiguous one first. On failure there are none, and
 /// `reason` is as for `matchTma`.
 SmallVector<int64_t> getTmaDimensions(IndexAnalysis &analysis, const Access &access,

@@ -71,7 +71,7 @@ private:
   std::optional<TmaCopy> planCopy(Staging staging, const Access &access, ArrayRef<int64_t> order,
                                   ArrayRef<int64_t> used = {});
   std::optional<Spans> planSpans(const Access &access);
-  Value buildMap(const Access &access, const TmaCopy &copy, bool tf32);
+  Value buildMap(Value buffer, const TmaCopy &copy, bool tf32);
   Value loadByTma(ReadOp read, TmaCopy copy, bool tf32);
   Value shareCopy(Value shared, bool isCleared);
   void clearCuts(Value shared, const Access &access, ArrayRef<Value> cuts);
@@ -130,11 +130,11 @@ std::optional<Spans> Promoter::planSpans(const Access &access) {
   return spans;
 }
 
-Value Promoter::buildMap(const Access &access, const TmaCopy &copy, bool tf32) {
+Value Promoter::buildMap(Value buffer, const TmaCopy &copy, bool tf32) {
   OpBuilder::InsertionGuard restore(builder);
   builder.setInsertionPoint(grid);
-  return builder.make<TensorMapOp>(builder.getType<TensorMapType>(), access.buffer.getResult(),
-                                   copy.dims, copy.box, copy.steps, copy.shared.getSwizzle(), tf32);
+  return builder.make<TensorMapOp>(builder.getType<TensorMapType>(), buffer, copy.dims, copy.box,
+                                   copy.steps, copy.shared.getSwizzle(), tf32);
 }
 
 Value Promoter::loadByTma(ReadOp read, TmaCopy copy, bool tf32) {
@@ -167,7 +167,8 @@ Value Promoter::loadByTma(ReadOp read, TmaCopy copy, bool tf32) {
   } else {
     copy.box[last] -= copy.unusedRows;
   }
-  Value map = buildMap(*Access::of(read), copy, tf32);
+  BufferOp buffer = Access::of(read)->buffer;
+  Value map = buildMap(shareBytes ? buffer : copy.joinPanels(builder, buffer), copy, tf32);
   for (int64_t page = 0; page < copy.pages; ++page)
     for (int64_t panel = 0; panel < copy.panels; ++panel)
       TmaLoadOp::create(
@@ -381,8 +382,8 @@ void Promoter::store(WriteOp write, Value &shared) {
                    concatenate({grain.order.front(), getLaneAxes(access.value), grain.order}))) {
     PutOp::create(builder, access.value, allocate(copy->shared), nullptr, nullptr);
     for (int64_t panel = 0; panel < copy->panels; ++panel)
-      TmaStoreOp::create(builder, shared, copy->getOffset(panel), buildMap(access, *copy, false),
-                         copy->getOrigin(builder, panel));
+      TmaStoreOp::create(builder, shared, copy->getOffset(panel),
+                         buildMap(access.buffer, *copy, false), copy->getOrigin(builder, panel));
   } else if (std::optional<Spans> spans =
                  grain.run * access.getElementBytes() < 16 ? planSpans(access) : std::nullopt) {
     spans->write(allocate(spans->getSharedType()));

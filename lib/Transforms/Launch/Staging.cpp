@@ -1,5 +1,7 @@
 #include "Transforms/Launch/Staging.h"
 
+#include "Transforms/Analysis/TmaBuffer.h"
+
 #include <numeric>
 
 namespace mlir::isaac {
@@ -104,6 +106,29 @@ std::optional<TmaCopy> TmaCopy::plan(IndexAnalysis &analysis, const Access &acce
   copy.shared = SharedType::get(tile.getContext(), tile, strides, swizzle,
                                 swizzle ? llvm::alignTo(elements, 8 * swizzle / bytes) : 0);
   return copy;
+}
+
+Value TmaCopy::joinPanels(TileBuilder &builder, BufferOp buffer) {
+  int64_t width = box.front(), inner = dims.front();
+  LinearForm start = getCorner(subscripts.front());
+  SmallVector<Value> extents = buffer.getExtents(), strides = buffer.getStrides();
+  if (panels == 1 || pageRows || dims.size() == maxTmaDimensions ||
+      countElements(box) / countElements(steps) != shared.getPanelStride() ||
+      builder.analysis.getDivisor(extents[inner]) % width != 0 ||
+      builder.analysis.getDivisor(start) % width != 0)
+    return buffer;
+  subscripts.front() = {};
+  subscripts.push_back(builder.form(builder.floorDiv(builder.materialize(start), width)));
+  dims.push_back(std::ssize(extents));
+  box.push_back(std::exchange(panels, 1));
+  steps.push_back(1);
+
+  OpBuilder::InsertionGuard restore(builder);
+  builder.setInsertionPointAfter(buffer);
+  extents.push_back(builder.floorDiv(std::exchange(extents[inner], builder.index(width)), width));
+  strides.push_back(builder.index(width));
+  return builder.make<BufferOp>(ArrayType::get(extents.size(), buffer.getType().getElementType()),
+                                buffer.getMemory(), extents, strides, buffer.getOffset());
 }
 
 /// The element of a tile of indices that lies `place` along `axis`, and first along the others.

@@ -19,6 +19,10 @@ struct TmaCopy {
                                      ArrayRef<int64_t> order, ArrayRef<int64_t> used,
                                      StringRef &reason);
 
+  /// Makes the panels one more dimension if it can, so that one box has them all. Gives the view of
+  /// `buffer` that is then copied.
+  Value joinPanels(TileBuilder &builder, BufferOp buffer);
+
   /// The coordinates of a box, and its bytes from the start of the shared tile.
   SmallVector<Value> getOrigin(TileBuilder &builder, int64_t panel, int64_t page = 0) const;
   int64_t getOffset(int64_t panel, int64_t page = 0) const {

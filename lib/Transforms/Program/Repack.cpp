@@ -9,6 +9,7 @@
 #include "Transforms/Analysis/Maps.h"
 #include "Transforms/Analysis/Scalars.h"
 #include "Transforms/Analysis/TmaAccess.h"
+#include "Transforms/Analysis/TmaBuffer.h"
 #include "Transforms/Analysis/Weight.h"
 #include "Transforms/Builders/Cloner.h"
 #include "Transforms/Program/Products.h"
@@ -19,9 +20,6 @@
 
 namespace mlir::isaac {
 namespace {
-
-/// TMA's limit.
-constexpr size_t maxCoordinates = 5;
 
 /// Whether `index` is summed, and its number.
 std::pair<bool, unsigned> getRank(Value index) {
@@ -181,7 +179,7 @@ void Side::separateIndices() {
     auto [inner, innerStep] = sum.terms.back();
     bool isGroup = innerStep == 1 && outerStep >= leastDepth &&
                    matchInteger(getIndexExtent(inner)) == outerStep &&
-                   coordinates.size() < maxCoordinates;
+                   coordinates.size() < maxTmaDimensions;
     bool isPhase = (innerStep < 0 || outerStep > 1) && std::abs(innerStep) > 1 &&
                    builder.analysis.getRange(outer).max < std::abs(innerStep);
     if (!isGroup && !isPhase)
@@ -204,7 +202,7 @@ void Side::joinShortIndices(Value depth) {
     return isWhole ? std::min(matchInteger(coordinate.extent).value_or(mostValues), mostValues)
                    : mostValues;
   };
-  while (coordinates.size() > maxCoordinates) {
+  while (coordinates.size() > maxTmaDimensions) {
     std::ranges::sort(coordinates, {}, [&](const Coordinate &c) { return getRank(getIndex(c)); });
     Coordinate *outer = nullptr;
     int64_t fewest = mostValues + 1;
@@ -275,7 +273,7 @@ void Side::repack(Value depth, bool ownLast) {
       !llvm::all_of(coordinates, [&](Coordinate &coordinate) { return findRange(coordinate); }))
     return;
   joinShortIndices(depth);
-  if (coordinates.size() > maxCoordinates)
+  if (coordinates.size() > maxTmaDimensions)
     return;
   // A long contiguous row stays contiguous, which spares the copy a transposition.
   Value own = ownIndices.back();
