@@ -154,8 +154,8 @@ class Isaac_QueueUserOp<string mnemonic> : Isaac_Op<mnemonic> {
   let hasVerifier = 1;
 }
 
-class Isaac_StageOp<string mnemonic, dag attributes = (ins)> : Isaac_QueueUserOp<mnemonic> {
-  let arguments = !con((ins Isaac_QueueType:$queue, AnySignlessInteger:$team), attributes);
+class Isaac_StageOp<string mnemonic> : Isaac_QueueUserOp<mnemonic> {
+  let arguments = (ins Isaac_QueueType:$queue, AnySignlessInteger:$team, UnitAttr:$fence);
   let results = (outs Variadic<Isaac_SharedType>:$tiles);
   let assemblyFormat = [{
     $queue `team` $team attr-dict `:` custom<Stage>(type($queue), type($tiles)) `,` type($team)
@@ -164,6 +164,7 @@ class Isaac_StageOp<string mnemonic, dag attributes = (ins)> : Isaac_QueueUserOp
 
 def Isaac_AcquireOp : Isaac_StageOp<"acquire"> {
   let summary = "A producer waits for the next stage to be free, to fill it for a team";
+  let description = "`fence` orders the reads of this block's consumers before the TMA copies that follow.";
 }
 
 def Isaac_CommitOp : Isaac_QueueUserOp<"commit"> {
@@ -173,14 +174,14 @@ def Isaac_CommitOp : Isaac_QueueUserOp<"commit"> {
   let assemblyFormat = "$queue attr-dict `:` qualified(type($queue))";
 }
 
-def Isaac_AwaitOp : Isaac_StageOp<"await", (ins UnitAttr:$fence)> {
+def Isaac_AwaitOp : Isaac_StageOp<"await"> {
   let summary = "A consumer waits for the next stage to be full";
   let description = "`fence` makes what `cp.async` brought visible to wgmma.";
 }
 
 def Isaac_ReleaseOp : Isaac_QueueUserOp<"release"> {
   let summary = "A consumer frees the oldest stage that it holds, if the condition holds";
-  let description = "`fence` orders the threads' own reads of it before the TMA copy that refills it.";
+  let description = "`fence` orders the threads' own reads of it before another block's TMA copy refills it.";
   let arguments = (ins Isaac_QueueType:$queue, Optional<I1>:$condition, UnitAttr:$fence);
   let assemblyFormat = "$queue (`if` $condition^)? attr-dict `:` qualified(type($queue))";
 }

@@ -227,7 +227,7 @@ def Isaac_GemmWaitOp : Isaac_Op<"gemm_wait", [AllTypesMatch<["accumulators", "re
   let description = [{
     It first ends the batch of those started since the last wait or `isaac.gemm_commit` in its block.
     The `accumulators` are results of the batches that it waits for. A `late` wait may have other
-    values among them, and comes after all the work that gives those.
+    values among them, and comes after all the work that gives those. It starts a basic block.
   }];
   let arguments = (ins Variadic<AnyType>:$accumulators, I64Attr:$pending, UnitAttr:$late);
   let results = (outs Variadic<AnyType>:$results);

@@ -171,7 +171,11 @@ void Emitter::lower(AcquireOp op) {
   LLVM::StoreOp::create(*this, full, getCursor(queue).filling);
   waitForStage(queue, i32(0), op.getTiles());
   if (queue.getBytes())
-    when(isLeader(), [&] { expectBytes(full, i32(int64_t(queue.getBytes()))); });
+    when(isLeader(), [&] {
+      if (op.getFence())
+        fenceAsyncProxy();
+      expectBytes(full, i32(int64_t(queue.getBytes())));
+    });
 }
 
 void Emitter::lower(CommitOp op) {

@@ -32,7 +32,9 @@ struct Stage {
   int64_t heldWords = 0;
   bool hasAsyncPut = false;
   /// Who shows wgmma what the threads put. No producer is there when a cp.async lands.
-  bool producersFence = false, consumersFence = false;
+  bool commitFences = false, awaitFences = false;
+  /// Who keeps TMA from overwriting what the threads still read.
+  bool acquireFences = false, releaseFences = false;
 };
 
 /// The last op of its block that needs a tile of `stage`. Arithmetic is only done once something
@@ -74,6 +76,7 @@ private:
   void buildQueue(Stage &stage);
   void buildProducer(Block &block, IRMapping &mapping, Value team);
   void buildFill(Stage &stage, Operation *fill, IRMapping &mapping);
+  void buildFills(Stage &stage, IRMapping &mapping);
   void buildConsumer(Stage &stage);
   LogicalResult takeTurns();
   void shareRegisters();
@@ -158,6 +161,10 @@ void Pipeliner::buildQueue(Stage &stage) {
                                 consumers.getThreadCount() / 32 * options.teams / teams, teams,
                                 peers, /*offset=*/nullptr);
   stage.queue.setMain(!isResident(stage) && !isOuter);
+  // A fence waits for its thread's loads, of which a lone producer has none. But it must be in the
+  // block whose memory is overwritten.
+  if (bytes && stage.isUsedBy<GetOp>())
+    (peers == 1 && !copiers ? stage.acquireFences : stage.releaseFences) = true;
 }
 
 void Pipeliner::buildFill(Stage &stage, Operation *fill, IRMapping &mapping) {
@@ -177,7 +184,7 @@ void Pipeliner::buildFill(Stage &stage, Operation *fill, IRMapping &mapping) {
                  !grain.isTransposedIn(put.getShared().getType()));
     stage.hasAsyncPut |= put.getAsync();
     if (llvm::any_of(cast<PutOp>(fill).getShared().getUsers(), llvm::IsaPred<GemmOp>))
-      (put.getAsync() ? stage.consumersFence : stage.producersFence) = true;
+      (put.getAsync() ? stage.awaitFences : stage.commitFences) = true;
     int64_t run = grain.isTransposedIn(put.getShared().getType()) ? 1 : grain.run;
     if (!put.getAsync())
       for (ReadOp read : getSourceReads(put.getValue()))
@@ -185,9 +192,15 @@ void Pipeliner::buildFill(Stage &stage, Operation *fill, IRMapping &mapping) {
           stage.heldWords += countWords(read, run);
     heldWords = std::max(heldWords, stage.heldWords);
   }
-  if (fill == stage.fills.back())
-    CommitOp::create(builder, stage.queue, stage.producersFence,
-                     /*copies=*/stage.hasAsyncPut);
+}
+
+/// TMA's copies start first, and so run while the copiers wait for their own loads.
+void Pipeliner::buildFills(Stage &stage, IRMapping &mapping) {
+  SmallVector<Operation *> fills = stage.fills;
+  std::ranges::stable_partition(fills, llvm::IsaPred<TmaLoadOp>);
+  for (Operation *fill : fills)
+    buildFill(stage, fill, mapping);
+  CommitOp::create(builder, stage.queue, stage.commitFences, /*copies=*/stage.hasAsyncPut);
 }
 
 /// Copies the loops that lead to a fill, and whatever can be computed without the consumers.
@@ -217,12 +230,13 @@ void Pipeliner::buildProducer(Block &block, IRMapping &mapping, Value team) {
                           return SmallVector<Value>();
                         });
     } else if (isa<AllocOp>(op)) {
-      auto acquire = AcquireOp::create(
-          builder, SmallVector<Type>(stage->queue.getType().getTiles()), stage->queue, team);
+      auto acquire =
+          AcquireOp::create(builder, SmallVector<Type>(stage->queue.getType().getTiles()),
+                            stage->queue, team, stage->acquireFences);
       for (auto [tile, slot] : llvm::zip(stage->tiles, acquire.getTiles()))
         mapping.map(tile.getResult(), slot);
-    } else {
-      buildFill(*stage, &op, mapping);
+    } else if (&op == stage->fills.back()) {
+      buildFills(*stage, mapping);
     }
   }
 }
@@ -230,9 +244,8 @@ void Pipeliner::buildProducer(Block &block, IRMapping &mapping, Value team) {
 void Pipeliner::buildConsumer(Stage &stage) {
   for (Operation *fill : stage.fills)
     fill->erase();
-  bool needsFence = stage.queue.getBytes() && stage.isUsedBy<GetOp>();
   auto release = [&](Value condition) {
-    ReleaseOp::create(builder, stage.queue, condition, needsFence);
+    ReleaseOp::create(builder, stage.queue, condition, stage.releaseFences);
   };
   Operation *last = findLastUse(stage);
   builder.setInsertionPointAfter(last);
@@ -259,6 +272,9 @@ void Pipeliner::buildConsumer(Stage &stage) {
     release(builder.less(loop.getLowerBound(), loop.getInductionVar()));
     builder.setInsertionPointAfter(loop);
     auto drain = GemmWaitOp::create(builder, loop.getResultTypes(), loop.getResults(), 0);
+    // Where that starts the loop's exit block, ptxas may convert a result before it, and then runs
+    // every wgmma alone.
+    drain.setLate(true);
     for (auto [running, finished] : llvm::zip(loop.getResults(), drain.getResults()))
       running.replaceAllUsesExcept(finished, drain);
     release(builder.conjoin(builder.less(loop.getLowerBound(), loop.getUpperBound()), {}));
@@ -269,7 +285,7 @@ void Pipeliner::buildConsumer(Stage &stage) {
   builder.setInsertionPoint(stage.tiles.front());
   auto await = AwaitOp::create(
       builder, SmallVector<Type>(stage.queue.getType().getTiles()), stage.queue,
-      isResident(stage) ? builder.index(0) : consumers.getTeam(), stage.consumersFence);
+      isResident(stage) ? builder.index(0) : consumers.getTeam(), stage.awaitFences);
   for (auto [tile, slot] : llvm::zip(stage.tiles, await.getTiles()))
     tile.replaceAllUsesWith(slot);
 }
