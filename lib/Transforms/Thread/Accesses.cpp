@@ -163,6 +163,14 @@ void loadVector(Unroller &unroller, const Access &access, const Vector &vector) 
   setLanes(unroller, access.value, vector, values);
 }
 
+/// The `isaac.share` among the conditions of `mask`, or null.
+Value findShare(Value mask) {
+  for (Value condition : getConjuncts(mask))
+    if (condition.getDefiningOp<ShareOp>())
+      return condition;
+  return nullptr;
+}
+
 /// Scalar code that walks a row loads the whole vector around each element. ptxas unrolls the loop,
 /// and is left with one load for each vector.
 LogicalResult loadAroundElement(Unroller &unroller, const Access &access) {
@@ -424,14 +432,22 @@ void unrollWrite(Unroller &unroller, WriteOp write) {
   auto sources = llvm::filter_to_vector(unroller.deferredReads, [&](ReadOp read) {
     return Dependences(read.getResult()).get(access.value) != 0;
   });
-  for (auto [number, vector] : llvm::enumerate(vectors)) {
-    for (const Vector &soon : ArrayRef(vectors).drop_front(number).take_front(2))
-      for (ReadOp read : sources)
-        unroller.get(read, soon.lanes.front().front());
-    StoreOp::create(unroller.builder, getLanes(unroller, access.value, vector),
-                    access.buffer.getMemory(), vector.address.offset, vector.address.constant,
-                    vector.masks);
-  }
+  // Each block of a split passes over the others' shares by one branch, and not one for each store.
+  Value share = findShare(access.mask);
+  llvm::MapVector<Value, SmallVector<Vector, 0>> shares;
+  for (Vector &vector : vectors)
+    shares[unroller.get(share, vector.lanes.front().front())].push_back(std::move(vector));
+  for (auto &[isOwn, own] : shares)
+    unroller.when(isOwn, [&] {
+      for (auto [number, vector] : llvm::enumerate(own)) {
+        for (const Vector &soon : ArrayRef(own).drop_front(number).take_front(2))
+          for (ReadOp read : sources)
+            unroller.get(read, soon.lanes.front().front());
+        StoreOp::create(unroller.builder, getLanes(unroller, access.value, vector),
+                        access.buffer.getMemory(), vector.address.offset, vector.address.constant,
+                        vector.masks);
+      }
+    });
 }
 
 void unrollPut(Unroller &unroller, PutOp put) {

@@ -211,6 +211,10 @@ void Merger::mergeInCluster() {
   auto grid = op->getParentOfType<GridOp>();
   Value rank = unroller.get(grid.getRank());
   int64_t blocks = plan.blocks, count = plan.registers, length = plan.received;
+  Number copy = lane;
+  copy.append(builder, builder.materialize(part.value), part.count);
+  // The way between blocks is narrow. A thread that alone will read its own share just stores it.
+  bool keepsOwn = op.getWritten() && copy.count == 1;
   Tables tables{{}, blocks};
   {
     OpBuilder::InsertionGuard restore(builder);
@@ -219,31 +223,38 @@ void Merger::mergeInCluster() {
     tables.filled = builder.max(builder.min(builder.index(length), rest), builder.index(0));
     for (ArrayRef<Value> values : partials) {
       SharedType type = plan.getClusterTable(values[0].getType());
-      Value bytes = builder.mul(tables.filled, blocks * slot.count * type.getElementBytes());
+      Value bytes = builder.mul(tables.filled, (keepsOwn ? blocks - 1 : blocks) * slot.count *
+                                                   type.getElementBytes());
       tables.buffers.push_back(InboxOp::create(builder, type, bytes, /*offset=*/nullptr));
     }
   }
 
+  // The share of that number goes `to` a block, or stays in this one.
+  auto pass = [&](int64_t share, Value to) {
+    forEachVector([&](size_t table, size_t first, ValueRange values) {
+      if (int64_t(first) / length != share)
+        return;
+      auto [offset, constant] =
+          locate(values[0].getType(), builder.form(rank), blocks, first % length, values.size());
+      if (to)
+        SendOp::create(builder, values, tables.buffers[table], offset, constant, to);
+      else
+        StoreOp::create(builder, values, tables.buffers[table], offset, constant, ValueRange());
+    });
+  };
   // Where enough threads have the same results, each sends them to one block.
-  Number copy = lane;
-  copy.append(builder, builder.materialize(part.value), part.count);
-  bool isSpread = !op.getWritten() && copy.count >= blocks;
-  Value place = builder.materialize(copy.value);
-  unroller.when(isSpread ? builder.conjoin(builder.less(place, builder.index(blocks)), {})
-                         : isFirst(copy),
-                [&] {
-                  forEachVector([&](size_t table, size_t first, ValueRange values) {
-                    auto [offset, constant] = locate(values[0].getType(), builder.form(rank),
-                                                     blocks, first % length, values.size());
-                    auto send = [&](Value to) {
-                      SendOp::create(builder, values, tables.buffers[table], offset, constant, to);
-                    };
-                    if (op.getWritten() || isSpread)
-                      return send(isSpread ? place : builder.index(int64_t(first) / length));
-                    for (int64_t to = 0; to < blocks; ++to)
-                      send(builder.index(to));
-                  });
-                });
+  if (Value place = builder.materialize(copy.value); !op.getWritten() && copy.count >= blocks)
+    unroller.when(builder.conjoin(builder.less(place, builder.index(blocks)), {}),
+                  [&] { pass(0, place); });
+  else
+    unroller.when(isFirst(copy), [&] {
+      for (int64_t to = 0; to < blocks; ++to)
+        unroller.when(keepsOwn ? builder.compare(arith::CmpIPredicate::ne, rank, builder.index(to))
+                               : nullptr,
+                      [&] { pass(op.getWritten() ? to : 0, builder.index(to)); });
+    });
+  for (int64_t own = 0; keepsOwn && own < blocks; ++own)
+    unroller.when(builder.equal(rank, builder.index(own)), [&] { pass(own, /*to=*/nullptr); });
 
   for (auto [inbox, values] : llvm::zip(tables.buffers, partials)) {
     ReceiveOp::create(builder, inbox);

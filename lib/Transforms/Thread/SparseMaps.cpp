@@ -1,8 +1,11 @@
 // Runs scalar code on the few elements of a tile that need it.
 
+#include "Transforms/Analysis/Conditions.h"
+#include "Transforms/Analysis/Scalars.h"
 #include "Transforms/Thread/Unroller.h"
 #include "dialect/Contains.h"
 #include "dialect/LaneOps.h"
+#include "mlir/IR/Matchers.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace mlir::isaac {
@@ -79,10 +82,8 @@ FailureOr<SmallVector<Value>> runTogether(Unroller &unroller, SparseMapOp op, Va
   return SmallVector<Value>(loop.getResults().drop_back());
 }
 
-} // namespace
-
-/// One loop over the thread's elements, which usually has no steps, so that the code is small.
-LogicalResult unrollSparseMap(Unroller &unroller, SparseMapOp op) {
+/// One loop over the thread's elements, so that the code is small. Gives them all.
+FailureOr<SmallVector<Value>> runOnElements(Unroller &unroller, SparseMapOp op) {
   FoldingBuilder &builder = unroller.builder;
   bool isTogether = canShareAmongLanes(op);
   auto widen = [&](Value own) { return isTogether ? unroller.holdsInAnyLane(own) : own; };
@@ -104,7 +105,6 @@ LogicalResult unrollSparseMap(Unroller &unroller, SparseMapOp op) {
   initial.push_back(builder.index(0));
   auto loop =
       scf::ForOp::create(builder, builder.index(0), end, builder.index(1), initial, buildNoBody);
-  unroller.setAll(op.getResult(), loop.getResults());
 
   OpBuilder::InsertionGuard restore(builder);
   builder.setInsertionPointToEnd(loop.getBody());
@@ -133,7 +133,60 @@ LogicalResult unrollSparseMap(Unroller &unroller, SparseMapOp op) {
                                   loop.getRegionIterArg(place)));
   next.push_back(found->back());
   scf::YieldOp::create(builder, next);
-  return success();
+  return SmallVector<Value>(loop.getResults().drop_back());
+}
+
+/// Tiles of which one isn't finite wherever `mask` holds, or none if it says no such thing.
+SmallVector<Value> findNonFinite(Value mask) {
+  for (Value condition : getConjuncts(mask)) {
+    if (auto either = condition.getDefiningOp<arith::OrIOp>()) {
+      SmallVector<Value> lhs = findNonFinite(either.getLhs()), rhs = findNonFinite(either.getRhs());
+      if (!lhs.empty() && !rhs.empty())
+        return lhs.append(rhs), lhs;
+    }
+    auto test = condition.getDefiningOp<arith::CmpFOp>();
+    auto size = test ? test.getLhs().getDefiningOp<math::AbsFOp>() : nullptr;
+    if (size && matchPattern(stripBroadcasts(test.getRhs()), m_PosInfFloat()) &&
+        llvm::is_contained({arith::CmpFPredicate::UNO, arith::CmpFPredicate::UGE},
+                           test.getPredicate()))
+      return {size.getOperand()};
+  }
+  return {};
+}
+
+/// Holds in a thread that may have an element. The sum of its floats tells that by one instruction
+/// for each, where their masks take about five.
+Value mayHaveElement(Unroller &unroller, SparseMapOp op) {
+  FoldingBuilder &builder = unroller.builder;
+  SmallVector<Term> terms;
+  for (Value element :
+       SetVector<Value>(llvm::from_range, unroller.getAll(findNonFinite(op.getMask()))))
+    terms.push_back({element});
+  if (terms.empty())
+    return builder.constant(builder.getBoolAttr(true));
+  Value sum = combineTerms(builder, Combiner::Sum, terms).front();
+  Value may =
+      builder.make<arith::CmpFOp>(arith::CmpFPredicate::UGE, builder.make<math::AbsFOp>(sum),
+                                  builder.number(sum.getType(), INFINITY));
+  return canShareAmongLanes(op) ? unroller.holdsInAnyLane(may) : may;
+}
+
+} // namespace
+
+LogicalResult unrollSparseMap(Unroller &unroller, SparseMapOp op) {
+  FoldingBuilder &builder = unroller.builder;
+  SmallVector<Value> kept = unroller.getAll(op.getOtherwise());
+  auto branch = scf::IfOp::create(builder, ValueRange(kept).getTypes(),
+                                  mayHaveElement(unroller, op), /*withElseRegion=*/true);
+  unroller.setAll(op.getResult(), branch.getResults());
+  OpBuilder::InsertionGuard restore(builder);
+  builder.setInsertionPointToEnd(branch.elseBlock());
+  scf::YieldOp::create(builder, kept);
+  builder.setInsertionPointToEnd(branch.thenBlock());
+  FailureOr<SmallVector<Value>> changed = runOnElements(unroller, op);
+  if (succeeded(changed))
+    scf::YieldOp::create(builder, *changed);
+  return changed;
 }
 
 } // namespace mlir::isaac
