@@ -22,16 +22,7 @@ int isaac::gpuCount() {
   return driver ? driver->gpuCount() : 0;
 }
 
-GpuInfo isaac::gpuInfo(int gpu) {
-  const Driver &driver = Driver::cuda();
-  GpuInfo info = driver.describe(gpu);
-  // Clocks are in kilohertz, and memory moves data on both edges of its clock.
-  info.clockGHz = driver.attribute(gpu, CU_DEVICE_ATTRIBUTE_CLOCK_RATE) / 1e6;
-  double busBytes = driver.attribute(gpu, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8.0;
-  info.memoryGBPerSecond =
-      2 * busBytes * driver.attribute(gpu, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) / 1e6;
-  return info;
-}
+GpuInfo isaac::gpuInfo(int gpu) { return Driver::cuda().describe(gpu); }
 
 Location isaac::locate(const void *pointer) {
   return Driver::locateAny(pointer, /*mayStart=*/true);

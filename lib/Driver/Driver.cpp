@@ -88,11 +88,16 @@ int Driver::attribute(int gpu, CUdevice_attribute which) const {
 GpuInfo Driver::describe(int gpu) const {
   std::array<char, 256> name = {};
   check(deviceGetName(name.data(), name.size() - 1, gpu), "get the GPU's name");
+  // Clocks are in kilohertz, and memory moves data on both edges of its clock.
+  double busBytes = attribute(gpu, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8.0;
   return {.name = name.data(),
           .computeCapability = (10 * attribute(gpu, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)) +
                                attribute(gpu, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
           .multiprocessors = attribute(gpu, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
-          .l2Bytes = attribute(gpu, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)};
+          .l2Bytes = attribute(gpu, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE),
+          .clockGHz = attribute(gpu, CU_DEVICE_ATTRIBUTE_CLOCK_RATE) / 1e6,
+          .memoryGBPerSecond =
+              2 * busBytes * attribute(gpu, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) / 1e6};
 }
 
 Location Driver::locate(const void *pointer) const {

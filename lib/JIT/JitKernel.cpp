@@ -47,9 +47,14 @@ static Target targetOf(const Queue &queue) {
                 describeUnknownGpu("sm_" + std::to_string(info.computeCapability)));
   Context::Share share = queue.context().share();
   gpu->multiprocessors = share.multiprocessors;
-  // The model's name leaves out the clusters, as it does in results that are already stored.
+  // The model's name leaves out the rest, as it does in results that are already stored.
   std::string model = info.name + " " + gpu->name();
   gpu->maxClusterSize = std::min(gpu->maxClusterSize, share.maxClusterSize);
+  // A GPU that shares the host's memory may report no rate.
+  if (auto rate = int(info.memoryGBPerSecond); rate > 0)
+    gpu->memoryGBPerSecond = rate;
+  if (auto size = int(info.l2Bytes >> 20); size > 0)
+    gpu->l2MiB = size;
   return {*gpu, model, driver.takesCubins()};
 }
 

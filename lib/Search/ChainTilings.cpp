@@ -154,8 +154,7 @@ private:
     double bytes = 0;
     for (const Workload::Stream &stream : workload.streams)
       bytes += (stream.axes & loop.ownAxes) && !stream.isTwin ? stream.bytes : 0;
-    double fitting =
-        0.55 * double(gpu.l2Bytes) / bytes * countAlong(toSet(others), workload.extents);
+    double fitting = 0.55 * gpu.getL2Bytes() / bytes * countAlong(toSet(others), workload.extents);
 
     choice.tileOrder = sharing;
     bool fits = fitting >= countAlong(toSet(others), workload.extents);

@@ -49,6 +49,16 @@ int64_t Workload::Stream::getSpanLength(ArrayRef<int64_t> shape) const {
   return length;
 }
 
+int64_t Workload::Stream::getRowAxis(ArrayRef<int64_t> shape) const {
+  constexpr int64_t sectorBytes = 32;
+  int64_t along = contiguous;
+  for (int64_t axis : getMembers(isStrided ? axes : 0))
+    if (strides[axis] > 0 && strides[axis] * elementBytes < sectorBytes &&
+        (along < 0 || shape[axis] > shape[along]))
+      along = axis;
+  return along;
+}
+
 int64_t Workload::Stream::getLoosePitch(ArrayRef<int64_t> shape) const {
   int64_t length = 1;
   for (int64_t axis : getMembers(looseAxes))

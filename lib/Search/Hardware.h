@@ -33,7 +33,7 @@ inline double combineLimits(std::initializer_list<double> times, double share) {
 }
 
 inline double getMemoryMicroseconds(const Gpu &gpu, double bytes) {
-  return bytes / (0.93e-6 * gpu.bytesPerSecond);
+  return bytes / (0.93e-6 * gpu.getBytesPerSecond());
 }
 
 /// The products that a multiprocessor's tensor cores make in a cycle.
@@ -49,7 +49,7 @@ inline double getMemoryShare(const Workload::Stream &stream, const Gpu &gpu) {
   constexpr double smallShare = 0.97, shareByCache = 3.8;
   return stream.isArgument
              ? 1
-             : std::min(smallShare + shareByCache * stream.bytes / double(gpu.l2Bytes), 1.0);
+             : std::min(smallShare + shareByCache * stream.bytes / gpu.getL2Bytes(), 1.0);
 }
 
 /// What it takes the L2 cache to answer prefetches of so many lines of `stream`. They pass the L1

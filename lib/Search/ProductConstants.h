@@ -118,6 +118,8 @@ constexpr double stolenIssueTime = 0.21, loneStolenWorkTime = 0.098, stolenWorkT
 constexpr double sharedIssueTime = 0.062;
 /// What the L2 cache sends past the ends of a row that threads copy, and of rows that join up.
 constexpr double rowEndBytes = 94, spanEndBytes = 230;
+/// What a byte between the elements of such a row counts as.
+constexpr double gapShare = 1;
 /// What threads take to copy: for an instruction of a warp, and for a cache line.
 constexpr double copyInstructionTime = 0.084, copyLineTime = 0.145;
 /// For a warp to take an element of each thread from a span.

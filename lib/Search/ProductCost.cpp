@@ -145,7 +145,7 @@ private:
       if (!stream.isRepeat) {
         // Each half of the L2 cache keeps its own copy of what its multiprocessors read.
         bool isReread =
-            2 * stream.bytes > double(gpu.l2Bytes) &&
+            2 * stream.bytes > gpu.getL2Bytes() &&
             workload.countTiles(workload.loops.front().axes & ~stream.axes, choice.sizes) > 1;
         double share =
             getMemoryShare(stream, gpu) * (stream.isArgument || stream.isWrite ? 1 : handedShare) +
@@ -346,7 +346,9 @@ private:
         (transposes ? transposeInstructions : vectorInstructions) / width +
         (stream.isMasked ? maskInstructions / width : 0) +
         (isInRegisters(side) ? 0 : workInstructions * side.work / double(side.streams.size()));
-    double row = stream.contiguous < 0 ? 1 : double(shape[stream.contiguous]);
+    int64_t along = stream.getRowAxis(shape);
+    double row = along < 0 ? 1 : double(shape[along]);
+    double gap = along < 0 ? 0 : double((stream.strides[along] - 1) * stream.elementBytes);
     double lines = elements / (isDirect ? 4 * std::min(width, 2.0) : std::min(row, 32 * width));
     step.threadCopies +=
         elements / 32 * perElement *
@@ -358,9 +360,10 @@ private:
       step.serial += elements / 32 * perElement * (side.isPlain ? stolenIssueTime : workTime);
       step.issue += elements / 32 * perElement * sharedIssueTime;
     }
-    double endBytes = (rowEndBytes / row + spanEndBytes / double(stream.getSpanLength(shape))) *
-                      (stream.isGathered() ? gatheredEndShare : 1);
-    step.l2 += fetch(elements * (double(stream.elementBytes) + endBytes));
+    double span = std::max(double(stream.getSpanLength(shape)), row);
+    double endBytes =
+        (rowEndBytes / row + spanEndBytes / span) * (stream.isGathered() ? gatheredEndShare : 1);
+    step.l2 += fetch(elements * (double(stream.elementBytes) + gapShare * gap + endBytes));
     addPrefetches(stream, lines);
     // What is copied as it stands, in words, goes by cp.async and needs no registers.
     double bytes = width * double(stream.elementBytes);
@@ -475,10 +478,9 @@ private:
         continue;
       if (stream.isWrite) {
         addRowEnds(stream);
-        epilogue.l2 +=
-            stream.getFootprint(choice.sizes) * double(stream.elementBytes) * busy /
-            double(choice.split) *
-            (2 * stream.bytes > double(gpu.l2Bytes) ? evictingByteTime : writtenByteTime);
+        epilogue.l2 += stream.getFootprint(choice.sizes) * double(stream.elementBytes) * busy /
+                       double(choice.split) *
+                       (2 * stream.bytes > gpu.getL2Bytes() ? evictingByteTime : writtenByteTime);
       }
       if (isStagedRead(stream))
         epilogue.l1 += stream.getFootprint(choice.sizes) * double(stream.elementBytes) / 64;

@@ -136,6 +136,8 @@ constexpr double leastStagedBytes = 2048, mostBufferBytes = 66000, smallBufferBy
 /// The shared memory that the hardware keeps for each block.
 constexpr double reservedBytes = 1024;
 constexpr double mostStages = 16;
+/// The assembler's time grows as the square of a step's updates, and is half a second at this many.
+constexpr double mostUpdates = 4096;
 
 class ProductTiler {
 public:
@@ -346,7 +348,17 @@ private:
     }
   }
 
+  /// The accumulators that the matrix instructions of a warp's step name, all told.
+  double countUpdates(const Choice &choice) const {
+    SourceSet axes = toSet(rows.axes) | toSet(columns.axes) | toSet(product.depth);
+    return double(product.products) * countAlong(axes, choice.sizes) /
+           double(32 * choice.rowWarps * choice.columnWarps *
+                  getInstructionDepth(product.operandType));
+  }
+
   void addGrids(Choice choice) {
+    if (countUpdates(choice) > mostUpdates)
+      return;
     double tiles = workload.countTiles(workload.loops.front().axes, choice.sizes);
     double steps = workload.countTiles(workload.loops[1].ownAxes, choice.sizes);
     int64_t warps = choice.rowWarps * choice.columnWarps;

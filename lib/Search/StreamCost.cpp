@@ -554,7 +554,7 @@ private:
   /// A second pass finds in the L2 cache only what the blocks that run at once have room for.
   double getL2MissRate(double blockBytes) const {
     double together = std::min(blocks, gpu.multiprocessors * countFitting(warps, 1));
-    return std::clamp(2 * together * blockBytes / double(gpu.l2Bytes) - 0.75, 0.0, 1.0);
+    return std::clamp(2 * together * blockBytes / gpu.getL2Bytes() - 0.75, 0.0, 1.0);
   }
 
   const Workload &workload;

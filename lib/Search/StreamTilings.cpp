@@ -361,7 +361,7 @@ int64_t chooseLookahead(const Workload &workload, const Gpu &gpu, const Choice &
       blockBytes += stream.getFootprint(choice.sizes) * double(stream.elementBytes) *
                     (stream.loop > 0 ? double(choice.prefetch) : 1);
   // The L2 cache holds two copies of a line, and must keep it through as much again of writes.
-  double distance = double(gpu.l2Bytes) / 11 / std::max(blockBytes, 1.0);
+  double distance = gpu.getL2Bytes() / 11 / std::max(blockBytes, 1.0);
   // A block that stays asks for its own next tile.
   if (int64_t round = choice.resident * gpu.multiprocessors)
     return double(round) < 2 * distance ? round : 0;
@@ -398,7 +398,7 @@ int64_t choosePrefetch(const Workload &workload, const Gpu &gpu, const Choice &c
                                          : std::min<int64_t>(gpu.threadsPerMultiprocessor /
                                                                  countElements(choice.threads),
                                                              32)));
-  double affordable = std::round(double(gpu.l2Bytes) / 12 / (early * perStep));
+  double affordable = std::round(gpu.getL2Bytes() / 12 / (early * perStep));
   return int64_t(
       std::clamp(std::min(affordable, std::ceil(steps / double(choice.split))), 1.0, 64.0));
 }

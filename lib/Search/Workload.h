@@ -30,6 +30,9 @@ struct Workload {
     }
     /// The consecutive elements that such a tile has, when its whole rows join up.
     int64_t getSpanLength(ArrayRef<int64_t> shape) const;
+    /// The axis along which a warp reads a row of such a tile, or -1. That of a strided window
+    /// leaves gaps.
+    int64_t getRowAxis(ArrayRef<int64_t> shape) const;
     /// The elements of a loose row's box, or 0 if TMA can't fetch such a tile so.
     int64_t getLoosePitch(ArrayRef<int64_t> shape) const;
     /// The bytes that the option `spans` stages for such a tile.

@@ -3,26 +3,35 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <utility>
 
 namespace isaac {
 namespace {
 
 constexpr int64_t kib = 1024;
-constexpr int64_t mib = 1024 * kib;
-constexpr int maxMultiprocessors = 4096;
 
 // In order of capability. The parts are the A100, RTX 3090, RTX 4090, H100 SXM, B200 and RTX 5090.
 // clang-format off
 constexpr std::array<Gpu, 6> gpus{{
-  // arch     cap  SMs  threads  block      SM         L2         bytes/s  wgmma  TMA    cluster dependent
-  {"sm_80",    80, 108, 2048,    163 * kib, 164 * kib,  40 * mib, 2.0e12,  false, false,  1,     false},
-  {"sm_86",    86,  82, 1536,     99 * kib, 100 * kib,   6 * mib, 0.9e12,  false, false,  1,     false},
-  {"sm_89",    89, 128, 1536,     99 * kib, 100 * kib,  72 * mib, 1.0e12,  false, false,  1,     false},
-  {"sm_90a",   90, 132, 2048,    227 * kib, 228 * kib,  50 * mib, 3.0e12,  true,  true,  16,     true},
-  {"sm_100",  100, 148, 2048,    227 * kib, 228 * kib, 126 * mib, 8.0e12,  false, true,  16,     true},
-  {"sm_120",  120, 170, 1536,     99 * kib, 100 * kib,  96 * mib, 1.8e12,  false, true,   8,     true},
+  // arch     cap  SMs  threads  block      SM         L2   GB/s  wgmma  TMA    cluster dependent
+  {"sm_80",    80, 108, 2048,    163 * kib, 164 * kib,  40, 2039, false, false,  1,     false},
+  {"sm_86",    86,  82, 1536,     99 * kib, 100 * kib,   6,  936, false, false,  1,     false},
+  {"sm_89",    89, 128, 1536,     99 * kib, 100 * kib,  72, 1008, false, false,  1,     false},
+  {"sm_90a",   90, 132, 2048,    227 * kib, 228 * kib,  50, 3352, true,  true,  16,     true},
+  {"sm_100",  100, 148, 2048,    227 * kib, 228 * kib, 126, 8000, false, true,  16,     true},
+  {"sm_120",  120, 170, 1536,     99 * kib, 100 * kib,  96, 1792, false, true,   8,     true},
 }};
 // clang-format on
+
+/// What a name can say of a part, in its order.
+constexpr std::array partCounts{&Gpu::multiprocessors, &Gpu::maxClusterSize,
+                                &Gpu::memoryGBPerSecond, &Gpu::l2MiB};
+
+int getLimit(const Gpu &architecture, int Gpu::*count) {
+  if (count == &Gpu::maxClusterSize)
+    return architecture.maxClusterSize;
+  return count == &Gpu::memoryGBPerSecond ? 1'000'000 : 4096;
+}
 
 std::optional<Gpu> findArchitecture(std::string_view arch) {
   const auto *row = std::ranges::find(gpus, arch, &Gpu::arch);
@@ -41,11 +50,14 @@ bool takeCount(std::string_view &text, int most, int &count) {
 } // namespace
 
 std::string Gpu::name() const {
-  std::optional<Gpu> row = findArchitecture(arch);
-  std::string part = std::string(arch) + ":" + std::to_string(multiprocessors);
-  if (!row || row->maxClusterSize != maxClusterSize)
-    return part + ":" + std::to_string(maxClusterSize);
-  return row->multiprocessors == multiprocessors ? std::string(arch) : part;
+  Gpu row = findArchitecture(arch).value_or(Gpu());
+  std::string name(arch), pending;
+  for (int Gpu::*count : partCounts) {
+    pending += ":" + std::to_string(this->*count);
+    if (this->*count != row.*count)
+      name += std::exchange(pending, "");
+  }
+  return name;
 }
 
 std::span<const Gpu> knownGpus() { return gpus; }
@@ -58,9 +70,10 @@ std::optional<Gpu> findGpu(std::string_view name) {
   if (!gpu || colon == std::string_view::npos)
     return gpu;
   name.remove_prefix(colon);
-  bool isValid = takeCount(name, maxMultiprocessors, gpu->multiprocessors) &&
-                 (name.empty() || takeCount(name, gpu->maxClusterSize, gpu->maxClusterSize));
-  return isValid && name.empty() ? gpu : std::nullopt;
+  for (int Gpu::*count : partCounts)
+    if (!name.empty() && !takeCount(name, getLimit(*gpu, count), *gpu.*count))
+      return std::nullopt;
+  return name.empty() ? gpu : std::nullopt;
 }
 
 std::optional<Gpu> findGpu(int major, int minor) {

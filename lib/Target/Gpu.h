@@ -10,8 +10,8 @@
 
 namespace isaac {
 
-/// Limits and features hold for every GPU of the architecture. Counts and speeds are those of its
-/// best-known part, and only steer the choice of a schedule.
+/// Limits and features hold for every GPU of the architecture. Counts and speeds differ by part,
+/// and only steer the choice of a schedule. The table has those of the best-known part.
 struct Gpu {
   std::string_view arch; ///< As PTX spells it: "sm_90a".
   int capability = 0;    ///< 10 * major + minor.
@@ -19,8 +19,8 @@ struct Gpu {
   int threadsPerMultiprocessor = 0;
   int64_t sharedBytesPerBlock = 0;
   int64_t sharedBytesPerMultiprocessor = 0;
-  int64_t l2Bytes = 0;
-  double bytesPerSecond = 0; ///< Of device memory.
+  int l2MiB = 0;
+  int memoryGBPerSecond = 0; ///< The rate of its bus.
   bool hasWgmma = false;
   bool hasTma = false;
   /// The most blocks in a cluster: 1 without clusters. A part of a GPU may allow fewer than the
@@ -29,10 +29,13 @@ struct Gpu {
   bool hasDependentLaunch = false;
 
   bool hasFp8() const { return capability >= 89; }
+  double getL2Bytes() const { return 0x1p20 * l2MiB; }
+  /// What device memory sustains.
+  double getBytesPerSecond() const { return 0.895e9 * memoryGBPerSecond; }
 
-  /// The text that `findGpu` turns back into this description: "sm_90a", or "sm_90a:114" for a part
-  /// with another number of multiprocessors than the table's, or "sm_90a:32:8" for one whose
-  /// clusters are smaller too.
+  /// The text that `findGpu` turns back into this description. After the architecture come the
+  /// multiprocessors, the largest cluster, the memory's rate and the L2 cache's size, up to the
+  /// last that differs from the table's: an H200 is "sm_90a:132:16:4814:60".
   std::string name() const;
 };
 

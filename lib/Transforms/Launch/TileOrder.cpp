@@ -70,7 +70,7 @@ TileOrder::TileOrder(TileBuilder &builder, LaunchOp launch, ArrayRef<int64_t> wa
     slopes.push_back(getWorkSlope(launch, launch.getIndices()[axis], builder.analysis));
   // A small launch leaves the cache as it finds it, and so takes no turn.
   if (llvm::none_of(slopes, std::identity()) &&
-      4 * countTouchedBytes(launch, builder.analysis) > double(gpu.l2Bytes))
+      4 * countTouchedBytes(launch, builder.analysis) > gpu.getL2Bytes())
     direction = builder.make<DirectionOp>();
 }
 

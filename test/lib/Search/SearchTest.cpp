@@ -97,6 +97,13 @@ TEST(Search, PredictsAboutTheRooflineFarFromTheTimings) {
               AllOf(Gt(0.7), Lt(1.6)));
 }
 
+TEST(Search, PredictsByTheMemoryOfThePart) {
+  auto predict = [](const char *gpu) {
+    return search(1, "M=262144 N=65536", gpu).ranked(1).front().predictedMicroseconds;
+  };
+  EXPECT_NEAR(predict("sm_90a") / predict("sm_90a:132:16:4814:60"), 4814.0 / 3352, 0.15);
+}
+
 TEST(Search, PredictsThatPartsOfALoopReadAllOfIt) {
   // 400 MB at the H100's 3.35 TB/s, in parts of which the last is short.
   std::vector<isaac::Candidate> ranked = search(1, "M=1 N=100000007").ranked(1);

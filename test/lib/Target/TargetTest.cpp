@@ -17,11 +17,15 @@ TEST(Gpu, NamesRoundTrip) {
   EXPECT_EQ(archOf(findGpu("sm_90a:132")), "sm_90a");
   EXPECT_EQ(archOf(findGpu("sm_90a:132:16")), "sm_90a");
   EXPECT_EQ(archOf(findGpu("sm_90a:132:8")), "sm_90a:132:8");
+  EXPECT_EQ(archOf(findGpu("sm_90a:132:16:3352:50")), "sm_90a");
+  EXPECT_EQ(archOf(findGpu("sm_90a:114:16:2039:50")), "sm_90a:114:16:2039");
+  EXPECT_EQ(archOf(findGpu("sm_90a:132:16:4814:60")), "sm_90a:132:16:4814:60");
 }
 
 TEST(Gpu, RefusesOtherNames) {
-  for (const char *name : {"", "sm_75", "sm_90a:", "sm_90a:0", "sm_90a:12x", "sm_90a:99999999999",
-                           "sm_90a:8:", "sm_90a:8:17", "sm_80:8:2", "sm_90a:8:8:8"})
+  for (const char *name :
+       {"", "sm_75", "sm_90a:", "sm_90a:0", "sm_90a:12x", "sm_90a:99999999999",
+        "sm_90a:8:", "sm_90a:8:17", "sm_80:8:2", "sm_90a:8:8:0", "sm_90a:8:8:8:8:8"})
     EXPECT_EQ(archOf(findGpu(name)), "none") << name;
   EXPECT_THAT(describeUnknownGpu("sm_75"), HasSubstr("sm_80"));
 }

@@ -142,7 +142,7 @@ PrimitiveCost predictPrimitive(LaunchOp launch, const Gpu &gpu) {
   // Most of the instructions are for integers, of which a multiprocessor starts 64 a cycle.
   constexpr double instructionsPerMicrosecond = 80 * 1700;
   double bytes = own.bytes + algorithm.bytes;
-  return {algorithm.latency + std::max(bytes / (0.85e-6 * gpu.bytesPerSecond),
+  return {algorithm.latency + std::max(bytes / (0.85e-6 * gpu.getBytesPerSecond()),
                                        (own.instructions + algorithm.instructions) /
                                            (instructionsPerMicrosecond * gpu.multiprocessors)),
           bytes};
