@@ -164,7 +164,7 @@ class Isaac_StageOp<string mnemonic> : Isaac_QueueUserOp<mnemonic> {
 
 def Isaac_AcquireOp : Isaac_StageOp<"acquire"> {
   let summary = "A producer waits for the next stage to be free, to fill it for a team";
-  let description = "`fence` orders the reads of this block's consumers before the TMA copies that follow.";
+  let description = "`fence` orders the consumers' reads of it before the TMA copies that follow.";
 }
 
 def Isaac_CommitOp : Isaac_QueueUserOp<"commit"> {
@@ -181,7 +181,7 @@ def Isaac_AwaitOp : Isaac_StageOp<"await"> {
 
 def Isaac_ReleaseOp : Isaac_QueueUserOp<"release"> {
   let summary = "A consumer frees the oldest stage that it holds, if the condition holds";
-  let description = "`fence` orders the threads' own reads of it before another block's TMA copy refills it.";
+  let description = "`fence` orders the threads' own reads of it before the TMA copy that refills it.";
   let arguments = (ins Isaac_QueueType:$queue, Optional<I1>:$condition, UnitAttr:$fence);
   let assemblyFormat = "$queue (`if` $condition^)? attr-dict `:` qualified(type($queue))";
 }

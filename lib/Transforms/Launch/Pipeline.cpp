@@ -161,10 +161,11 @@ void Pipeliner::buildQueue(Stage &stage) {
                                 consumers.getThreadCount() / 32 * options.teams / teams, teams,
                                 peers, /*offset=*/nullptr);
   stage.queue.setMain(!isResident(stage) && !isOuter);
-  // A fence waits for its thread's loads, of which a lone producer has none. But it must be in the
-  // block whose memory is overwritten.
-  if (bytes && stage.isUsedBy<GetOp>())
-    (peers == 1 && !copiers ? stage.acquireFences : stage.releaseFences) = true;
+  // A fence waits for its thread's loads, of which a lone producer has none. It may not reach those
+  // of another block.
+  bool needsFence = bytes && stage.isUsedBy<GetOp>();
+  stage.acquireFences = needsFence && !copiers;
+  stage.releaseFences = needsFence && (copiers || peers > 1);
 }
 
 void Pipeliner::buildFill(Stage &stage, Operation *fill, IRMapping &mapping) {
