@@ -5,6 +5,10 @@
 
 #include "dialect/Layouts.h"
 
+namespace mlir::isaac {
+inline constexpr int64_t warpLanes = 32;
+} // namespace mlir::isaac
+
 #define GET_OP_CLASSES
 #include "dialect/LaneOps.h.inc"
 

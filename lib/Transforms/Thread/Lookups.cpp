@@ -6,8 +6,6 @@
 
 namespace mlir::isaac {
 
-constexpr int64_t lanes = 32;
-
 /// Whether the whole warp runs what is being built for `get`, as it does a product's operands.
 static bool isBuiltInStep(Unroller &unroller, GetOp get) {
   return !get->getBlock()->getOps<GemmOp>().empty() &&
@@ -19,7 +17,7 @@ LogicalResult unrollLookup(Unroller &unroller, GetOp get, const Position &reg) {
   FoldingBuilder &builder = unroller.builder;
   SharedType table = get.getShared().getType();
   int64_t count = table.getTile().getNumElements();
-  if (count > lanes || !llvm::isPowerOf2_64(count) || table.getElementBytes() != 4 ||
+  if (count > warpLanes || !llvm::isPowerOf2_64(count) || table.getElementBytes() != 4 ||
       table.getSwizzle() || !isBuiltInStep(unroller, get))
     return failure();
 

@@ -4,10 +4,9 @@
 #define ISAAC_TRANSFORMS_INDEXED_GRIDS_THREADBUILDER_H
 
 #include "Transforms/Indexed/Rewrites.h"
+#include "dialect/LaneOps.h"
 
 namespace mlir::isaac {
-
-inline constexpr int64_t warpLanes = 32;
 
 /// Shared memory or workspace, as entries of `width` words of 32 bits.
 struct Table {
