@@ -17,8 +17,9 @@ constexpr size_t keptCount = 512, maxRefusals = 48;
 /// is forgotten at once.
 constexpr size_t enoughCount = 64;
 constexpr double hopelessFactor = 2;
-/// Each better choice with the same tile makes a choice count as this much slower.
-constexpr double samePenalty = 0.03;
+/// Each better choice with the same tile makes a choice count as this much slower. A product's tile
+/// says more of its time.
+constexpr double samePenalty = 0.03, sameProductPenalty = 0.08;
 
 /// A choice, and the time that it counts as.
 using Ranked = std::pair<double, Choice *>;
@@ -54,7 +55,8 @@ void keepVaried(std::vector<Ranked> &order) {
         choice->teams, choice->lhsInRegisters, choice->swap, choice->spans, choice->reads,
         choice->realign, !choice->rowWarps && choice->split > 4);
     time *= 1 + samePenalty * std::sqrt(seen[kind]++) +
-            samePenalty * seen[llvm::hash_combine_range(choice->sizes)]++;
+            (choice->rowWarps ? sameProductPenalty : samePenalty) *
+                seen[llvm::hash_combine_range(choice->sizes)]++;
   }
   llvm::sort(order);
   order.resize(std::min(order.size(), keptCount));
@@ -136,11 +138,14 @@ bool Options::isLegal(size_t number) {
     Choice &choice = choices[number];
     int64_t stages = choice.stages;
     verdict = tryOut(example, gpu, choice);
-    // With the stages that fit, it may have become another of the choices.
-    if (choice.stages != stages && llvm::any_of(choices, [&](const Choice &other) {
-          return &other != &choice && countDifferences(other, choice) == 0;
-        }))
-      verdict = Verdict::Refused;
+    // With the stages that fit, it is slower, and may have become another of the choices.
+    if (choice.stages != stages) {
+      choice.microseconds = modelLaunch(workload, gpu, choice).value_or(choice.microseconds);
+      if (llvm::any_of(choices, [&](const Choice &other) {
+            return &other != &choice && countDifferences(other, choice) == 0;
+          }))
+        verdict = Verdict::Refused;
+    }
   }
   return *verdict >= required;
 }
@@ -151,14 +156,19 @@ std::optional<size_t> Options::findLegal() {
     required = least;
     // A pipeline may be refused in all its tilings, and the ordinary cores do well without one.
     std::array<size_t, 2> tries{};
+    std::optional<size_t> best;
     for (auto [number, choice] : llvm::enumerate(choices)) {
+      // The first legal one may have lost a stage, and so its lead.
+      if (best && estimate <= choice.microseconds)
+        break;
       bool isLast = number + 1 == choices.size();
       size_t &tried = tries[choice.isPipelined() && !usesTensorCores(workload)];
-      if ((tried++ < maxRefusals || isLast) && isLegal(number)) {
-        estimate = choice.microseconds;
-        return number;
-      }
+      if ((tried++ < maxRefusals || isLast) && isLegal(number) &&
+          (!best || choice.microseconds < estimate))
+        best = number, estimate = choice.microseconds;
     }
+    if (best)
+      return best;
   }
   return std::nullopt;
 }

@@ -15,6 +15,8 @@ using ::isaac::Candidate;
 constexpr size_t rankedCount = 64, neighbourCount = 12;
 /// Each better schedule of the same variant makes a schedule count as this much slower.
 constexpr double sameVariantPenalty = 0.008;
+/// The same for one that changes only a launch which takes next to none of the time.
+constexpr double minorLaunchPenalty = 0.2;
 
 /// A variant, with what can be chosen for each of its launches.
 struct Branch {
@@ -172,7 +174,8 @@ private:
     double share = std::max(branch.getShare(launch), 0.1);
     double loss = (options[number].microseconds - options.getEstimate()) / share;
     double time =
-        (branch.getEstimate() + loss) * (1 + 0.002 * double(number - 1) / (share * share));
+        (branch.getEstimate() + loss) * (1 + minorLaunchPenalty * (1 - share) * (1 - share) +
+                                         0.002 * double(number - 1) / (share * share));
     frontier.push_back({time, &branch, launch, number});
   }
 
