@@ -39,6 +39,7 @@ public:
     addLatencies();
     addEpilogue();
     addSpills();
+    addSetUp();
     addOverheads();
     addMemory();
     // Clusters that start early go where there is room, which may be beside one another.
@@ -116,9 +117,17 @@ private:
            after;
   }
 
-  void addOverheads() {
-    overheads.setUp = (each < double(choice.occupancy) ? earlySetUpTime : setUpTime) *
-                          (choice.prefetch ? prefetchedShare : 1) +
+  /// A launch that reads the workspace sets itself up beside the one that writes it, which leaves
+  /// its threads little time to prefetch.
+  bool isHandedOver() const {
+    return llvm::any_of(workload.streams,
+                        [](const Stream &stream) { return !stream.isWrite && !stream.isArgument; });
+  }
+
+  void addSetUp() {
+    double share =
+        (isHandedOver() ? handedSetUpShare : 1) * (choice.prefetch ? prefetchedShare : 1);
+    overheads.setUp = share * (each < double(choice.occupancy) ? earlySetUpTime : setUpTime) +
                       (choice.cluster > 1 ? pairSetUpTime : 0);
     double instructions =
         double(product.products) * depth * operandBytes / 32 * rows / double(16 * choice.rowWarps);
@@ -126,14 +135,29 @@ private:
                        (isInRegisters(left) ? registerSetUpTime : 0) +
                        (choice.spans ? spanSetUpTime : 0) + codeTime * instructions;
 
-    overheads.filling +=
-        rampShare * std::max(step.l2, step.threadCopies) + drainShare * step.tensor;
+    // The first blocks all ask for their first tiles at once.
+    double blocks = std::min(tiles, gpu.multiprocessors * together), misalignment = 0;
+    for (const Stream &stream : workload.streams)
+      if (stream.loop == product.loop) {
+        double distinct =
+            workload.countTiles(stream.axes & workload.loops.front().axes, choice.sizes);
+        overheads.setUp += readerTime * blocks / (distinct * double(choice.split));
+        misalignment = std::max(misalignment, stream.getMisalignment());
+      }
+    overheads.setUp += misalignedSetUpTime * misalignment * busy;
+  }
+
+  void addOverheads() {
+    overheads.filling += rampShare * std::max(step.l2, step.threadCopies) +
+                         drainShare * step.tensor + coldShare * step.serial +
+                         firstByteTime * step.fetchedBytes * together * busy;
     for (const Stream &stream : workload.streams)
       if (workload.isResident(stream, choice))
         overheads.filling += residentByteTime * together * stream.getFootprint(choice.sizes) *
                              double(stream.elementBytes);
+    // A block keeps its own share of the partial results.
     double words = countAlong(workload.loops.front().axes, choice.sizes) *
-                   double(workload.loops[1].resultWords);
+                   double(workload.loops[1].resultWords) * (1 - 1 / double(choice.split));
     overheads.merging = choice.split > 1 ? clusterLatency + memberTime * double(choice.split) +
                                                mergedWordTime * words
                                          : 0;
@@ -275,6 +299,11 @@ private:
     double covered =
         workload.countTiles(stream.axes, choice.sizes) * countAlong(stream.axes, choice.sizes);
     eachRow += filledRowTime * (1 - countAlong(stream.axes, workload.extents) / covered);
+    // A box can leave out only its last rows, so a short filter's are filled up for each tap.
+    if (side.windows.empty() && depth > double(choice.sizes[product.depth.front()]))
+      eachRow += emptyRowTime * std::max(1 - countAlong(toSet(side.axes), workload.extents) /
+                                                 countAlong(toSet(side.axes), choice.sizes),
+                                         0.0);
     if (stream.contiguous == product.depth.front())
       eachRow += runTime / double(patch[side.axes.front()]);
     bool isMulticast =
@@ -310,8 +339,9 @@ private:
     if (int64_t pitch = gpu.hasTma ? stream.getLoosePitch(choice.sizes) : 0) {
       double boxRows = bytes / double(pitch * stream.elementBytes);
       step.l2 += boxTime * getCopyRate(stream) +
-                 std::max(fetch(looseFactor * bytes),
-                          (rowTime + misalignedRowTime) * (boxRows + bytes / 128));
+                 std::max(fetch(looseFactor * bytes), looseRowTime * (boxRows + bytes / 128));
+      overheads.prefetching +=
+          prefetchedRowTime * boxRows * std::min(steps, double(choice.prefetch));
     } else if (choice.copiers) {
       step.threadCopies += bytes * asyncByteTime;
       step.l2 += fetch(spanFactor * bytes);
@@ -380,6 +410,8 @@ private:
                                                   : waitingByteTime / std::sqrt(readers));
       return;
     }
+    if (hasCopiers && !leavesCache(leastCopiersCacheBytes))
+      step.threadCopies += elements * (double(stream.elementBytes) + gap + endBytes) * heldByteTime;
     double loads = elements / width / 32 / (hasCopiers ? double(choice.copiers) : warps);
     // What stays for all the steps is waited for only once.
     if (!isDirect && getCopyRate(stream) < 1)
@@ -403,8 +435,9 @@ private:
     lines *=
         std::min(tiles, gpu.multiprocessors * together) * std::min(steps, double(choice.prefetch));
     if (stream.isArgument && !workload.isCommon(stream, choice))
-      overheads.prefetching +=
-          prefetchShare * getPrefetchMicroseconds(stream, lines) * cyclesPerMicrosecond;
+      overheads.prefetching += (choice.copiers && isHandedOver() ? latePrefetchFactor : 1) *
+                               prefetchShare * getPrefetchMicroseconds(stream, lines) *
+                               cyclesPerMicrosecond;
   }
 
   /// Gives what they take a multiprocessor that has the L2 cache to itself.

@@ -47,6 +47,9 @@ constexpr double coldLoadLatency = 0.7;
 constexpr double heldWordLatency = 0.0086;
 /// What each access adds to that, and each cache line.
 constexpr double accessLatency = 0.00102, lineLatency = 0.00022;
+/// What they add again in a product without a pipeline, whose loads are used at once, and each
+/// step.
+constexpr double operandLatency = 0.0054, operandLineLatency = 0.00037, operandStepLatency = 0.029;
 /// For partial results to meet: at each level in a warp, across warps, and for each that is read.
 constexpr double shuffleLatency = 0.006, barrierLatency = 0.029, partialLatency = 0.0014;
 /// The same in a cluster, and for each of its blocks.
@@ -241,6 +244,10 @@ private:
     limits.waiting = waves * (tally.loading + tally.merging + accessLatency * tally.accesses +
                               lineLatency * tally.lines +
                               tally.instructions * instructionCycles / cyclesPerMicrosecond);
+    if (workload.product && !choice.isPipelined())
+      limits.waiting +=
+          waves * (operandLatency * tally.accesses + operandLineLatency * tally.lines +
+                   operandStepLatency * tally.steps);
     limits.waiting *= workload.joinsPrevious ? joinedShare : 1;
     double occupancy = std::min(32 * resident * warps / gpu.threadsPerMultiprocessor, 1.0);
     double balance = blocks / gpu.multiprocessors / each;
