@@ -49,7 +49,7 @@ constexpr double heldWordLatency = 0.0086;
 constexpr double accessLatency = 0.00102, lineLatency = 0.00022;
 /// What they add again in a product without a pipeline, whose loads are used at once, and each
 /// step.
-constexpr double operandLatency = 0.0054, operandLineLatency = 0.00037, operandStepLatency = 0.029;
+constexpr double operandLatency = 0.0054, operandLineLatency = 0.00038, operandStepLatency = 0.028;
 /// For partial results to meet: at each level in a warp, across warps, and for each that is read.
 constexpr double shuffleLatency = 0.006, barrierLatency = 0.029, partialLatency = 0.0014;
 /// The same in a cluster, and for each of its blocks.
