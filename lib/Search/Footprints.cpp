@@ -1,6 +1,7 @@
 // The memory that a tile's accesses and partial results take, and what a launch shares with its
 // neighbours.
 
+#include "Search/Hardware.h"
 #include "Search/Workload.h"
 
 #include "Transforms/Analysis/Access.h"
@@ -50,10 +51,9 @@ int64_t Workload::Stream::getSpanLength(ArrayRef<int64_t> shape) const {
 }
 
 int64_t Workload::Stream::getRowAxis(ArrayRef<int64_t> shape) const {
-  constexpr int64_t sectorBytes = 32;
   int64_t along = contiguous;
   for (int64_t axis : getMembers(isStrided ? axes : 0))
-    if (strides[axis] > 0 && strides[axis] * elementBytes < sectorBytes &&
+    if (strides[axis] > 0 && double(strides[axis] * elementBytes) < sectorBytes &&
         (along < 0 || shape[axis] > shape[along]))
       along = axis;
   return along;

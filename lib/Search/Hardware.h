@@ -9,6 +9,9 @@
 
 namespace mlir::isaac {
 
+/// The least that the caches and device memory move.
+inline constexpr double sectorBytes = 32;
+
 inline constexpr double cyclesPerMicrosecond = 1700;
 
 /// What a block should leave of shared memory for the L1 cache, whose size limits the loads that

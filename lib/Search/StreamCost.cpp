@@ -120,7 +120,7 @@ constexpr double drainShare = 0.38;
 constexpr double mergeShare = 0.51, loneBlockShare = 0.5;
 /// The registers for each word that is live.
 constexpr double liveWordRegisters = 1.48;
-constexpr double lineBytes = 128, sectorBytes = 32;
+constexpr double lineBytes = 128;
 
 /// Where the lanes of a warp are in memory at one access: in so many pieces, of this span each.
 struct Spread {
