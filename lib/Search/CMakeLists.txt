@@ -5,7 +5,9 @@ isaac_add_library(search_space MLIR
   Cost.cpp
   Footprints.cpp
   Options.cpp
+  ProductCopyCost.cpp
   ProductCost.cpp
+  ProductEpilogueCost.cpp
   ProductTilings.cpp
   SearchSpace.cpp
   StreamCost.cpp
