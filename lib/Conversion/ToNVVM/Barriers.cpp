@@ -216,6 +216,9 @@ void Emitter::lower(ReleaseOp op) {
           {free, speaks, lane});
     step(queue, getCursor(queue).tail);
   });
+  // Only another team would wait for the stage meanwhile.
+  if (queue.getTeams() > 1)
+    keepAhead(op);
 }
 
 void Emitter::lower(SkipOp op) {

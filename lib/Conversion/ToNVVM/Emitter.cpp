@@ -32,4 +32,16 @@ SmallVector<Value> Emitter::pack(ValueRange elements) {
   return words;
 }
 
+void Emitter::keepAhead(Operation *op) {
+  // A fence takes about as long as so many operations.
+  constexpr int leastOperations = 32;
+  int operations = 0;
+  for (Operation *next = op->getNextNode();
+       next && !isa<AwaitOp, ReleaseOp, MmaOp, TmaStoreOp>(next); next = next->getNextNode())
+    operations += next->hasTrait<OpTrait::Elementwise>() && !isa<arith::TruncFOp>(next) &&
+                  llvm::any_of(next->getOperandTypes(), llvm::IsaPred<FloatType>);
+  if (operations > leastOperations)
+    ptx(getSchedulingFence(), {});
+}
+
 } // namespace mlir::isaac::nvvm

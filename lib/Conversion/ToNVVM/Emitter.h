@@ -27,6 +27,9 @@ public:
   Value getSharedAddress(int64_t offset);
   /// Packs elements into words of 32 bits, or of 16 or 64 if that is their total or their size.
   SmallVector<Value> pack(ValueRange elements);
+  /// For an `op` that starts work elsewhere. Nothing in the thread waits for it, so ptxas would put
+  /// it behind the arithmetic that follows, which ought to overlap that work.
+  void keepAhead(Operation *op);
 
   // Memory.cpp
   void lower(AllocOp op);

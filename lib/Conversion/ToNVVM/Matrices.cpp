@@ -163,19 +163,13 @@ void Emitter::endBatch() {
 
 void Emitter::lower(GemmCommitOp op) { endBatch(); }
 
-/// ptxas moves a wait to the start of its basic block, ahead of the work that should hide it. A
-/// loop that never repeats starts a new block.
-constexpr StringLiteral newBasicBlock =
-    "{\n.reg .pred never;\n.reg .b32 blocks;\nmov.u32 blocks, %nctaid.x;\n"
-    "setp.eq.u32 never, blocks, 0;\nagain${:uid}:\n@never fence.proxy.async.shared::cta;\n"
-    "@never bra again${:uid};\n}\n";
-
 void Emitter::lower(GemmWaitOp op) {
   endBatch();
   batch.clear();
+  // ptxas would move the wait ahead of the work that should hide it.
+  std::string before = op.getLate() ? getSchedulingFence() : "";
   // Nothing may read the accumulators before this.
-  replace(op, ptx(llvm::formatv("{0}wgmma.wait_group.sync.aligned {1};",
-                                op.getLate() ? newBasicBlock : "", op.getPending()),
+  replace(op, ptx(llvm::formatv("{0}wgmma.wait_group.sync.aligned {1};", before, op.getPending()),
                   {}, op.getResultTypes(), op.getAccumulators()));
 }
 

@@ -257,6 +257,7 @@ void Emitter::lower(TmaStoreOp op) {
         inputs);
     NVVM::CpAsyncBulkCommitGroupOp::create(*this);
   });
+  keepAhead(op);
 }
 
 void Emitter::lower(TmaPrefetchOp op) {

@@ -103,6 +103,13 @@ std::string PtxBuilder::listOperands(size_t first, size_t count) {
                     ", ");
 }
 
+/// ptxas schedules across branches and barriers, but not across a loop. This one never repeats.
+std::string PtxBuilder::getSchedulingFence() {
+  return "{\n.reg .pred never;\n.reg .b32 blocks;\nmov.u32 blocks, %nctaid.x;\n"
+         "setp.eq.u32 never, blocks, 0;\nagain${:uid}:\n@never fence.proxy.async.shared::cta;\n"
+         "@never bra again${:uid};\n}\n";
+}
+
 void PtxBuilder::when(Value condition, function_ref<void()> build) {
   InsertionGuard restore(*this);
   if (condition)

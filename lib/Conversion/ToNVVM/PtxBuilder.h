@@ -26,6 +26,8 @@ public:
                          ValueRange initial = {});
   /// `$first, $first + 1, ...`
   static std::string listOperands(size_t first, size_t count);
+  /// PTX that does nothing, and across which ptxas moves no instruction.
+  static std::string getSchedulingFence();
   void when(Value condition, function_ref<void()> build);
 
   int capability = 0;
