@@ -93,4 +93,27 @@ int64_t Access::estimateVectorWidth(IndexAnalysis &analysis, Value walker) const
   return std::gcd(analysis.getDivisor(address), widest);
 }
 
+bool Access::isScatteredBy(IndexAnalysis &analysis, Value condition) const {
+  LinearForm address = estimateAddress(analysis);
+  auto isAlongVector = [&](Value walker) {
+    return llvm::any_of(address.terms, [&](auto term) {
+      auto own = term.first.template getDefiningOp<IotaOp>(),
+           other = walker.getDefiningOp<IotaOp>();
+      return term.second == 1 && isWalker(term.first) &&
+             (own && other ? own.getAxis() == other.getAxis() : term.first == walker);
+    });
+  };
+  llvm::SmallSetVector<Value, 16> slice;
+  slice.insert(condition);
+  for (size_t next = 0; next < slice.size(); ++next) {
+    Operation *source = slice[next].getDefiningOp();
+    std::optional<Access> read = source ? Access::of(source) : std::nullopt;
+    if (read && llvm::any_of(read->estimateAddress(analysis).terms.keys(), isAlongVector))
+      return true;
+    if (source && !read && !isHostValue(slice[next]))
+      slice.insert_range(source->getOperands());
+  }
+  return false;
+}
+
 } // namespace mlir::isaac

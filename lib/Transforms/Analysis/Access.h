@@ -25,6 +25,9 @@ struct Access {
   LinearForm estimateAddress(IndexAnalysis &analysis) const;
   /// How many elements from a multiple of that many along `walker` are aligned, up to 16 bytes.
   int64_t estimateVectorWidth(IndexAnalysis &analysis, Value walker) const;
+  /// Whether `condition` comes from data that differ among the elements of a vector. As a mask, it
+  /// would have them loaded one by one.
+  bool isScatteredBy(IndexAnalysis &analysis, Value condition) const;
 
   Operation *op;
   mutable BufferOp buffer;

@@ -289,7 +289,8 @@ void Promoter::stageOperand(GemmOp gemm, OpOperand &operand, ArrayRef<int64_t> s
   // A read that gives its own zeros can be copied as it stands.
   Value plain = tile;
   if (auto choice = tile.getDefiningOp<arith::SelectOp>(); choice && isZero(choice.getFalseValue()))
-    if (auto read = choice.getTrueValue().getDefiningOp<ReadOp>())
+    if (auto read = choice.getTrueValue().getDefiningOp<ReadOp>();
+        read && !Access::of(read)->isScatteredBy(builder.analysis, choice.getCondition()))
       plain = builder.make<ReadOp>(type, read.getArray(), read.getSubscripts(),
                                    builder.both(read.getMask(), choice.getCondition()));
   if (ReadOp read = getPlainRead(plain)) {

@@ -95,7 +95,7 @@ void maskCopiedOperands(LaunchOp launch) {
           choice && isZero(choice.getFalseValue())
               ? Access::of(stripConversions(choice.getTrueValue()).getDefiningOp())
               : std::nullopt;
-      if (!access)
+      if (!access || access->isScatteredBy(builder.analysis, choice.getCondition()))
         continue;
       builder.setInsertionPoint(product);
       Value masked = addMask(builder, choice.getTrueValue(), choice.getCondition());

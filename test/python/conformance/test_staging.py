@@ -54,6 +54,23 @@ def test_a_cluster_shares_a_row(ptx_device, split, threads):
     assert_matches(isaac.Library(ptx_device)["softmax"](x, schedule=pinned), softmax(exact(x)))
 
 
+@pytest.mark.parametrize("condition", ["z[m, k] > 0", "z[0, k] > 0", "z[m, 0] > 0"])
+def test_an_operand_that_data_masks_is_still_loaded_in_vectors(ptx_device, condition):
+    source = f"""kernel f(a: f16[M, K], z: f16[M, K], b: f16[N, K]) -> (y: f16[M, N]) {{
+      y[m, n] = sum(where({condition}, a[m, k], f16(0)) * b[n, k] for k)
+    }}"""
+    a, z, b = sample("f16", 128, 192), sample("f16", 128, 192, salt="z"), sample("f16", 64, 192)
+    kept = np.broadcast_to({"z[m, k] > 0": z, "z[0, k] > 0": z[:1], "z[m, 0] > 0": z[:, :1]}[condition] > 0, a.shape)
+    a[~kept] = np.inf
+    kernel, pinned = (
+        isaac.compile(source, device=ptx_device),
+        product("64,64,64", "warps=4,1", "reads=tma", "copiers=4"),
+    )
+    assert_matches(kernel(a, z, b, schedule=pinned), np.where(kept, exact(a), 0) @ exact(b).T)
+    # Each copier has 32 elements of `a`, in four rows.
+    assert kernel.ptx(a, z, b, schedule=pinned).count("ld.global.b16") <= 4
+
+
 def test_a_pipeline_may_look_ahead(ptx_device):
     a, b = sample("f16", 256, 128), sample("f16", 128, 64)
     pinned = product("64,64,64 lookahead=1", "warps=4,1", "reads=tma", "stages=2")
