@@ -46,6 +46,9 @@ inline double getTensorRate(const Gpu &gpu, Type operand, bool byWgmma) {
   return (byWgmma ? 4096 : gpu.hasWgmma ? 2560 : 2048) * 8.0 / operand.getIntOrFloatBitWidth();
 }
 
+/// Each half of the L2 cache keeps its own copy of what its multiprocessors read.
+inline bool overflowsCache(double bytes, const Gpu &gpu) { return 2 * bytes > gpu.getL2Bytes(); }
+
 /// The part of a stream's bytes that go to or come from device memory. What one launch leaves for
 /// the next stays in the L2 cache if it is small.
 inline double getMemoryShare(const Workload::Stream &stream, const Gpu &gpu) {

@@ -9,6 +9,8 @@ namespace mlir::isaac::product_constants {
 
 /// A launch's start, and what is left of it if its blocks fit beside those of the one before.
 constexpr double setUpTime = 1300, earlySetUpTime = 999;
+/// However little it does, a launch waits for its barriers, a tensor map and one copy in turn.
+constexpr double shortestTime = 1900;
 /// What it adds: for each warp that multiplies or copies, for an operand in registers, and for
 /// spans.
 constexpr double warpSetUpTime = 69, copierSetUpTime = 12.8, registerSetUpTime = 100,
@@ -154,6 +156,8 @@ constexpr double gatheredByteTime = 0.39, gatheredEndShare = 0.184;
 constexpr double tmaLatency = 944, threadCopyLatency = 477, queuedShare = 0.42;
 /// What a copier waits for its loads.
 constexpr double copierLatency = 358;
+/// What it waits again for a read that several of an operand's elements share.
+constexpr double broadcastLatency = 150;
 /// The loads that a thread which copies can keep in registers.
 constexpr double maxLoadsInFlight = 96;
 
@@ -182,6 +186,8 @@ constexpr double repeatedLoadShare = 0.5;
 /// gathers alone to compute with.
 constexpr double copierRegisters = 12, copiedWordRegisters = 1.63, computedWordRegisters = 2.2,
                  gatheredWordRegisters = 3.2;
+/// For a word of a read that several of its elements share.
+constexpr double heldValueRegisters = 1;
 /// The registers for each word of an operand that is picked from spans, and of an epilogue's loads.
 constexpr double spanWordRegisters = 1.2, loadedWordRegisters = 0.99;
 /// The same for a word whose halves are loaded apart, as in a first layer.

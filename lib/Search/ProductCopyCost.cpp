@@ -62,11 +62,39 @@ void ProductModel::addTmaCopy(const Side &side, const Stream &stream) {
 void ProductModel::addRawCopy(const Side &side, const Stream &stream) {
   addTmaCopy(side, stream);
   double elements = countAlong(stream.axes, choice.sizes);
-  double cycles =
-      elements * (rawOperations + side.work / double(side.streams.size())) * elementTime;
+  double cycles = elements * (rawOperations + countWork(side, stream)) * elementTime;
   step.serial += (cycles + 2 * barrierLatency) / together;
   step.sharedMemory +=
       elements * (double(stream.elementBytes) + double(side.operands) * operandBytes) / 128;
+}
+
+const Workload::Stream &ProductModel::getLargest(const Side &side) const {
+  return workload.streams[*std::ranges::max_element(
+      side.streams, {}, [&](size_t number) { return workload.streams[number].bytes; })];
+}
+
+/// The instructions that compute an element of `side` are shared out among its reads by their
+/// sizes.
+double ProductModel::countWork(const Side &side, const Stream &stream) const {
+  double bytes = 0;
+  for (size_t number : side.streams)
+    bytes += workload.streams[number].bytes;
+  return side.work * stream.bytes / bytes;
+}
+
+/// Copiers take vectors of an operand's largest read. Of one with fewer axes, each loads for itself
+/// what goes with those, and holds it in registers.
+void ProductModel::addBroadcastCopy(const Side &side, const Stream &stream) {
+  const Stream &largest = getLargest(side);
+  if (largest.contiguous < 0 || !(largest.axes & ~stream.axes))
+    return;
+  double vectors = countAlong(largest.axes, workload.getPatch(side, choice)) /
+                   double(32 * choice.copiers * largest.width);
+  double values = contains(stream.axes, largest.contiguous) ? double(largest.width) : vectors;
+  copies.copierRegisters +=
+      heldValueRegisters * values * std::max(double(stream.elementBytes) / 4, 1.0);
+  if (stream.axes & toSet(product.depth))
+    step.threadCopies += broadcastLatency / together;
 }
 
 /// The part of the steps that copy `stream`.
@@ -112,10 +140,9 @@ void ProductModel::addThreadCopy(const Side &side, const Stream &stream) {
   bool transposes = !isInRegisters(side) && stream.contiguous != product.depth.front() &&
                     (operandBytes != 2 || stream.contiguous != side.axes.front());
   double width = transposes ? 1 : double(stream.width);
-  double perElement =
-      (transposes ? transposeInstructions : vectorInstructions) / width +
-      (stream.isMasked ? maskInstructions / width : 0) +
-      (isInRegisters(side) ? 0 : workInstructions * side.work / double(side.streams.size()));
+  double perElement = (transposes ? transposeInstructions : vectorInstructions) / width +
+                      (stream.isMasked ? maskInstructions / width : 0) +
+                      (isInRegisters(side) ? 0 : workInstructions * countWork(side, stream));
   int64_t along = stream.getRowAxis(shape);
   double row = along < 0 ? 1 : double(shape[along]);
   double gap = along < 0 ? 0 : double((stream.strides[along] - 1) * stream.elementBytes);
@@ -126,6 +153,7 @@ void ProductModel::addThreadCopy(const Side &side, const Stream &stream) {
            (hasCopiers ? copierInstructionTime / (double(choice.copiers) * together) : 0)) +
       lines * copyLineTime;
   if (hasCopiers) {
+    addBroadcastCopy(side, stream);
     double workTime = isLone() ? loneStolenWorkTime : stolenWorkTime;
     step.serial += elements / 32 * perElement * (side.isPlain ? stolenIssueTime : workTime);
     step.issue += elements / 32 * perElement * sharedIssueTime;

@@ -37,7 +37,7 @@ std::optional<ProductEstimate> ProductModel::estimate() {
   if (!choice.resident)
     cycles += (std::ceil(each / together) - 1) *
               (waveTime + waveShare * (overheads.filling + overheads.merging));
-  microseconds = cycles / cyclesPerMicrosecond;
+  microseconds = combineLimits({cycles, shortestTime}) / cyclesPerMicrosecond;
   return *this;
 }
 
@@ -155,9 +155,8 @@ void ProductModel::addMemory() {
   double fetched = 0;
   for (const Stream &stream : workload.streams)
     if (!stream.isRepeat) {
-      // Each half of the L2 cache keeps its own copy of what its multiprocessors read.
       bool isReread =
-          2 * stream.bytes > gpu.getL2Bytes() &&
+          overflowsCache(stream.bytes, gpu) &&
           workload.countTiles(workload.loops.front().axes & ~stream.axes, choice.sizes) > 1;
       double share =
           getMemoryShare(stream, gpu) * (stream.isArgument || stream.isWrite ? 1 : handedShare) +

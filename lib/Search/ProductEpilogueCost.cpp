@@ -73,7 +73,7 @@ double ProductModel::addScope(size_t number) {
       addRowEnds(stream);
       epilogue.l2 += stream.getFootprint(choice.sizes) * double(stream.elementBytes) * busy /
                      double(choice.split) *
-                     (2 * stream.bytes > gpu.getL2Bytes() ? evictingByteTime : writtenByteTime);
+                     (overflowsCache(stream.bytes, gpu) ? evictingByteTime : writtenByteTime);
     }
     if (isStagedRead(stream))
       epilogue.l1 += stream.getFootprint(choice.sizes) * double(stream.elementBytes) / 64;

@@ -49,6 +49,9 @@ private:
   LogicalResult addCopies(const Side &side);
   void addTmaCopy(const Side &side, const Stream &stream);
   void addRawCopy(const Side &side, const Stream &stream);
+  const Stream &getLargest(const Side &side) const;
+  double countWork(const Side &side, const Stream &stream) const;
+  void addBroadcastCopy(const Side &side, const Stream &stream);
   double getCopyRate(const Stream &stream) const;
   LogicalResult addSpanCopy(const Side &side, const Stream &stream);
   void addThreadCopy(const Side &side, const Stream &stream);
