@@ -128,6 +128,8 @@ constexpr size_t completedShapes = 192;
 constexpr double crowdedAccumulators = 112, sharedAccumulators = 160, mostAccumulators = 208;
 /// Tiles are walked in bands once a side has this many times a band's.
 constexpr double bandedFactor = 1.3;
+/// A side stays in the cache, beside the other and the results, if that holds it so many times.
+constexpr double unbandedFactor = 3;
 /// With fewer tiles, sharing copies in pairs gains nothing.
 constexpr double leastPairedTiles = 64;
 /// A write is staged if its tile has at least the first of these, in buffers of at most the second.
@@ -378,8 +380,12 @@ private:
                             countAlong(toSet(rows.axes) | toSet(columns.axes), choice.sizes));
     double band =
         choice.tileOrder.empty() ? 1 : side / double(choice.sizes[choice.tileOrder.front()]);
-    bool isBanded =
-        along > bandedFactor * band && rows.axes.size() == 1 && columns.axes.size() == 1;
+    // Bands read the other side again, which pays only if this one would leave the cache.
+    double walkedBytes = 0;
+    for (size_t stream : (rowsFirst ? rows : columns).streams)
+      walkedBytes += workload.streams[stream].bytes;
+    bool isBanded = along > bandedFactor * band && rows.axes.size() == 1 &&
+                    columns.axes.size() == 1 && overflowsCache(unbandedFactor * walkedBytes, gpu);
 
     for (int64_t split = 2;
          split <= std::min(gpu.maxClusterSize, 8) && double(split) <= steps &&

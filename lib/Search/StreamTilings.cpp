@@ -1,4 +1,6 @@
 #include "Search/Tilings.h"
+
+#include "Search/Hardware.h"
 #include "dialect/Layouts.h"
 
 namespace mlir::isaac {
@@ -349,24 +351,45 @@ void proposeReuseTilings(const Workload &workload, const Gpu &gpu, Propose propo
     }
 }
 
+/// The axes whose tiles read the same part of a tensor that the L2 cache can't hold.
+Sizes findSharingAxes(const Workload &workload, const Gpu &gpu) {
+  SourceSet sharing = 0;
+  double most = 0;
+  for (const Workload::Stream &stream : workload.streams)
+    if (SourceSet lacking = workload.loops.front().axes & ~stream.axes;
+        lacking && !stream.isWrite && overflowsCache(stream.bytes, gpu) && stream.bytes > most)
+      sharing = lacking, most = stream.bytes;
+  return llvm::to_vector<8>(llvm::reverse(getMembers(sharing)));
+}
+
 } // namespace
 
 int64_t chooseLookahead(const Workload &workload, const Gpu &gpu, const Choice &choice) {
   if (choice.rowWarps || choice.isPipelined())
     return 0;
-  double blockBytes = 0, blocks = workload.countTiles(workload.loops.front().axes, choice.sizes) *
-                                  double(choice.split);
+  SourceSet parallel = workload.loops.front().axes;
+  auto split = double(choice.split);
+  double askedBytes = 0, blockBytes = 0,
+         blocks = workload.countTiles(parallel, choice.sizes) * split;
   for (const Workload::Stream &stream : workload.streams)
-    if (stream.isFetched() && !workload.isCommon(stream, choice))
-      blockBytes += stream.getFootprint(choice.sizes) * double(stream.elementBytes) *
-                    (stream.loop > 0 ? double(choice.prefetch) : 1);
+    if (stream.isFetched() && !workload.isCommon(stream, choice)) {
+      double bytes = stream.getFootprint(choice.sizes) * double(stream.elementBytes);
+      askedBytes += bytes * (stream.loop > 0 ? double(choice.prefetch) : 1);
+      blockBytes +=
+          bytes * std::ceil(workload.countTiles(stream.axes & ~parallel, choice.sizes) / split);
+    }
   // The L2 cache holds two copies of a line, and must keep it through as much again of writes.
-  double distance = gpu.getL2Bytes() / 11 / std::max(blockBytes, 1.0);
+  auto countFitting = [&](double bytes) { return gpu.getL2Bytes() / 11 / std::max(bytes, 1.0); };
+  double asking = countFitting(askedBytes);
   // A block that stays asks for its own next tile.
   if (int64_t round = choice.resident * gpu.multiprocessors)
-    return double(round) < 2 * distance ? round : 0;
-  bool pays = 2 * distance > gpu.multiprocessors && 1.25 * distance < blocks;
-  return pays ? std::min<int64_t>(std::lround(distance / 16) * 16, 8192) : 0;
+    return double(round) < 2 * asking ? round : 0;
+  if (2 * asking <= gpu.multiprocessors || 1.25 * asking >= blocks)
+    return 0;
+  // Before a line is used, all the steps of the blocks in between pass through the cache.
+  bool evicts = overflowsCache(blocks * blockBytes, gpu);
+  double distance = evicts ? std::min(asking, countFitting(blockBytes)) : asking;
+  return std::clamp<int64_t>(std::lround(distance / 16) * 16, 16, 8192);
 }
 
 int64_t choosePrefetch(const Workload &workload, const Gpu &gpu, const Choice &choice) {
@@ -403,7 +426,18 @@ int64_t choosePrefetch(const Workload &workload, const Gpu &gpu, const Choice &c
       std::clamp(std::min(affordable, std::ceil(steps / double(choice.split))), 1.0, 64.0));
 }
 
-void proposeStreamTilings(const Workload &workload, const Gpu &gpu, Propose propose) {
+void proposeStreamTilings(const Workload &workload, const Gpu &gpu, Propose proposeOrdered) {
+  // Tiles that share what they read run together, so that it comes from memory once.
+  Sizes sharing = findSharingAxes(workload, gpu);
+  auto propose = [&](const Choice &choice) {
+    if (workload.countTiles(toSet(sharing), choice.sizes) == 1)
+      return proposeOrdered(choice);
+    Choice ordered = choice;
+    llvm::erase_if(ordered.tileOrder,
+                   [&](int64_t axis) { return llvm::is_contained(sharing, axis); });
+    ordered.tileOrder.insert(ordered.tileOrder.begin(), sharing.begin(), sharing.end());
+    proposeOrdered(ordered);
+  };
   if (workload.product)
     proposeReuseTilings(workload, gpu, propose);
   // The largest access sets the order, and so does each large one that is contiguous another way.

@@ -15,7 +15,12 @@ isaac::Schedules search(size_t kernel, std::string_view problem, const char *gpu
   static const std::vector<isaac::Program> programs = isaac::parsePrograms(
       "kernel product<T>(a: T[M, K], b: T[K, N]) -> (c: T[M, N]) {\n"
       "  c[m, n] = sum(a[m, k] * b[k, n] for k) }\n"
-      "kernel rows(x: f32[M, N]) -> (y: f32[M]) { y[m] = sum(x[m, n] for n) }\n",
+      "kernel rows(x: f32[M, N]) -> (y: f32[M]) { y[m] = sum(x[m, n] for n) }\n"
+      "kernel masked(x: f32[B, N], t: f32[N]) -> (y: f32[B, N]) { y[b, n] = x[b, n] + t[n] }\n"
+      "kernel weighed(z: bf16[M, V], w: bf16[V, K], top: f32[M], g: f32[M], label: i64[M])\n"
+      "    -> (y: bf16[M, K]) {\n"
+      "  let p[m, v] = bf16(where(label[m] == v, -g[m], 0) + g[m] * exp(z[m, v] - top[m]))\n"
+      "  y[m, k] = sum(p[m, v] * w[v, k] for v) }\n",
       "search.isaac");
   std::string error;
   return {programs.at(kernel), isaac::Problem::parse(problem, error).value(),
@@ -23,6 +28,10 @@ isaac::Schedules search(size_t kernel, std::string_view problem, const char *gpu
 }
 
 Schedule parse(const std::string &text) { return Schedule::parse(text).value(); }
+
+Choice getFirstChoice(size_t kernel, std::string_view problem) {
+  return parse(search(kernel, problem).ranked(1).front().schedule).choices.front();
+}
 
 constexpr const char *tiled = "isaac-fuse,isaac-tile{launch=0 sizes=4,128 split=2},"
                               "isaac-assign-layouts{launch=0 wgmma=true warps=4,2},"
@@ -122,6 +131,35 @@ TEST(Search, PredictsWhatAnH100Took) {
     EXPECT_THAT(search(0, problem).ranked(1).front().predictedMicroseconds / microseconds,
                 AllOf(Gt(0.75), Lt(1.25)))
         << problem;
+}
+
+TEST(Search, RunsTogetherTheTilesThatShareALargeRead) {
+  for (const isaac::Candidate &candidate : search(2, "B=3 N=50000000").ranked()) {
+    Choice choice = parse(candidate.schedule).choices.front();
+    EXPECT_TRUE(choice.sizes[0] >= 3 || choice.tileOrder.front() == 0) << candidate.schedule;
+  }
+  EXPECT_THAT(getFirstChoice(2, "B=1000 N=50000").tileOrder, ElementsAre(1, 0));
+}
+
+TEST(Search, LooksNoFurtherAheadThanTheCacheHolds) {
+  double most = 0;
+  for (const isaac::Candidate &candidate : search(1, "M=20000 N=8192").ranked())
+    if (Schedule schedule = parse(candidate.schedule); schedule.choices.size() == 1) {
+      const Choice &choice = schedule.choices.front();
+      most = std::max(most, 4.0 * 8192 * double(choice.sizes[0] * choice.lookahead) /
+                                double(choice.split));
+    }
+  EXPECT_THAT(most, AllOf(Gt(1e6), Lt(25e6)));
+}
+
+TEST(Search, WalksInBandsOnlyWhereASideWouldLeaveTheCache) {
+  EXPECT_GT(getFirstChoice(0, "T=f16 M=8192 N=8192 K=8192").band, 0);
+  EXPECT_EQ(getFirstChoice(0, "T=f16 M=16384 N=4096 K=512").band, 0);
+}
+
+TEST(Search, ComputesACostlyOperandOnceForManyColumns) {
+  // On an H100 that took 352 us, and the best of those that compute it for each tile 397.
+  EXPECT_THAT(search(3, "M=8192 V=12800 K=768").ranked(1).front().schedule, HasSubstr("repack="));
 }
 
 TEST(Search, FindsNeighboursThatChangeOneLaunchALittle) {
