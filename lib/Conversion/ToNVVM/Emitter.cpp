@@ -33,14 +33,16 @@ SmallVector<Value> Emitter::pack(ValueRange elements) {
 }
 
 void Emitter::keepAhead(Operation *op) {
-  // A fence takes about as long as so many operations.
-  constexpr int leastOperations = 32;
-  int operations = 0;
+  // About what a fence takes, and a function such as `exp`.
+  constexpr int fenceInstructions = 32, functionInstructions = 8;
+  int instructions = 0;
   for (Operation *next = op->getNextNode();
        next && !isa<AwaitOp, ReleaseOp, MmaOp, TmaStoreOp>(next); next = next->getNextNode())
-    operations += next->hasTrait<OpTrait::Elementwise>() && !isa<arith::TruncFOp>(next) &&
-                  llvm::any_of(next->getOperandTypes(), llvm::IsaPred<FloatType>);
-  if (operations > leastOperations)
+    if (next->hasTrait<OpTrait::Elementwise>() && !isa<arith::TruncFOp>(next) &&
+        llvm::any_of(next->getOperandTypes(), llvm::IsaPred<FloatType>))
+      instructions +=
+          isa<BuiltinOp, math::ExpOp, math::TanhOp, math::ErfOp>(next) ? functionInstructions : 1;
+  if (instructions > fenceInstructions)
     ptx(getSchedulingFence(), {});
 }
 
