@@ -59,7 +59,7 @@ constexpr double clusterLatency = 0.101, memberLatency = 0.0065;
 constexpr double threadInstructions = 16.8, stepInstructions = 35, accessInstructions = 2.1,
                  maskedInstructions = 3.4;
 /// Those that shift one word into place, and those that check whether a row's end cuts a vector.
-constexpr double shiftInstructions = 4.6, cutInstructions = 21;
+constexpr double shiftInstructions = 4.6, cutInstructions = 33;
 /// Those that stage a tensor in shared memory: at each step, and for each copy.
 constexpr double stagingInstructions = 9.6, copyInstructions = 16.9;
 /// For a partial result: at each level in a warp, across warps, and for each block of a cluster.
@@ -79,6 +79,8 @@ constexpr double lineCycles = 1.04, l2ByteCycles = 0.023, instructionCycles = 1.
 constexpr double blockCycles = 175, memberCycles = 21;
 /// What a line counts as if it is written, or read under a mask, and what an unaligned piece adds.
 constexpr double writtenLines = 3, maskedLines = 0.31, straddledLines = 0.37;
+/// What one counts as for each element of a vector that a row's end cuts.
+constexpr double cutLines = 0.4;
 /// The passes through shared memory: of a copy's word, of an access to a span, and further ones for
 /// each word that lies between two lanes' own.
 constexpr double copyPasses = 2.5, spanPasses = 0.97, spanConflicts = 1.16;
@@ -89,7 +91,7 @@ constexpr double lanePassBytes = 5.2, passBytes = 390;
 /// The L1 cache gathers no parts of a sector that are written, and misses a few of those read.
 constexpr double unwrittenShare = 0.88, rereadShare = 0.07;
 /// The cycles that nothing overlaps, for each byte that a store leaves out of its sectors.
-constexpr double unwrittenCycles = 0.0042;
+constexpr double unwrittenCycles = 0.008;
 /// What writing a row that is shorter than a sector takes of the L2 cache.
 constexpr double partialSectorBytes = 128;
 /// What it fetches again of the sectors that a tile's short rows leave unused.
@@ -423,9 +425,15 @@ private:
     bool isShifted = stream.unshiftedWidth && width > double(stream.unshiftedWidth);
     double covers = isShifted ? 2 : 1;
     addInstructions(isShifted ? shiftInstructions * words : 0, steps);
-    if (choice.realign && stream.contiguous == workload.realignedAxis)
-      addInstructions(raggedShare * cutInstructions * covers * accesses, steps);
     Spread spread = getSpread(stream, bytes);
+    if (choice.realign && stream.contiguous == workload.realignedAxis) {
+      addInstructions(raggedShare * cutInstructions * covers * accesses, steps);
+      // Where a warp has a row's end, it also makes an access for each element of a vector.
+      double span = double(lanes[stream.contiguous] * choice.runs[stream.contiguous]),
+             cut = std::min(2 * span / double(workload.extents[stream.contiguous]), 1.0);
+      tally.lines += steps * accesses * cut * (width - 1) * spread.pieces * cutLines *
+                     (stream.isWrite ? writtenLines : 1);
+    }
     bool straddles = stream.width == 1 && spread.spanBytes > sectorBytes;
     addInstructions(covers * accesses * (stream.isMasked ? maskedInstructions : accessInstructions),
                     steps);
@@ -537,10 +545,13 @@ private:
     return spread;
   }
 
-  /// The length of a tile's rows in memory. Whole rows join up, and count as endless.
+  /// The length of a tile's rows in memory. Whole rows count as endless if they join up to a line.
   double getRowBytes(const Stream &stream) const {
-    if (int64_t axis = stream.contiguous; axis >= 0 && choice.sizes[axis] >= workload.extents[axis])
-      return INFINITY;
+    if (int64_t axis = stream.contiguous;
+        axis >= 0 && choice.sizes[axis] >= workload.extents[axis]) {
+      auto joined = double(stream.getSpanLength(choice.sizes) * stream.elementBytes);
+      return joined < lineBytes && joined < stream.bytes ? joined : INFINITY;
+    }
     int64_t elements = 1;
     for (auto [stride, size, extent] : llvm::zip(stream.strides, choice.sizes, workload.extents))
       if (stride * stream.elementBytes <= 16)

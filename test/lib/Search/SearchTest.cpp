@@ -20,7 +20,9 @@ isaac::Schedules search(size_t kernel, std::string_view problem, const char *gpu
       "kernel weighed(z: bf16[M, V], w: bf16[V, K], top: f32[M], g: f32[M], label: i64[M])\n"
       "    -> (y: bf16[M, K]) {\n"
       "  let p[m, v] = bf16(where(label[m] == v, -g[m], 0) + g[m] * exp(z[m, v] - top[m]))\n"
-      "  y[m, k] = sum(p[m, v] * w[v, k] for v) }\n",
+      "  y[m, k] = sum(p[m, v] * w[v, k] for v) }\n"
+      "kernel batched(a: f32[B, 3, 3], b: f32[B, 3, 3]) -> (c: f32[B, 3, 3]) {\n"
+      "  c[i, m, n] = sum(a[i, m, k] * b[i, k, n] for k) }\n",
       "search.isaac");
   std::string error;
   return {programs.at(kernel), isaac::Problem::parse(problem, error).value(),
@@ -160,6 +162,10 @@ TEST(Search, WalksInBandsOnlyWhereASideWouldLeaveTheCache) {
 TEST(Search, ComputesACostlyOperandOnceForManyColumns) {
   // On an H100 that took 352 us, and the best of those that compute it for each tile 397.
   EXPECT_THAT(search(3, "M=8192 V=12800 K=768").ranked(1).front().schedule, HasSubstr("repack="));
+}
+
+TEST(Search, GivesATileWholeSectorsOfSmallMatrices) {
+  EXPECT_THAT(getFirstChoice(4, "B=500000").sizes, ElementsAre(Ge(8), 3, 3, 3));
 }
 
 TEST(Search, FindsNeighboursThatChangeOneLaunchALittle) {
