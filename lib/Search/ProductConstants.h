@@ -186,8 +186,6 @@ constexpr double repeatedLoadShare = 0.5;
 /// gathers alone to compute with.
 constexpr double copierRegisters = 12, copiedWordRegisters = 1.63, computedWordRegisters = 2.2,
                  gatheredWordRegisters = 3.2;
-/// For a word of a read that several of its elements share.
-constexpr double heldValueRegisters = 1;
 /// The registers for each word of an operand that is picked from spans, and of an epilogue's loads.
 constexpr double spanWordRegisters = 1.2, loadedWordRegisters = 0.99;
 /// The same for a word whose halves are loaded apart, as in a first layer.

@@ -76,10 +76,7 @@ const Workload::Stream &ProductModel::getLargest(const Side &side) const {
 /// The instructions that compute an element of `side` are shared out among its reads by their
 /// sizes.
 double ProductModel::countWork(const Side &side, const Stream &stream) const {
-  double bytes = 0;
-  for (size_t number : side.streams)
-    bytes += workload.streams[number].bytes;
-  return side.work * stream.bytes / bytes;
+  return side.work * stream.bytes / workload.getBytes(side);
 }
 
 /// Copiers take vectors of an operand's largest read. Of one with fewer axes, each loads for itself
@@ -91,8 +88,7 @@ void ProductModel::addBroadcastCopy(const Side &side, const Stream &stream) {
   double vectors = countAlong(largest.axes, workload.getPatch(side, choice)) /
                    double(32 * choice.copiers * largest.width);
   double values = contains(stream.axes, largest.contiguous) ? double(largest.width) : vectors;
-  copies.copierRegisters +=
-      heldValueRegisters * values * std::max(double(stream.elementBytes) / 4, 1.0);
+  copies.copierRegisters += values * std::max(double(stream.elementBytes) / 4, 1.0);
   if (stream.axes & toSet(product.depth))
     step.threadCopies += broadcastLatency / together;
 }

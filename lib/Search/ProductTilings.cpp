@@ -381,9 +381,7 @@ private:
     double band =
         choice.tileOrder.empty() ? 1 : side / double(choice.sizes[choice.tileOrder.front()]);
     // Bands read the other side again, which pays only if this one would leave the cache.
-    double walkedBytes = 0;
-    for (size_t stream : (rowsFirst ? rows : columns).streams)
-      walkedBytes += workload.streams[stream].bytes;
+    double walkedBytes = workload.getBytes(rowsFirst ? rows : columns);
     bool isBanded = along > bandedFactor * band && rows.axes.size() == 1 &&
                     columns.axes.size() == 1 && overflowsCache(unbandedFactor * walkedBytes, gpu);
 

@@ -96,6 +96,13 @@ double Workload::getBytes() const {
   return bytes;
 }
 
+double Workload::getBytes(const Side &side) const {
+  double bytes = 0;
+  for (size_t number : side.streams)
+    bytes += streams[number].bytes;
+  return bytes;
+}
+
 namespace {
 
 /// Roughly the instructions of an op. Index arithmetic mostly folds into addresses.

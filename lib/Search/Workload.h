@@ -174,6 +174,8 @@ struct Workload {
   /// The tiles of this shape along `axes`.
   double countTiles(SourceSet axes, ArrayRef<int64_t> shape) const;
   double getBytes() const;
+  /// Those of the reads behind `side`.
+  double getBytes(const Side &side) const;
   /// Whether all tiles of this shape have the same partial results, which a block can then carry.
   bool canCarry(ArrayRef<int64_t> shape) const;
   /// What the partial results take to write and to read again.
